@@ -1,0 +1,79 @@
+// Subtracts, then sums: each thread takes a share of the outputs that one probe can reach, under four
+// weight vectors at once. Outputs that did not move add nothing, not even noise.
+// Twin: `reduce` in src/host/twins.rs.
+
+// Mirrors `Reduce` in src/gpu/params.rs.
+struct Params {
+    probe_count: u32,
+    threads_per_probe: u32,
+    stride: u32,
+    input_lane_size: u32,
+    output_lane_size: u32,
+    records_per_probe: u32,
+    first_record: u32,
+    seed: u32,
+    keep: u32,
+    force: u32,
+    tabled: u32,
+    zero: u32,
+    order: Order,
+}
+
+@group(0) @binding(0) var<storage, read_write> params: Params;
+@group(0) @binding(5) var<storage, read_write> probes: array<Probe>;
+@group(0) @binding(6) var<storage, read_write> table: array<vec4<f32>>;
+@group(0) @binding(7) var<storage, read_write> records: array<Record>;
+
+fn weights_at(index: u32, seed: u32, keep: u32, force: u32) -> vec4<f32> {
+    let bytes = vec4((hash(seed, index) & keep) | force) >> vec4(0u, 8u, 16u, 24u);
+    let unit = select(vec4(-0.03125), vec4(0.03125), (bytes & vec4(128u)) == vec4(0u));
+    return vec4<f32>(vec4(24u) + (bytes & vec4(15u))) * unit;
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>) {
+    let thread = thread_number(id, grid);
+    let team = params.threads_per_probe;
+    if (thread / team >= params.probe_count) { return; }
+    let probe = probes[thread / team];
+    let lane_size = params.input_lane_size;
+    let end = (probe.start + probe.len + lane_size - 1u) / lane_size * params.output_lane_size;
+    let replica_start = probe.replica * params.stride;
+    let recipe = vec3(params.seed, params.keep, params.force);
+    let tabled = params.tabled != 0u;
+    let zero = params.zero;
+
+    var odd = Sum();
+    var record = Record();
+    var position = probe.start / lane_size * params.output_lane_size + thread % team;
+    while (position < end) {
+        // Most outputs stand still under a lone probe, so the search for one that moved is kept tight.
+        var index: u32;
+        var y: vec3<u32>;
+        loop {
+            index = index_at(position);
+            y = outputs_at(replica_start, index);
+            position += team;
+            continuing { break if any(y.yz != y.xx) || position >= end; }
+        }
+        if (all(y.yz == y.xx)) { break; }
+
+        let output_noise = noise[index];
+        record.moved += 1u;
+        record.noise_sum += output_noise;
+        record.noise_rss = hypot(record.noise_rss, output_noise);
+        if (all_finite(y)) {
+            var weights = weights_at(index, recipe.x, recipe.y, recipe.z);
+            if (tabled) { weights = table[index]; }
+            odd = add(odd, weights * (bitcast<f32>(y.y) - bitcast<f32>(y.z)), zero);
+            record.even += weights * bend(y);
+        } else {
+            record.broken += 1u;
+        }
+    }
+    record.odd_high = high_part(odd, zero);
+    record.odd_low = low_part(odd, zero);
+    // Counted from one, so that a launch that silently failed cannot pass for outputs standing still.
+    record.moved += 1u;
+    records[thread / team * params.records_per_probe + params.first_record + thread % team] = record;
+}

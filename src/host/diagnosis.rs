@@ -1,0 +1,130 @@
+//! Names the kind of mistake behind a mismatch, where the evidence fits one.
+
+use std::ops::Range;
+
+use super::report::{Finding, number};
+use super::shape::{coordinates, stride};
+use super::stats::median;
+use super::values::Values;
+
+/// One wrong component's numeric gradient.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sample {
+    pub index: usize,
+    pub numeric: f64,
+    /// How far from `numeric` a right value may lie.
+    pub slack: f64,
+}
+
+pub(crate) struct Evidence<'a> {
+    pub name: &'a str,
+    pub shape: &'a [usize],
+    pub analytic: &'a Values,
+    pub samples: &'a [Sample],
+    /// Ascending: the components that are wrong, or lie in a group that is.
+    pub implicated: &'a [u32],
+    /// Whether everything else was checked, so that it makes sense to say where the errors are not.
+    pub rest_is_checked: bool,
+}
+
+pub(crate) fn diagnose(evidence: &Evidence) -> Vec<Finding> {
+    let place = if evidence.rest_is_checked { evidence.place() } else { None };
+    evidence.values().into_iter().chain(place).collect()
+}
+
+impl Evidence<'_> {
+    /// Whether `repaired` gives nine in ten of the wrong components their right values.
+    fn explains(&self, least_samples: usize, repaired: impl Fn(&Sample) -> Option<f64>) -> bool {
+        let fits = |sample: &&Sample| repaired(sample).is_some_and(|value| (value - sample.numeric).abs() <= sample.slack);
+        // A right value of zero fits too many explanations to count as evidence for one.
+        let telling = self.samples.iter().filter(fits).filter(|sample| sample.numeric.abs() > 2.0 * sample.slack);
+        telling.count() >= least_samples && 10 * self.samples.iter().filter(fits).count() >= 9 * self.samples.len()
+    }
+
+    fn values(&self) -> Option<Finding> {
+        let name = self.name;
+        let analytic = |sample: &Sample| self.analytic.get(sample.index);
+        if self.explains(1, |sample| (analytic(sample) == 0.0).then_some(sample.numeric)) {
+            return Some(Finding::note("zero", format!("{name} is exactly zero wherever it is wrong: backward leaves those elements out")));
+        }
+        if self.explains(1, |sample| Some(-analytic(sample))) {
+            return Some(Finding::note("sign", format!("{name} has the right size and the wrong sign")));
+        }
+        let mut strongest = self.samples.to_vec();
+        strongest.sort_by(|a, b| (b.numeric.abs() / b.slack).total_cmp(&(a.numeric.abs() / a.slack)));
+        strongest.truncate(self.samples.len().div_ceil(4));
+        let factor = median(strongest.iter().map(|sample| analytic(sample) / sample.numeric)).unwrap_or(1.0);
+        // Any one value is some multiple of any other, so fewer than three must show a whole factor.
+        let whole = factor.round() >= 2.0 && self.explains(1, |sample| Some(analytic(sample) / factor.round()));
+        if whole || self.explains(3, |sample| Some(analytic(sample) / factor)) {
+            let message = format!("{name} is {} times the true gradient: look for a wrong constant, a wrong count, or a term added twice", number(factor));
+            return Some(Finding::note("scaled", message));
+        }
+        self.transposed().or_else(|| self.shifted())
+    }
+
+    fn transposed(&self) -> Option<Finding> {
+        let rank = self.shape.len();
+        let (a, b) = (0..rank).flat_map(|a| (a + 1..rank).map(move |b| (a, b))).find(|&(a, b)| {
+            let mut swapped = self.shape.to_vec();
+            swapped.swap(a, b);
+            self.explains(2, |sample| {
+                let mut at = coordinates(self.shape, sample.index);
+                at.swap(a, b);
+                Some(self.analytic.get((0..rank).map(|axis| at[axis] * stride(&swapped, axis)).sum()))
+            })
+        })?;
+        Some(Finding::note("transposed", format!("{} holds the right values with axes {a} and {b} swapped", self.name)))
+    }
+
+    fn shifted(&self) -> Option<Finding> {
+        let strides = (0..self.shape.len()).map(|axis| stride(self.shape, axis) as isize);
+        let offset = (1..=8).chain(strides).flat_map(|offset| [offset, -offset]).find(|&offset| {
+            let source = |sample: &Sample| sample.index.checked_add_signed(offset).filter(|&at| at < self.analytic.len());
+            self.explains(3, |sample| source(sample).map(|at| self.analytic.get(at)))
+        })?;
+        let message = format!("{} holds the right values, shifted: the one for flat index i is at i {} {}", self.name, if offset < 0 { '-' } else { '+' }, offset.abs());
+        Some(Finding::note("shifted", message))
+    }
+
+    /// The range of a coordinate over the implicated components.
+    fn span(&self, coordinate: impl Fn(usize) -> usize) -> Range<usize> {
+        let all = self.implicated.iter().map(|&index| coordinate(index as usize));
+        let (least, most) = all.fold((usize::MAX, 0), |(least, most), at| (at.min(least), at.max(most)));
+        least..most + 1
+    }
+
+    fn place(&self) -> Option<Finding> {
+        let (name, count, len) = (self.name, self.implicated.len(), self.analytic.len());
+        if count == 0 || count == len {
+            return None;
+        }
+        let flat = self.span(|index| index);
+        // Some errors in a range are too small to see, so it need only be half full.
+        let dense = |covered: usize| 2 * count >= covered;
+        let axes = (0..self.shape.len()).filter(|_| self.shape.len() > 1).map(|axis| {
+            let (stride, size) = (stride(self.shape, axis), self.shape[axis]);
+            (axis, size, self.span(|index| index / stride % size))
+        });
+        let mut confining = axes.filter(|(_, size, span)| count > 1 && span.len() < *size && dense(len / size * span.len()));
+        if let Some((axis, size, span)) = confining.next() {
+            let noun = match self.shape.len() - axis {
+                1 => "column",
+                2 => "row",
+                _ => "slice",
+            };
+            return Some(if span.len() == 1 {
+                Finding::note(noun, format!("the errors in {name} lie in {noun} {} of {size} (axis {axis})", span.start))
+            } else {
+                let kind = if span.end == size && 2 * span.len() <= size { "tail" } else { "range" };
+                Finding::note(kind, format!("the errors in {name} lie in {noun}s {span:?} of {size} (axis {axis})"))
+            });
+        }
+        if flat.end == len && 2 * flat.len() <= len && dense(flat.len()) {
+            let message = format!("only the last {} of {len} elements of {name} are wrong: check the bound of the last vector or workgroup", flat.len());
+            return Some(Finding::note("tail", message));
+        }
+        let confined = count > 1 && dense(flat.len()) && 20 * flat.len() <= 19 * len;
+        confined.then(|| Finding::note("range", format!("the errors in {name} lie at flat indices {flat:?} of {len}")))
+    }
+}

@@ -1,0 +1,129 @@
+//! Reads one component's whole ladder of steps. Only such a reading convicts.
+
+use super::stencil::{Estimate, RICHARDSON, Rung};
+
+pub(crate) struct Ladder {
+    /// Doubling steps, smallest first. The last only shows which outputs depend on the component.
+    pub rungs: Vec<Rung>,
+    /// For each rung, what the stored input really moved by, over the nominal step.
+    pub gains: Vec<f64>,
+    /// The step beyond which a function may have flattened out.
+    pub natural_step: f64,
+    pub half_precision: bool,
+    /// The noise of all outputs, for when none moves at all.
+    pub idle_noise: f64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Stencil {
+    pub step: f64,
+    pub estimate: Estimate,
+    /// Whether any output moved within it.
+    pub moved: bool,
+}
+
+pub(crate) struct Reading {
+    /// Chosen from the forward alone.
+    pub best: Stencil,
+    /// The better of the two stencils that start at each rung.
+    pub stencils: Vec<Stencil>,
+}
+
+impl Ladder {
+    /// The slope that outputs which stood still up to rung `at` may hide. One that first moves at a
+    /// later rung had changed by less than its noise at the rung before.
+    fn hidden_slope(&self, at: usize) -> f64 {
+        let mut known = self.rungs[at].base_noise;
+        let mut squares = 0.0;
+        for pair in self.rungs[at..].windows(2).filter(|pair| pair[1].base_noise.is_finite()) {
+            let newly_moved = (pair[1].base_noise.powi(2) - known.powi(2)).max(0.0);
+            squares += newly_moved / pair[0].step.min(self.natural_step).powi(2);
+            known = known.max(pair[1].base_noise);
+        }
+        if self.rungs.iter().any(|rung| rung.moved) { squares.sqrt() } else { self.idle_noise / self.natural_step }
+    }
+
+    fn stencil(&self, at: usize, width: usize) -> Option<Estimate> {
+        let rungs = self.rungs[..self.rungs.len() - 1].get(at..at + width)?;
+        let mut estimate = Estimate::from_rungs(rungs);
+        estimate.noise = estimate.noise.hypot(self.hidden_slope(at + 1));
+        // A saturated function seems to have slope zero at a long step, with ever less noise.
+        if rungs[0].step > self.natural_step && (self.half_precision || !stands_out(rungs)) {
+            return None;
+        }
+        Some(estimate)
+    }
+
+    pub fn read(&self) -> Reading {
+        let mut stencils: Vec<Stencil> = Vec::new();
+        let (mut carried_noise, mut carried_roughness) = (0.0_f64, 0.0_f64);
+        for at in 0..self.rungs.len() {
+            let widths = [2, 3].into_iter().filter_map(|width| self.stencil(at, width));
+            let Some(own) = widths.min_by(|a, b| a.uncertainty().total_cmp(&b.uncertainty())) else { continue };
+            let step = self.rungs[at].step;
+            // What was rough at a smaller step has not gone away: it is rounding that the survey
+            // missed, or in half precision an oscillation that longer steps alias.
+            let mut estimate = own.with_noise_at_least(carried_noise / step);
+            estimate.roughness = estimate.roughness.max(carried_roughness);
+            if own.roughness.is_finite() {
+                carried_noise = carried_noise.max(own.roughness * step / 4.0);
+                if self.half_precision && own.is_rough() {
+                    carried_roughness = carried_roughness.max(own.roughness);
+                }
+            }
+            let gain = RICHARDSON[0] * self.gains[at] + RICHARDSON[1] * self.gains[at + 1];
+            let gain = if self.gains[at] == 0.0 { 0.0 } else { gain };
+            stencils.push(Stencil { step, estimate: estimate.per(gain), moved: self.rungs[at + 1].moved });
+        }
+
+        // Small steps are trusted first: a longer one counts only while it agrees with them.
+        let mut best = Stencil { step: self.rungs[0].step, estimate: Estimate::UNKNOWN, moved: false };
+        for stencil in &stencils {
+            if !stencil.estimate.agrees_with(&best.estimate) {
+                break;
+            }
+            if stencil.estimate.uncertainty() < best.estimate.uncertainty() {
+                best = *stencil;
+            }
+        }
+        Reading { best, stencils }
+    }
+
+    /// Whether the one-sided slopes stay finite and bounded as the step shrinks. They do at a kink,
+    /// and do not at a pole, a cusp or the edge of the domain.
+    pub fn is_lipschitz(&self) -> bool {
+        let steep = |rung: &Rung| (rung.odd.abs() + rung.even.abs()) / rung.step;
+        let rungs: Vec<&Rung> = self.rungs.iter().take_while(|rung| rung.step <= self.natural_step / 16.0).collect();
+        let grows = |window: &[&Rung]| {
+            let (small, large) = (window[0], window[window.len() - 1]);
+            let coarse = window[2..].iter().map(|rung| steep(rung)).fold(0.0, f64::max);
+            large.finite && steep(small) - 8.0 * small.noise / small.step > 1.5 * coarse
+        };
+        let nearest = &rungs[..rungs.len().min(6)];
+        self.rungs[..2].iter().all(|rung| rung.finite) && (nearest.len() < 3 || !grows(nearest))
+    }
+}
+
+/// Whether the response is far above rounding, and still growing with the step.
+pub(crate) fn stands_out(rungs: &[Rung]) -> bool {
+    let size = |rung: &Rung| rung.odd.abs() + rung.even.abs();
+    size(&rungs[0]) > 16.0 * rungs[0].noise && size(&rungs[1]) > 1.25 * size(&rungs[0])
+}
+
+impl Reading {
+    /// Whether two neighbouring stencils sharply support `analytic` against the best estimate, as
+    /// they do where rounding freezes part of the forward at small steps. That only ever withholds a
+    /// conviction; it certifies nothing.
+    pub fn vetoes(&self, analytic: f64, rel_tol: f64, natural_step: f64) -> bool {
+        let gap = (analytic - self.best.estimate.slope).abs();
+        let longest = if self.best.moved { natural_step / 4.0 } else { f64::INFINITY };
+        let supports = |stencil: &Stencil| {
+            let estimate = stencil.estimate;
+            stencil.step <= longest
+                && estimate.is_resolved()
+                && 5.0 * estimate.uncertainty() < gap
+                && (analytic - estimate.slope).abs() <= estimate.uncertainty() + rel_tol * analytic.abs()
+        };
+        self.stencils.windows(2).any(|pair| pair.iter().all(supports))
+    }
+}

@@ -1,0 +1,42 @@
+//! Finds an error that is too small in any one component, but shared by all: `n = β·a`.
+
+use super::stencil::Estimate;
+
+/// Fewer samples than this say too little about a shared factor.
+pub(crate) const LEAST_SAMPLES: usize = 16;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Fit {
+    pub beta: f64,
+    pub error: f64,
+    /// The share of the weight that lies nearer to `β·a` than to `a`.
+    support: f64,
+}
+
+impl Fit {
+    /// Fits pairs of an analytic value and an estimate. No single pair may outweigh the rest.
+    pub fn of(pairs: &[(f64, Estimate)]) -> Option<Self> {
+        let usable = |(analytic, estimate): &&(f64, Estimate)| analytic.abs() > estimate.uncertainty();
+        let pairs: Vec<_> = pairs.iter().filter(usable).collect();
+        if pairs.len() < LEAST_SAMPLES {
+            return None;
+        }
+        let weight = |a: f64, n: &Estimate| a * a / (n.uncertainty().powi(2) + (0.01 * a).powi(2));
+        let total: f64 = pairs.iter().map(|(a, n)| weight(*a, n)).sum();
+        let mean = |term: &dyn Fn(f64, &Estimate, f64) -> f64| {
+            pairs.iter().map(|(a, n)| (*a, n, weight(*a, n) / total)).map(|(a, n, share)| share * term(a, n, share)).sum::<f64>()
+        };
+        let beta = mean(&|a, n, _| n.slope / a);
+        let scatter = mean(&|a, n, share| share * (n.slope / a - beta).powi(2).max((n.noise / a).powi(2))).sqrt();
+        // Curvature may bias every estimate the same way, so it does not average out.
+        let bias = mean(&|a, n, _| (n.roughness - 3.0 * n.noise).max(0.0) / a.abs()) / 2.0;
+        let support = mean(&|a, n, _| f64::from((n.slope - beta * a).abs() < (n.slope - a).abs()));
+        Some(Self { beta, error: 4.0 * scatter + bias, support })
+    }
+
+    /// Whether the factor is surely further from one than `rel_tol`. A large one is for lone probes to show.
+    pub fn rejects(&self, rel_tol: f64) -> bool {
+        let excess = (self.beta - 1.0).abs();
+        excess > rel_tol + self.error && excess < 0.5 && self.support > 0.8
+    }
+}

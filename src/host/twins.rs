@@ -1,0 +1,120 @@
+//! Each shader stage in plain Rust. The host executor is made of these, and tests hold the shaders
+//! against them.
+
+use super::batch::{Census, Probe, Sums, Tally};
+use super::dtype::Dtype;
+use super::lanes::{Lanes, Order};
+use super::values::{POISON, load, store};
+use super::weights::Recipe;
+
+/// `√70`: the noise of a fourth difference over that of one value.
+const FOURTH_DIFFERENCE_GAIN: f64 = 8.366_600_265;
+/// Rounding alone gives 0.29 ulp. This leaves room for a second rounding.
+const LEAST_NOISE_IN_ULPS: f64 = 0.4;
+/// What a capped line may multiply the noise by: kinks grow with the step, and noise does not.
+const CAPPED_GROWTH: f64 = 4.0;
+
+/// Replicas of a tensor, `stride` elements apart.
+#[derive(Clone, Copy)]
+pub(crate) struct Replicas<'a> {
+    pub dtype: Dtype,
+    pub bytes: &'a [u8],
+    pub stride: usize,
+}
+
+impl Replicas<'_> {
+    #[inline]
+    fn at(&self, replica: usize, index: usize) -> f64 {
+        load(self.dtype, self.bytes, replica * self.stride + index)
+    }
+}
+
+/// `shaders/tile.wgsl`: copies `size` bytes into `count` places, `stride` bytes apart.
+pub(crate) fn tile(source: &[u8], size: usize, target: &mut [u8], stride: usize, count: usize) {
+    (0..count).for_each(|replica| target[replica * stride..][..size].copy_from_slice(&source[..size]));
+}
+
+/// `shaders/perturb.wgsl`: moves the probes' elements in both stacks, or moves them back.
+pub(crate) fn perturb(base: Replicas, order: &Order, probes: &[Probe], sides: [&mut [u8]; 2], undo: bool) {
+    for (side, sign) in sides.into_iter().zip([1.0, -1.0]) {
+        for probe in probes {
+            for index in probe.positions().map(|position| order.index(position)) {
+                let x = base.at(0, index);
+                let moved = if undo || probe.step == 0.0 { x } else { x + sign * probe.step() * probe.gain(index, x) };
+                store(base.dtype, side, probe.replica as usize * base.stride + index, moved);
+            }
+        }
+    }
+}
+
+/// One output of the unperturbed forward, of the forwards moved up, and of those moved down.
+pub(crate) struct Outputs<'a> {
+    pub base: Replicas<'a>,
+    pub plus: Replicas<'a>,
+    pub minus: Replicas<'a>,
+}
+
+/// `shaders/noise.wgsl`: raises each output's noise to what a line shows. `near` is one step along
+/// it, and `far` two.
+pub(crate) fn noise(near: &Outputs, far: &Outputs, noise: &mut [f32], capped: bool) {
+    let base = near.base;
+    for (index, noise) in noise.iter_mut().enumerate() {
+        let y = base.at(0, index);
+        let bend = |outputs: &Outputs| (outputs.plus.at(0, index) - y) + (outputs.minus.at(0, index) - y);
+        let known = f64::from(*noise).max(LEAST_NOISE_IN_ULPS * base.dtype.ulp(y));
+        let sample = (bend(far) - 4.0 * bend(near)).abs() / FOURTH_DIFFERENCE_GAIN;
+        let cap = CAPPED_GROWTH * known;
+        let sample = if !sample.is_finite() { cap } else if capped { sample.min(cap) } else { sample };
+        *noise = known.max(sample) as f32;
+    }
+}
+
+pub(crate) struct Weighting<'a> {
+    pub recipe: Recipe,
+    pub table: Option<&'a [[f32; 4]]>,
+    pub noise: &'a [f32],
+}
+
+/// `shaders/reduce.wgsl` and `shaders/fold.wgsl`: adds one output's response to a probe into `sums`.
+pub(crate) fn reduce(outputs: &Outputs, weighting: &Weighting, lanes: &Lanes, output: usize, probe: &Probe, sums: &mut Sums) {
+    let order = &lanes.outputs[output];
+    let touched = lanes.touched(probe.positions());
+    let replica = probe.replica as usize;
+    let mut squares = sums.noise_rss.powi(2);
+    for index in (touched.start * order.lane_size..touched.end * order.lane_size).map(|at| order.index(at)) {
+        let (y, up, down) = (outputs.base.at(0, index), outputs.plus.at(replica, index), outputs.minus.at(replica, index));
+        if up.to_bits() == y.to_bits() && down.to_bits() == y.to_bits() {
+            continue;
+        }
+        let noise = f64::from(weighting.noise[index]);
+        sums.moved += 1;
+        sums.noise_sum += noise;
+        squares += noise * noise;
+        if !(y.is_finite() && up.is_finite() && down.is_finite()) {
+            sums.broken += 1;
+            continue;
+        }
+        let weights = weighting.table.map_or_else(|| weighting.recipe.weights_at(index), |table| table[index].map(f64::from));
+        for (at, weight) in weights.into_iter().enumerate() {
+            sums.odd[at] += weight * (up - down);
+            sums.even[at] += weight * ((up - y) + (down - y));
+        }
+    }
+    sums.noise_rss = squares.sqrt();
+}
+
+/// `shaders/census.wgsl`: compares the first `len` elements of `subject` with `reference`.
+pub(crate) fn census(dtype: Dtype, len: usize, subject: &[u8], reference: &[u8]) -> Census {
+    let size = dtype.size();
+    let poison = POISON.to_le_bytes().repeat(2);
+    let span = |index: usize| index * size..(index + 1) * size;
+    let value = |index| load(dtype, subject, index);
+    let largest = |values: &mut dyn Iterator<Item = f64>| values.filter(|x| x.is_finite()).fold(0.0, f64::max);
+    Census {
+        changed: Tally::of((0..len).filter(|&index| subject[span(index)] != reference[span(index)])),
+        poisoned: Tally::of((0..len).filter(|&index| subject[span(index)] == poison[..size])),
+        non_finite: Tally::of((0..len).filter(|&index| !value(index).is_finite())),
+        largest_change: largest(&mut (0..len).map(|index| (value(index) - load(dtype, reference, index)).abs())),
+        largest_magnitude: largest(&mut (0..len).map(|index| value(index).abs())),
+    }
+}
