@@ -1,0 +1,202 @@
+//! The executor that runs our shaders, whoever launches them.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+use super::kernel::{Kernel, grid};
+use super::params::{self, CensusRecord, Record};
+use crate::error::{Error, Result};
+use crate::host::batch::{Census, Sums};
+use crate::host::values::POISON;
+use crate::probe::executor::{Batch, Executor, Meter, Pair, Sides, Stack, Term};
+use crate::settings::Accumulator;
+
+/// The most elements that one thread loops over. lavapipe silently ends loops at 65,535 rounds.
+const ELEMENTS_PER_THREAD: usize = 256;
+/// Threads enough to keep a device busy, where there is work for that many.
+const BUSY_THREADS: usize = 1024;
+/// The most records that one thread adds up.
+const FOLD_RUN: usize = 256;
+
+/// Gets buffers and dispatches to a device: wgpu itself, or CubeCL.
+pub(crate) trait Launcher {
+    type Buffer: Clone;
+
+    fn meter(&self) -> &Meter;
+    fn largest_buffer(&self) -> usize;
+    fn upload(&self, bytes: &[u8]) -> Self::Buffer;
+    fn allocate(&self, size: usize) -> Self::Buffer;
+    /// Zero-filled.
+    fn allocate_zeroed(&self, size: usize) -> Self::Buffer;
+    fn download(&self, buffers: &[(&Self::Buffer, usize)]) -> Result<Vec<Vec<u8>>>;
+    fn flush(&self) -> Result<()>;
+    fn launch(&self, kernel: Kernel, bindings: &[&Self::Buffer], workgroups: [u32; 3]);
+}
+
+pub(crate) struct DeviceExecutor<L> {
+    pub launcher: L,
+    pub accumulator: Accumulator,
+}
+
+/// How many threads share each of `jobs` jobs of up to `len` elements. A power of two.
+fn team(jobs: usize, len: usize) -> usize {
+    len.div_ceil(ELEMENTS_PER_THREAD).max((BUSY_THREADS / jobs).min(len / 16)).next_power_of_two()
+}
+
+fn unwritten() -> Error {
+    Error::device("a gradprobe shader left its results unwritten: the launch failed or the device was reset")
+}
+
+impl<L: Launcher> DeviceExecutor<L> {
+    fn run(&self, kernel: Kernel, params: impl Pod, buffers: &[&L::Buffer], threads: usize) {
+        let params = self.launcher.upload(bytemuck::bytes_of(&params));
+        self.launcher.launch(kernel, &[&[&params], buffers].concat(), grid(threads));
+    }
+
+    fn records(&self, count: usize) -> L::Buffer {
+        self.launcher.allocate_zeroed(count * size_of::<Record>())
+    }
+
+    /// Adds up each probe's `per_probe` records.
+    fn fold(&self, mut records: L::Buffer, probes: usize, mut per_probe: usize) -> L::Buffer {
+        while per_probe > 1 {
+            let run = if per_probe <= FOLD_RUN { per_probe } else { FOLD_RUN.min(1 << per_probe.trailing_zeros()) };
+            let run = if run == 1 { per_probe } else { run };
+            per_probe /= run;
+            let count = probes * per_probe;
+            let parts = std::mem::replace(&mut records, self.records(count));
+            let params = params::Fold { count: count as u32, run: run as u32, zero: 0 };
+            self.run(Kernel::Fold(self.accumulator), params, &[&parts, &records], count);
+        }
+        records
+    }
+}
+
+impl<L: Launcher> Executor for DeviceExecutor<L> {
+    type Buffer = L::Buffer;
+    type Pending = (L::Buffer, usize);
+    const NAME: &str = "device";
+
+    fn meter(&self) -> &Meter {
+        self.launcher.meter()
+    }
+
+    fn largest_buffer(&self) -> usize {
+        self.launcher.largest_buffer()
+    }
+
+    fn upload(&self, bytes: &[u8]) -> L::Buffer {
+        self.launcher.upload(bytes)
+    }
+
+    fn allocate(&self, size: usize) -> L::Buffer {
+        self.launcher.allocate(size)
+    }
+
+    fn download(&self, buffers: &[(&L::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
+        self.launcher.download(buffers)
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.launcher.flush()
+    }
+
+    fn tile(&self, source: &L::Buffer, stack: &Stack<L::Buffer>, replicas: Range<usize>) {
+        // A copy does not care what a word holds, and a double is two of them.
+        let words = (stack.dtype.size() / 4).max(1);
+        let threads = team(1, stack.stride * words * replicas.len());
+        let params = params::Tile {
+            len: (stack.len * words) as u32,
+            stride: (stack.stride * words) as u32,
+            first: replicas.start as u32,
+            count: replicas.len() as u32,
+            threads: threads as u32,
+        };
+        self.run(Kernel::Tile(stack.dtype.into()), params, &[source, &stack.buffer], threads);
+    }
+
+    fn perturb(&self, batch: &Batch<L::Buffer>, input: &Sides<L::Buffer>, _undo: bool) {
+        let longest = batch.probes.iter().map(|probe| probe.len as usize).max().unwrap_or(1);
+        let team = team(batch.probes.len(), longest);
+        let params = params::Perturb {
+            probe_count: batch.probes.len() as u32,
+            threads_per_probe: team as u32,
+            stride: input.plus.stride as u32,
+            order: (&batch.lanes.input).into(),
+        };
+        let kernel = Kernel::Perturb { codec: input.plus.dtype.into(), flat: batch.lanes.input.digits.is_empty() };
+        let buffers = [&batch.uploaded, input.base, &input.plus.buffer, &input.minus.buffer];
+        self.run(kernel, params, &buffers, batch.probes.len() * team);
+    }
+
+    fn raise_noise(&self, near: &Sides<L::Buffer>, far: &Sides<L::Buffer>, noise: &L::Buffer, capped: bool) {
+        let Stack { dtype, len, .. } = *near.plus;
+        let threads = team(1, len);
+        let params = params::Noise {
+            len: len as u32,
+            threads: threads as u32,
+            capped: capped.into(),
+            epsilon: dtype.epsilon() as f32,
+            smallest_gap: dtype.smallest_gap() as f32,
+        };
+        let buffers = [near.base, &near.plus.buffer, &near.minus.buffer, noise, &far.plus.buffer, &far.minus.buffer];
+        self.run(Kernel::Noise(dtype.into()), params, &buffers, threads);
+    }
+
+    fn reduce(&self, batch: &Batch<L::Buffer>, terms: &[Term<L::Buffer>]) -> Self::Pending {
+        let Batch { lanes, probes, uploaded } = batch;
+        let most_lanes = probes.iter().map(|probe| lanes.touched(probe.positions()).len()).max().unwrap_or(1);
+        let teams: Vec<usize> = lanes.outputs.iter().map(|order| team(probes.len(), most_lanes * order.lane_size)).collect();
+        // Several outputs share one team size, so that their records fold in equal runs.
+        let team = teams.into_iter().max().unwrap_or(1);
+        let per_probe = team * terms.len();
+        let records = self.records(probes.len() * per_probe);
+        for (output, (term, order)) in terms.iter().zip(&lanes.outputs).enumerate() {
+            let Sides { base, plus, minus } = term.sides;
+            let params = params::Reduce {
+                probe_count: probes.len() as u32,
+                threads_per_probe: team as u32,
+                stride: plus.stride as u32,
+                input_lane_size: lanes.input.lane_size as u32,
+                output_lane_size: order.lane_size as u32,
+                records_per_probe: per_probe as u32,
+                first_record: (output * team) as u32,
+                seed: term.recipe.seed,
+                keep: term.recipe.keep,
+                force: term.recipe.force,
+                tabled: term.table.is_some().into(),
+                zero: 0,
+                order: order.into(),
+            };
+            let kernel = Kernel::Reduce { codec: plus.dtype.into(), flat: order.digits.is_empty(), accumulator: self.accumulator };
+            // Without a table any buffer of 16 bytes will do, since it is not read.
+            let table = term.table.unwrap_or(uploaded);
+            let buffers = [base, &plus.buffer, &minus.buffer, term.noise, uploaded, table, &records];
+            self.run(kernel, params, &buffers, probes.len() * team);
+        }
+        (self.fold(records, probes.len(), per_probe), probes.len())
+    }
+
+    fn collect(&self, pending: Vec<Self::Pending>) -> Result<Vec<Vec<Sums>>> {
+        let buffers: Vec<_> = pending.iter().map(|(buffer, count)| (buffer, count * size_of::<Record>())).collect();
+        let sums = |record| bytemuck::pod_read_unaligned::<Record>(record).sums().ok_or_else(unwritten);
+        self.download(&buffers)?.iter().map(|bytes| bytes.chunks(size_of::<Record>()).map(sums).collect()).collect()
+    }
+
+    fn census(&self, pairs: &[Pair<L::Buffer>]) -> Result<Vec<Census>> {
+        let launch = |Pair { subject, reference }: &Pair<L::Buffer>| {
+            let record = self.launcher.allocate_zeroed(size_of::<CensusRecord>());
+            let threads = subject.len.div_ceil(ELEMENTS_PER_THREAD);
+            let params = params::CensusParams { len: subject.len as u32, threads: threads as u32, poison: POISON };
+            self.run(Kernel::Census(subject.dtype.into()), params, &[&subject.buffer, reference, &record], threads);
+            record
+        };
+        let records: Vec<_> = pairs.iter().map(launch).collect();
+        let buffers: Vec<_> = records.iter().map(|record| (record, size_of::<CensusRecord>())).collect();
+        let census = |(bytes, pair): (&Vec<u8>, &Pair<_>)| {
+            bytemuck::pod_read_unaligned::<CensusRecord>(bytes).census(pair.subject.len).ok_or_else(unwritten)
+        };
+        self.download(&buffers)?.iter().zip(pairs).map(census).collect()
+    }
+}

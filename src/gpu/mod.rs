@@ -1,0 +1,9 @@
+//! Adapters, buffers, and launching our shaders.
+
+pub(crate) mod adapter;
+pub(crate) mod executor;
+pub(crate) mod kernel;
+mod params;
+pub(crate) mod session;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,246 @@
+//! One check's use of a wgpu device: queued commands, bounded waits, and errors that reach only it.
+
+use std::cell::RefCell;
+use std::sync::{Arc, PoisonError, mpsc};
+use std::time::Duration;
+
+use wgpu::BufferUsages as Usage;
+
+use super::adapter::Gpu;
+use super::executor::Launcher;
+use super::kernel::Kernel;
+use crate::error::{Error, ErrorKind, Result};
+use crate::probe::executor::Meter;
+
+const USAGE: Usage = Usage::STORAGE.union(Usage::UNIFORM).union(Usage::COPY_SRC).union(Usage::COPY_DST);
+/// Bounds the memory that unsubmitted commands hold on to.
+const MAX_QUEUED: usize = 4096;
+const MAX_CACHED: usize = 512;
+
+enum Command {
+    Dispatch { pipeline: wgpu::ComputePipeline, groups: Vec<wgpu::BindGroup>, workgroups: [u32; 3] },
+    Copy { source: wgpu::Buffer, target: wgpu::Buffer, size: u64 },
+}
+
+pub(crate) struct Session {
+    pub gpu: Arc<Gpu>,
+    meter: Meter,
+    timeout: Duration,
+    queued: RefCell<Vec<Command>>,
+    in_flight: RefCell<Option<wgpu::SubmissionIndex>>,
+    failure: RefCell<Option<Error>>,
+}
+
+impl Session {
+    pub fn new(gpu: Arc<Gpu>, meter: Meter, timeout: Duration) -> Self {
+        Self { gpu, meter, timeout, queued: RefCell::default(), in_flight: RefCell::default(), failure: RefCell::default() }
+    }
+
+    fn fail(&self, error: Error) {
+        self.failure.borrow_mut().get_or_insert(error);
+    }
+
+    /// The first thing that went wrong, if anything has.
+    pub fn status(&self) -> Result<()> {
+        if let Some(reason) = self.gpu.lost.get() {
+            return Err(Error::device(format!("the device {} was lost: {}", self.gpu.info.name, reason.trim())));
+        }
+        self.failure.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    /// Error scopes belong to a thread, so checks on other threads do not see this one's errors.
+    pub fn guarded<T>(&self, work: impl FnOnce(&wgpu::Device) -> T) -> T {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let scopes = [Validation, Internal, OutOfMemory].map(|filter| self.gpu.device.push_error_scope(filter));
+        let result = work(&self.gpu.device);
+        for error in scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())) {
+            self.fail(Error::device(match error {
+                wgpu::Error::OutOfMemory { .. } => "the device ran out of memory; check a smaller size, or lower the memory budget".into(),
+                other => format!("the device refused a command: {}", other.to_string().trim()),
+            }));
+        }
+        result
+    }
+
+    fn buffer(&self, size: usize, usage: Usage) -> wgpu::Buffer {
+        let descriptor = wgpu::BufferDescriptor { label: None, size: size as u64, usage, mapped_at_creation: false };
+        self.guarded(|device| device.create_buffer(&descriptor))
+    }
+
+    fn push(&self, command: Command) {
+        self.queued.borrow_mut().push(command);
+        if self.queued.borrow().len() >= MAX_QUEUED {
+            self.flush().unwrap_or_else(|error| self.fail(error));
+        }
+    }
+
+    pub fn copy(&self, source: &wgpu::Buffer, target: &wgpu::Buffer, size: usize) {
+        self.push(Command::Copy { source: source.clone(), target: target.clone(), size: size as u64 });
+    }
+
+    pub fn dispatch(&self, pipeline: &wgpu::ComputePipeline, groups: Vec<wgpu::BindGroup>, workgroups: [u32; 3]) {
+        self.meter.add(|cost| cost.dispatches += 1);
+        self.push(Command::Dispatch { pipeline: pipeline.clone(), groups, workgroups });
+    }
+
+    /// Launches one of our kernels on parts of buffers.
+    pub fn launch_on(&self, kernel: Kernel, bindings: Vec<wgpu::BufferBinding>, workgroups: [u32; 3]) {
+        let label = format!("{kernel:?}");
+        let pipeline = self.cached_pipeline(label.clone(), || self.compile(&label, wgpu::ShaderSource::Wgsl(kernel.source().into()), None));
+        let entry = |(at, binding)| wgpu::BindGroupEntry { binding: at, resource: wgpu::BindingResource::Buffer(binding) };
+        let entries: Vec<_> = (0..).zip(bindings).map(entry).collect();
+        let group = self.guarded(|device| {
+            let layout = &pipeline.get_bind_group_layout(0);
+            device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
+        });
+        self.dispatch(&pipeline, vec![group], workgroups);
+    }
+
+    /// The pipeline that `compile` made for this `identity`, in this check or an earlier one.
+    pub fn cached_pipeline(&self, identity: String, compile: impl FnOnce() -> wgpu::ComputePipeline) -> wgpu::ComputePipeline {
+        let cache = || self.gpu.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(pipeline) = cache().get(&identity) {
+            return pipeline.clone();
+        }
+        let pipeline = compile();
+        if self.status().is_ok() {
+            let mut cache = cache();
+            if cache.len() >= MAX_CACHED {
+                cache.clear();
+            }
+            cache.insert(identity, pipeline.clone());
+        }
+        pipeline
+    }
+
+    /// A buffer of `size` bytes: `bytes`, then zeros.
+    pub fn upload_padded(&self, bytes: &[u8], size: usize) -> wgpu::Buffer {
+        let buffer = self.allocate_zeroed(size);
+        let (words, rest) = bytes.as_chunks::<4>();
+        self.guarded(|_| {
+            self.gpu.queue.write_buffer(&buffer, 0, words.as_flattened());
+            if !rest.is_empty() {
+                self.gpu.queue.write_buffer(&buffer, 4 * words.len() as u64, &[rest, &[0; 3]].concat()[..4]);
+            }
+        });
+        buffer
+    }
+
+    /// Compiles a module that has one entry point.
+    pub fn compile(&self, label: &str, source: wgpu::ShaderSource, layout: Option<&wgpu::PipelineLayout>) -> wgpu::ComputePipeline {
+        self.guarded(|device| {
+            device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label: Some(label),
+                layout,
+                module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: Some(label), source }),
+                entry_point: None,
+                compilation_options: wgpu::PipelineCompilationOptions::default(),
+                cache: None,
+            })
+        })
+    }
+
+    /// Submits what is queued, without waiting for anything.
+    pub fn submit(&self) -> Result<wgpu::SubmissionIndex> {
+        self.status()?;
+        let commands = self.queued.take();
+        let index = self.guarded(|device| {
+            let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
+            for run in commands.chunk_by(|a, b| matches!((a, b), (Command::Dispatch { .. }, Command::Dispatch { .. }))) {
+                encode(&mut encoder, run);
+            }
+            self.gpu.queue.submit([encoder.finish()])
+        });
+        self.meter.add(|cost| cost.submits += 1);
+        self.status().map(|()| index)
+    }
+
+    fn timed_out(&self) -> Error {
+        let seconds = self.timeout.as_secs_f64();
+        Error::new(ErrorKind::Timeout, format!("the device did not finish within {seconds} s; a kernel may never end"))
+    }
+
+    fn wait(&self, index: wgpu::SubmissionIndex) -> Result<()> {
+        let waited = self.gpu.device.poll(wgpu::PollType::Wait { submission_index: Some(index), timeout: Some(self.timeout) });
+        if waited.is_err() {
+            // Dropping a device waits for its queue, which would hang the caller after all.
+            std::mem::forget(self.gpu.clone());
+            return Err(self.timed_out());
+        }
+        self.status()
+    }
+}
+
+/// Encodes one copy, or a run of dispatches as one pass.
+fn encode(encoder: &mut wgpu::CommandEncoder, run: &[Command]) {
+    if let [Command::Copy { source, target, size }] = run {
+        return encoder.copy_buffer_to_buffer(source, 0, target, 0, *size);
+    }
+    let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
+    for command in run {
+        if let Command::Dispatch { pipeline, groups, workgroups: [x, y, z] } = command {
+            pass.set_pipeline(pipeline);
+            (0..).zip(groups).for_each(|(at, group)| pass.set_bind_group(at, group, &[]));
+            pass.dispatch_workgroups(*x, *y, *z);
+        }
+    }
+}
+
+impl Launcher for Session {
+    type Buffer = wgpu::Buffer;
+
+    fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    fn largest_buffer(&self) -> usize {
+        self.gpu.largest_buffer()
+    }
+
+    fn upload(&self, bytes: &[u8]) -> wgpu::Buffer {
+        self.upload_padded(bytes, bytes.len())
+    }
+
+    fn allocate(&self, size: usize) -> wgpu::Buffer {
+        self.buffer(size, USAGE)
+    }
+
+    fn allocate_zeroed(&self, size: usize) -> wgpu::Buffer {
+        // wgpu zeroes every buffer before its first use.
+        self.allocate(size)
+    }
+
+    fn download(&self, buffers: &[(&wgpu::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
+        let stage = |&(buffer, size): &(&wgpu::Buffer, usize)| {
+            let staging = self.buffer(size, Usage::MAP_READ | Usage::COPY_DST);
+            self.meter.add(|cost| cost.readback_bytes += size as u64);
+            self.copy(buffer, &staging, size);
+            staging
+        };
+        let staged: Vec<_> = buffers.iter().map(stage).collect();
+        let index = self.submit()?;
+        let (sender, mapped) = mpsc::channel();
+        for staging in &staged {
+            let sender = sender.clone();
+            self.guarded(|_| staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result))));
+        }
+        self.in_flight.take();
+        self.wait(index)?;
+        // Another thread's poll may be the one that runs the callbacks, a moment later.
+        for _ in &staged {
+            let result = mapped.recv_timeout(self.timeout).map_err(|_| self.timed_out())?;
+            result.map_err(|error| self.status().err().unwrap_or_else(|| Error::device(error)))?;
+        }
+        staged.iter().map(|staging| Ok(staging.get_mapped_range(..).map_err(Error::device)?.to_vec())).collect()
+    }
+
+    /// Keeps one submission running while the next is encoded, and no more.
+    fn flush(&self) -> Result<()> {
+        let index = self.submit()?;
+        self.in_flight.replace(Some(index)).map_or(Ok(()), |earlier| self.wait(earlier))
+    }
+
+    fn launch(&self, kernel: Kernel, bindings: &[&wgpu::Buffer], workgroups: [u32; 3]) {
+        self.launch_on(kernel, bindings.iter().map(|buffer| buffer.as_entire_buffer_binding()).collect(), workgroups);
+    }
+}

@@ -1,0 +1,172 @@
+//! Puts suspects through their whole ladder, alone and on the user's own forward. Only this convicts.
+
+use super::judge::{Excess, Judge};
+use super::ledger::{Conviction, Ledger, Standing};
+use super::oracle::Measured;
+use super::prober::{Measurement, Prober};
+use super::subject::Route;
+use crate::host::batch::Probe;
+use crate::host::ladder::{Ladder, Reading};
+use crate::host::pooling::{Fit, LEAST_SAMPLES};
+use crate::host::stencil::Estimate;
+
+/// The ladder never starts further below the natural step than this many doublings.
+const MOST_RUNGS: i32 = 40;
+
+/// The ladders of each component at `indices`, one for each weight.
+pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Vec<Ladder>>> {
+    let survey = prober.survey;
+    let outputs: usize = prober.output_lens().iter().sum();
+    let steps = |index: usize| {
+        let x = prober.x.get(index);
+        let natural = survey.natural_step(x);
+        // One loss over many elements only shows one of them at a long step.
+        let longest = natural * if outputs < prober.x.len() / 16 { 4096.0 } else { 32.0 };
+        let least = survey.least_step(x).max(survey.least_step(survey.unit(x)) / 16.0).max(natural.min(survey.unit(x)) / 2f64.powi(MOST_RUNGS));
+        let least = if survey.dtype.is_half() { least } else { 4.0 * least };
+        let mut steps: Vec<f64> = std::iter::successors(Some(least), |step| Some(2.0 * step)).take_while(|&step| step <= longest.max(4.0 * least)).collect();
+        steps.push(8.0 * steps[steps.len() - 1]);
+        steps
+    };
+    let steps: Vec<Vec<f64>> = indices.iter().map(|&index| steps(index)).collect();
+    let probes = indices.iter().zip(&steps).flat_map(|(&index, steps)| steps.iter().map(move |&step| Probe::new(index..index + 1, step)));
+    let whole = prober.whole();
+    let sums = prober.oracle.measure(&whole, &probes.collect::<Vec<_>>(), Route::Queued)?;
+
+    let mut first = 0;
+    let of_component = |(&index, steps): (&usize, &Vec<f64>)| {
+        let x = prober.x.get(index);
+        let ladder = |weight: usize| Ladder {
+            rungs: steps.iter().enumerate().map(|(at, &step)| prober.rung(&sums, first + at, step, weight)).collect(),
+            gains: steps.iter().map(|&step| survey.dtype.realized_span(x, step) / (2.0 * step)).collect(),
+            natural_step: survey.natural_step(x),
+            half_precision: survey.precision.is_half(),
+            idle_noise: prober.laws[weight].amplitude * prober.laws[weight].output_epsilon * prober.context.output_size,
+        };
+        let ladders = (0..prober.laws.len()).map(ladder).collect();
+        first += steps.len();
+        ladders
+    };
+    Ok(indices.iter().zip(&steps).map(of_component).collect())
+}
+
+pub(crate) fn best_estimates(readings: &[Reading]) -> Vec<Estimate> {
+    readings.iter().map(|reading| reading.best.estimate).collect()
+}
+
+fn readings(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Vec<Reading>>> {
+    Ok(ladders(prober, indices)?.iter().map(|ladders| ladders.iter().map(Ladder::read).collect()).collect())
+}
+
+fn conviction(judge: &Judge, index: usize, weight: usize, reading: &Reading) -> Conviction {
+    let rungs = reading.stencils.iter().filter(|stencil| stencil.estimate.uncertainty().is_finite());
+    Conviction {
+        index,
+        weight,
+        analytic: judge.analytic(weight, index),
+        numeric: reading.best.estimate.slope,
+        uncertainty: judge.uncertainty(weight, &reading.best.estimate),
+        flat: !reading.best.moved,
+        ladder: rungs.map(|stencil| (stencil.step, stencil.estimate.slope, stencil.estimate.uncertainty())).collect(),
+    }
+}
+
+/// Enters a component that nothing rejects.
+pub(crate) fn enter_unrejected(judge: &Judge, ledger: &mut Ledger, index: usize, estimates: &[Estimate]) {
+    let limit = judge.limit(index, estimates);
+    let standing = if judge.certifies(index, estimates) {
+        Standing::Certified
+    } else if limit.is_nan() || (estimates[judge.lead].is_rough() && limit > judge.targets.asked * judge.rms) {
+        Standing::Rough
+    } else {
+        Standing::Cleared
+    };
+    ledger.set(index, standing, limit);
+    ledger.witness(index, estimates, true);
+}
+
+pub(crate) struct Suspect {
+    pub index: usize,
+    pub excess: Excess,
+    pub screening: Measurement,
+}
+
+/// Confirms the worst suspects. Once one is convicted, the rest stand on their lone probes; until
+/// then each gets its ladder, as far as `effort` forwards go.
+pub(crate) fn try_suspects(prober: &mut Prober, judge: &Judge, ledger: &mut Ledger, mut suspects: Vec<Suspect>, effort: u64) -> Measured<()> {
+    suspects.sort_by(|a, b| b.excess.difference.total_cmp(&a.excess.difference));
+    for suspect in &suspects {
+        ledger.set(suspect.index, Standing::Suspected, judge.resolution(&suspect.screening.estimates[judge.lead]));
+    }
+    let worth_confirming = if effort > 2000 { 5 } else { 3 };
+    let give_up_at = prober.oracle.forwards() + 2 * effort;
+    let mut waiting = suspects.as_slice();
+    let mut chunk_size = worth_confirming - ledger.convictions.len().min(worth_confirming);
+    while chunk_size > 0 && !waiting.is_empty() && prober.oracle.forwards() < give_up_at {
+        let (chunk, rest) = waiting.split_at(chunk_size.min(waiting.len()));
+        let indices: Vec<usize> = chunk.iter().map(|suspect| suspect.index).collect();
+        for (suspect, readings) in chunk.iter().zip(readings(prober, &indices)?) {
+            try_one(prober, judge, ledger, suspect, &readings);
+        }
+        waiting = rest;
+        chunk_size = if ledger.convictions.is_empty() && !ledger.lanes_leak { (2 * chunk_size).min(32) } else { 0 };
+    }
+    if !ledger.convictions.is_empty() {
+        for suspect in waiting {
+            ledger.standings[suspect.index] = Standing::Mismatched;
+            ledger.witness(suspect.index, &suspect.screening.estimates, false);
+        }
+    }
+    Ok(())
+}
+
+fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspect, readings: &[Reading]) {
+    let index = suspect.index;
+    let estimates = best_estimates(readings);
+    let limit = judge.limit(index, &estimates);
+    let Some(Excess { weight, .. }) = judge.excess(index, &estimates) else {
+        let sharp = 16.0 * estimates[suspect.excess.weight].uncertainty() < suspect.excess.difference;
+        ledger.lanes_leak |= sharp && prober.lanes.count > 1 && suspect.excess.difference > judge.targets.aim * judge.rms;
+        let in_doubt = judge.rejections(index, &estimates, 1.0).next().is_some() && limit > judge.targets.asked * judge.rms;
+        return if in_doubt { ledger.set(index, Standing::Suspected, limit) } else { enter_unrejected(judge, ledger, index, &estimates) };
+    };
+    let natural_step = prober.survey.natural_step(prober.x.get(index));
+    let reading = &readings[weight];
+    if reading.vetoes(judge.analytic(weight, index), judge.targets.rel_tol, natural_step) {
+        if !reading.best.moved && limit > judge.targets.asked * judge.rms {
+            ledger.straight_through.push(index);
+        }
+        return ledger.set(index, Standing::Unstable, limit);
+    }
+    ledger.set(index, Standing::Mismatched, judge.resolution(&estimates[judge.lead]));
+    ledger.witness(index, &estimates, false);
+    ledger.convictions.push(conviction(judge, index, weight, reading));
+}
+
+/// Follows up a shared factor that the screening suggests, on the ladders of the largest components.
+pub(crate) fn try_shared_factor(prober: &mut Prober, judge: &Judge, ledger: &mut Ledger, suggested: f64) -> Measured<()> {
+    let gradient = &judge.claim.gradients[judge.lead];
+    let mut largest: Vec<usize> = (0..gradient.len()).filter(|&index| gradient.get(index).is_finite()).collect();
+    let count = largest.len().min(2 * LEAST_SAMPLES);
+    if count < largest.len() {
+        largest.select_nth_unstable_by(count, |&a, &b| gradient.get(b).abs().total_cmp(&gradient.get(a).abs()));
+    }
+    largest.truncate(count);
+    let readings = readings(prober, &largest)?;
+    let pairs: Vec<_> = largest.iter().zip(&readings).map(|(&index, readings)| (gradient.get(index), readings[judge.lead].best.estimate)).collect();
+    let fit = Fit::of(&pairs);
+    let Some(fit) = fit.filter(|fit| fit.rejects(judge.targets.rel_tol)) else {
+        let refuted = fit.is_some_and(|fit| (fit.beta - 1.0).abs() + fit.error < (suggested - 1.0).abs());
+        ledger.unconfirmed_factor = (!refuted).then_some(suggested);
+        return Ok(());
+    };
+    for ((&index, readings), (analytic, estimate)) in largest.iter().zip(&readings).zip(pairs) {
+        if estimate.is_resolved() && (estimate.slope - fit.beta * analytic).abs() < (estimate.slope - analytic).abs() {
+            ledger.standings[index] = Standing::Mismatched;
+            ledger.convictions.push(conviction(judge, index, judge.lead, &readings[judge.lead]));
+        }
+    }
+    ledger.pooled = Some(fit);
+    ledger.estimated_mismatched = Some(gradient.iter().filter(|&value| value != 0.0).count());
+    Ok(())
+}
