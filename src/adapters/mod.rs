@@ -1,0 +1,7 @@
+//! Each adapter turns a user's op into something that the engine can probe.
+
+#[cfg(feature = "burn")]
+pub mod burn;
+#[cfg(feature = "cubecl")]
+pub mod cubecl;
+pub(crate) mod wgsl;

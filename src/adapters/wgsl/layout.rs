@@ -1,0 +1,150 @@
+//! The buffers of a case: their names, types and sizes, settled between declarations and shaders.
+
+use super::reflect::Element;
+use crate::case::declaration::{Declaration, Role};
+use crate::check::Spec;
+use crate::error::Result;
+use crate::host::dtype::Dtype;
+use crate::host::report::Params;
+use crate::host::shape::element_count;
+use crate::host::stats::gcd;
+use crate::probe::subject::{Signature, Slot};
+
+/// The offset alignment that every adapter accepts.
+const ALIGNMENT: usize = 256;
+
+pub(crate) struct BufferLayout<'a> {
+    pub name: &'a str,
+    /// The declaration of the buffer, or of the tensor whose gradient it holds.
+    pub owner: &'a Declaration,
+    pub is_gradient: bool,
+    pub shape: Vec<usize>,
+    pub dtype: Dtype,
+    /// In bytes, with padding.
+    pub size: usize,
+    /// How each pass that uses it declares it.
+    pub views: Vec<Element>,
+}
+
+impl BufferLayout<'_> {
+    pub fn len(&self) -> usize {
+        element_count(&self.shape)
+    }
+
+    /// The bytes from one replica to the next: whole elements for every view, with one to spare for
+    /// accesses out of bounds.
+    pub fn replica_stride(&self) -> usize {
+        let strides = self.views.iter().map(|view| view.stride.unwrap_or(view.fixed));
+        let unit = strides.clone().fold(ALIGNMENT, |unit, stride| unit / gcd(unit, stride) * stride);
+        (self.size + strides.max().unwrap_or(0)).next_multiple_of(unit)
+    }
+
+    fn settle_dtype(&mut self, owner_dtype: Option<Dtype>) -> Result<()> {
+        let (name, place) = (self.name, &self.owner.place);
+        let declared = if self.is_gradient { self.owner.grad_dtype } else { self.owner.dtype };
+        let key = if self.is_gradient { "grad_dtype" } else { "dtype" };
+        let floats: Vec<Dtype> = self.views.iter().filter_map(|view| view.dtype).filter(|dtype| dtype.is_float()).collect();
+        let is_differentiated = self.owner.grad.is_some();
+        if is_differentiated && self.views.iter().any(|view| view.dtype.is_none()) {
+            return Err(place.error(format!("`{name}` is differentiated, so its elements must be one scalar type without gaps; vec3 and mixed structs are not")));
+        }
+        let in_shader = floats.first().copied().or(owner_dtype).or(self.views.first().map(|view| view.dtype.unwrap_or(Dtype::U32)));
+        self.dtype = if self.owner.raw { Dtype::U32 } else { declared.or(in_shader).unwrap_or(Dtype::F32) };
+        if let Some(other) = floats.iter().find(|&&other| other != self.dtype && !self.owner.raw) {
+            return Err(place.error(format!("`{name}` is {} here, but a shader declares it as {other}", self.dtype)));
+        }
+        if is_differentiated && !self.dtype.is_float() {
+            return Err(place.error(format!("`{name}` is differentiated, but holds {}. Say with `{key}` which float its bits are, or make it a constant", self.dtype)));
+        }
+        Ok(())
+    }
+}
+
+/// A differentiated tensor and its gradient, as places in [`Layout::buffers`].
+#[derive(Clone, Copy)]
+pub(crate) struct Port<'a> {
+    pub declaration: &'a Declaration,
+    pub value: usize,
+    pub gradient: usize,
+}
+
+pub(crate) struct Layout<'a> {
+    pub buffers: Vec<BufferLayout<'a>>,
+    pub inputs: Vec<Port<'a>>,
+    pub outputs: Vec<Port<'a>>,
+}
+
+impl<'a> Layout<'a> {
+    /// Names and shapes. Types and sizes wait for [`Self::settle`].
+    pub fn declare(spec: &'a Spec, params: &Params) -> Result<Self> {
+        let mut layout = Self { buffers: Vec::new(), inputs: Vec::new(), outputs: Vec::new() };
+        for role in [Role::Input, Role::Constant, Role::Output, Role::Scratch] {
+            for declaration in spec.with_role(role) {
+                let shape = declaration.shape(params)?;
+                let value = layout.add(&declaration.name, declaration, false, &shape)?;
+                match (role, &declaration.grad) {
+                    (Role::Input | Role::Output, Some(grad)) => {
+                        let port = Port { declaration, value, gradient: layout.add(grad, declaration, true, &shape)? };
+                        (if role == Role::Input { &mut layout.inputs } else { &mut layout.outputs }).push(port);
+                    }
+                    (Role::Input, None) => {
+                        return Err(declaration.place.error(format!("the input `{}` needs `grad`, the buffer in which backward leaves its gradient; without one it is a constant", declaration.name)));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        if layout.inputs.is_empty() || layout.outputs.is_empty() {
+            return Err(spec.place.error("a case needs at least one input, and one output with a `grad`"));
+        }
+        Ok(layout)
+    }
+
+    fn add(&mut self, name: &'a str, owner: &'a Declaration, is_gradient: bool, shape: &[usize]) -> Result<usize> {
+        let Some(known) = self.find(name) else {
+            self.buffers.push(BufferLayout { name, owner, is_gradient, shape: shape.into(), dtype: Dtype::F32, size: 0, views: Vec::new() });
+            return Ok(self.buffers.len() - 1);
+        };
+        // An op may work in place: its output in an input's buffer, a gradient in a cotangent's.
+        let first = &self.buffers[known];
+        let in_place = first.owner.role == Role::Input && owner.role == Role::Output && first.is_gradient == is_gradient && (is_gradient || first.owner.in_place);
+        if !in_place || self.outputs.iter().any(|port| port.gradient == known) {
+            return Err(owner.place.error(format!("two buffers are called `{name}`")));
+        } else if first.len() != element_count(shape) {
+            return Err(owner.place.error(format!("`{name}` is shared by shapes {:?} and {shape:?}, which differ in size", first.shape)));
+        }
+        Ok(known)
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.buffers.iter().position(|buffer| buffer.name == name)
+    }
+
+    /// Decides types and sizes, once every pass has added its views.
+    pub fn settle(&mut self) -> Result<()> {
+        for at in 0..self.buffers.len() {
+            let owner = self.find(&self.buffers[at].owner.name).filter(|_| self.buffers[at].is_gradient);
+            let owner_dtype = owner.map(|owner| self.buffers[owner].dtype);
+            let buffer = &mut self.buffers[at];
+            buffer.settle_dtype(owner_dtype)?;
+            let bytes = if buffer.owner.raw { buffer.owner.raw_bytes()?.len() } else { buffer.len() * buffer.dtype.size() };
+            if let Some(view) = buffer.views.iter().find(|view| view.stride.is_none() && view.fixed.next_multiple_of(4) < bytes) {
+                return Err(buffer.owner.place.error(format!("`{}` has {bytes} bytes, but a shader declares only {}", buffer.name, view.fixed)));
+            }
+            buffer.size = buffer.views.iter().map(|view| view.padded(bytes)).fold(bytes.max(1), usize::max).next_multiple_of(4);
+        }
+        Ok(())
+    }
+
+    pub fn signature(&self) -> Signature {
+        let slot = |port: &Port| {
+            let (value, gradient) = (&self.buffers[port.value], &self.buffers[port.gradient]);
+            Slot { name: value.name.into(), shape: value.shape.clone(), dtype: value.dtype, grad_name: gradient.name.into(), grad_dtype: gradient.dtype }
+        };
+        Signature {
+            inputs: self.inputs.iter().map(slot).collect(),
+            outputs: self.outputs.iter().map(slot).collect(),
+            zeroing_advice: "Write every element; or, if a buffer is meant to start at zero, say `zeroed = true` on it (for a gradient, on its input)",
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! A WGSL case at one set of params, resolved down to modules, bindings and workgroup counts.
+
+use naga::valid::ModuleInfo;
+use naga::{Module, ShaderStage};
+
+use super::layout::Layout;
+use super::reflect::{Element, Variable, takes_params, variables};
+use super::source::{Parsed, validate};
+use super::uniforms::Filler;
+use super::{Pass, Wgsl, shader_error};
+use crate::case::place::{Source, suggestion};
+use crate::check::Spec;
+use crate::error::{Error, ErrorKind, Result};
+use crate::gpu::adapter::Gpu;
+use crate::host::report::Params;
+
+pub(crate) enum Resource {
+    /// A place in the layout's buffers.
+    Buffer(usize),
+    Bytes(Vec<u8>),
+}
+
+/// One pass, ready to be compiled.
+pub(crate) struct Step<'a> {
+    pub pass: &'a Pass,
+    /// Only this entry point, with its overrides resolved.
+    pub module: Module,
+    pub info: ModuleInfo,
+    pub bindings: Vec<(Variable, Resource)>,
+    pub workgroups: [u32; 3],
+    /// Tells this module from every other.
+    pub identity: String,
+}
+
+impl Step<'_> {
+    /// Each bound buffer, with whether the pass writes it.
+    pub fn buffers(&self) -> impl Iterator<Item = (usize, bool)> {
+        self.bindings.iter().filter_map(|(variable, resource)| match resource {
+            Resource::Buffer(buffer) => Some((*buffer, variable.written)),
+            Resource::Bytes(_) => None,
+        })
+    }
+}
+
+pub(crate) fn writes(steps: &[Step], buffer: usize) -> bool {
+    steps.iter().flat_map(Step::buffers).any(|used| used == (buffer, true))
+}
+
+pub(crate) struct Program<'a> {
+    pub layout: Layout<'a>,
+    pub forward: Vec<Step<'a>>,
+    pub backward: Vec<Step<'a>>,
+    surrogate: Vec<Step<'a>>,
+    pub notes: Vec<String>,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(wgsl: &'a Wgsl, spec: &'a Spec, params: &Params) -> Result<Self> {
+        if wgsl.forward.is_empty() || wgsl.backward.is_empty() {
+            return Err(spec.place.error("a case needs at least one [[forward]] and one [[backward]] pass"));
+        }
+        let mut resolver = Resolver { wgsl, params, layout: Layout::declare(spec, params)?, notes: Vec::new() };
+        let mut steps = |passes: &'a [Pass]| passes.iter().map(|pass| resolver.step(pass)).collect::<Result<Vec<_>>>();
+        let (forward, backward, surrogate) = (steps(&wgsl.forward)?, steps(&wgsl.backward)?, steps(&wgsl.surrogate)?);
+        let Resolver { mut layout, mut notes, .. } = resolver;
+        layout.settle()?;
+        notes.dedup();
+        Ok(Self { layout, forward, backward, surrogate, notes })
+    }
+
+    /// The passes that the probes measure.
+    pub fn probed(&self) -> &[Step<'a>] {
+        if self.surrogate.is_empty() { &self.forward } else { &self.surrogate }
+    }
+
+    pub fn check_limits(&self, gpu: &Gpu) -> Result<()> {
+        let (limits, adapter) = (gpu.device.limits(), &gpu.info.name);
+        let exceeded = |what: String, limit: &str, most: usize| Error::limit(format!("{what}, but {limit} is {most} on {adapter}"));
+        if let Some(buffer) = self.layout.buffers.iter().find(|buffer| buffer.size > gpu.largest_buffer()) {
+            let what = format!("`{}` needs {} bytes", buffer.name, buffer.size);
+            return Err(buffer.owner.place.locate(exceeded(what, "max_storage_buffer_binding_size", gpu.largest_buffer())));
+        }
+        for step in self.forward.iter().chain(&self.backward).chain(&self.surrogate) {
+            let (entry, size) = (&step.pass.entry, step.module.entry_points[0].workgroup_size);
+            let demands = [
+                ("workgroups along one axis", step.workgroups.into_iter().max().unwrap_or(1) as usize, "max_compute_workgroups_per_dimension", limits.max_compute_workgroups_per_dimension),
+                ("threads in a workgroup", size.into_iter().fold(1, |all: usize, size| all.saturating_mul(size as usize)), "max_compute_invocations_per_workgroup", limits.max_compute_invocations_per_workgroup),
+                ("storage buffers", step.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count(), "max_storage_buffers_per_shader_stage", limits.max_storage_buffers_per_shader_stage),
+                ("bind groups", step.bindings.iter().map(|(variable, _)| variable.group as usize + 1).max().unwrap_or(0), "max_bind_groups", limits.max_bind_groups),
+            ];
+            if let Some((what, count, limit, most)) = demands.into_iter().find(|&(_, count, _, most)| count > most as usize) {
+                return Err(step.pass.place.locate(exceeded(format!("`{entry}` needs {count} {what}"), limit, most as usize)));
+            }
+            for (scalar, feature, name) in [(naga::Scalar::F16, wgpu::Features::SHADER_F16, "f16"), (naga::Scalar::F64, wgpu::Features::SHADER_F64, "f64")] {
+                if !gpu.device.features().contains(feature) && step.module.types.iter().any(|(_, ty)| ty.inner.scalar() == Some(scalar)) {
+                    return Err(step.pass.place.locate(Error::new(ErrorKind::Adapter, format!("`{entry}` uses {name}, which {adapter} does not have"))));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Resolver<'a, 'p> {
+    wgsl: &'a Wgsl,
+    params: &'p Params,
+    layout: Layout<'a>,
+    notes: Vec<String>,
+}
+
+impl<'a> Resolver<'a, '_> {
+    fn parse(&mut self, pass: &Pass) -> Result<Parsed> {
+        let shader = pass.shader.as_ref().or(self.wgsl.shader.as_ref());
+        let shader = shader.ok_or_else(|| pass.place.error("this pass has no `shader`, and the case has none for all passes"))?;
+        let mut files: Vec<Source> = self.wgsl.prelude.iter().chain([shader]).map(|shader| shader.read()).collect::<Result<_>>()?;
+        for (text, value) in &self.wgsl.replacements {
+            let replacement = value.evaluate(self.params)?.to_string();
+            let grown = |file: &Source| file.text.len() + file.text.matches(text.as_str()).count() * replacement.len();
+            if text.is_empty() || files.iter().any(|file| grown(file) as u64 > crate::case::limits::TEXT_FILE_BYTES) {
+                return Err(value.place.error("the text to `replace` is empty, or replacing it makes the shader too large"));
+            }
+            files.iter_mut().for_each(|file| file.text = file.text.replace(text, &replacement));
+        }
+        let parsed = Parsed::new(files)?;
+        if parsed.dropped_subgroups {
+            self.notes.push(format!("`enable subgroups;` was dropped from {}: naga has subgroups without it, and refuses it", parsed.name()));
+        }
+        Ok(parsed)
+    }
+
+    fn step(&mut self, pass: &'a Pass) -> Result<Step<'a>> {
+        let parsed = self.parse(pass)?;
+        let (entry, file) = (&pass.entry, parsed.name());
+        let declared = || parsed.module.global_variables.iter().filter_map(|(_, global)| global.name.as_deref());
+        if let Some(unknown) = pass.bind.keys().chain(&pass.unused).find(|name| !declared().any(|declared| declared == *name)) {
+            return Err(pass.place.error(format!("{file} has no variable `{unknown}`. {}", suggestion(unknown, declared()))));
+        }
+        let mut module = parsed.module.clone();
+        module.entry_points.retain(|point| point.name == *entry && point.stage == ShaderStage::Compute);
+        if module.entry_points.is_empty() {
+            let known = parsed.module.entry_points.iter().filter(|point| point.stage == ShaderStage::Compute).map(|point| point.name.as_str());
+            return Err(pass.place.error(format!("{file} has no compute entry point `{entry}`. {}", suggestion(entry, known))));
+        }
+        naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
+        let constants = Filler { module: &module, pass, params: self.params }.overrides()?;
+        let refused = |error: &dyn std::fmt::Display| pass.place.locate(shader_error(format!("`{entry}` in {file} does not compile with these overrides: {error}")));
+        let info = validate(&module).map_err(|error| refused(&error))?;
+        let (module, info) = naga::back::pipeline_constants::process_overrides(&module, &info, None, &constants).map_err(|error| refused(&error))?;
+
+        let unbindable = |name| pass.place.error(format!("`{entry}` uses `{name}`, but only uniform and storage buffers can be bound"));
+        let bind = |variable: Variable| Ok((variable.clone(), self.resource(pass, &module, &variable)?));
+        let bindings = variables(&module, &info, 0).map_err(unbindable)?.into_iter().map(bind).collect::<Result<_>>()?;
+        let mut constants: Vec<_> = constants.iter().collect();
+        constants.sort_by_key(|(name, _)| *name);
+        Ok(Step {
+            pass,
+            bindings,
+            workgroups: self.workgroups(pass, module.entry_points[0].workgroup_size)?,
+            identity: format!("{entry} {constants:?} {}", parsed.text),
+            module: module.into_owned(),
+            info: info.into_owned(),
+        })
+    }
+
+    fn resource(&mut self, pass: &Pass, module: &Module, variable: &Variable) -> Result<Resource> {
+        let (name, element) = (&variable.name, Element::of(module, variable.ty));
+        let bound = pass.bind.get(name);
+        let wanted = bound.unwrap_or(name);
+        if pass.unused.contains(name) {
+            return Ok(Resource::Bytes(vec![0; element.padded(16).min(1 << 24).next_multiple_of(16)]));
+        }
+        if let Some(buffer) = self.layout.find(wanted).filter(|_| variable.access.is_some() || bound.is_some()) {
+            self.layout.buffers[buffer].views.push(element);
+            return Ok(Resource::Buffer(buffer));
+        }
+        if bound.is_none() && takes_params(module, variable) {
+            return Filler { module, pass, params: self.params }.bytes(name, variable.ty).map(Resource::Bytes);
+        }
+        let known = suggestion(wanted, self.layout.buffers.iter().map(|buffer| buffer.name));
+        Err(pass.place.error(format!("`{}` uses `{name}`, but there is no buffer `{wanted}`. {known} Declare it, `bind` it to another, or list it in `unused`", pass.entry)))
+    }
+
+    fn workgroups(&self, pass: &Pass, size: [u32; 3]) -> Result<[u32; 3]> {
+        let (counts, per_group) = match (&pass.threads, &pass.workgroups) {
+            (Some(threads), None) if (1..=3).contains(&threads.len()) => (threads, size),
+            (None, Some(workgroups)) if (1..=3).contains(&workgroups.len()) => (workgroups, [1; 3]),
+            _ => return Err(pass.place.error(format!("`{}` needs either `threads` or `workgroups`, with one to three entries", pass.entry))),
+        };
+        let mut workgroups = [1; 3];
+        for (axis, count) in counts.iter().enumerate() {
+            workgroups[axis] = count.count(self.params)?.div_ceil(per_group[axis].max(1) as usize).try_into().unwrap_or(u32::MAX);
+        }
+        Ok(workgroups)
+    }
+}

@@ -1,0 +1,114 @@
+//! What an entry point declares: its variables, their element types, and whether it writes them.
+
+use naga::valid::{GlobalUse, ModuleInfo};
+use naga::{AddressSpace, ArraySize, GlobalVariable, Handle, Module, ScalarKind, StorageAccess, Type, TypeInner};
+
+use crate::host::dtype::Dtype;
+
+/// A uniform or storage variable that an entry point uses.
+#[derive(Debug, Clone)]
+pub(crate) struct Variable {
+    pub handle: Handle<GlobalVariable>,
+    pub name: String,
+    pub ty: Handle<Type>,
+    pub group: u32,
+    pub binding: u32,
+    /// `None` for a uniform.
+    pub access: Option<StorageAccess>,
+    pub written: bool,
+}
+
+impl Variable {
+    pub fn is_read_only(&self) -> bool {
+        self.access.is_none_or(|access| !access.contains(StorageAccess::STORE))
+    }
+}
+
+/// The variables of entry point `entry`, or as the error one that is neither uniform nor storage.
+pub(crate) fn variables(module: &Module, info: &ModuleInfo, entry: usize) -> Result<Vec<Variable>, String> {
+    let mut variables = Vec::new();
+    for (handle, global) in module.global_variables.iter() {
+        let (usage, name) = (info.get_entry_point(entry)[handle], global.name.clone().unwrap_or_default());
+        let access = match global.space {
+            _ if usage.is_empty() => continue,
+            AddressSpace::Private | AddressSpace::WorkGroup => continue,
+            AddressSpace::Uniform => None,
+            AddressSpace::Storage { access } => Some(access),
+            _ => return Err(name),
+        };
+        let binding = global.binding.as_ref().ok_or_else(|| name.clone())?;
+        let written = usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC);
+        variables.push(Variable { handle, name, ty: global.ty, group: binding.group, binding: binding.binding, access, written });
+    }
+    Ok(variables)
+}
+
+/// How a storage variable's bytes are laid out.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Element {
+    /// `None` if it mixes scalar types, or has gaps.
+    pub dtype: Option<Dtype>,
+    /// The bytes before a runtime-sized array, or all of them if there is none.
+    pub fixed: usize,
+    /// The stride of the runtime-sized array.
+    pub stride: Option<usize>,
+}
+
+impl Element {
+    pub fn of(module: &Module, ty: Handle<Type>) -> Self {
+        let dtype = dense_scalar(module, ty).map(|(dtype, _)| dtype);
+        match &module.types[ty].inner {
+            TypeInner::Array { size: ArraySize::Dynamic, stride, .. } => Self { dtype, fixed: 0, stride: Some(*stride as usize) },
+            TypeInner::Struct { members, span } => match members.last().map(|last| (last.offset as usize, Self::of(module, last.ty).stride)) {
+                Some((fixed, stride @ Some(_))) => Self { dtype, fixed, stride },
+                _ => Self { dtype, fixed: *span as usize, stride: None },
+            },
+            other => Self { dtype, fixed: other.size(module.to_ctx()) as usize, stride: None },
+        }
+    }
+
+    /// The size of a binding that holds at least `bytes`.
+    pub fn padded(&self, bytes: usize) -> usize {
+        match self.stride {
+            Some(stride) => self.fixed + bytes.saturating_sub(self.fixed).max(1).next_multiple_of(stride),
+            None => self.fixed.max(bytes),
+        }
+    }
+}
+
+pub(crate) fn dtype_of(scalar: naga::Scalar) -> Option<Dtype> {
+    match (scalar.kind, scalar.width) {
+        (ScalarKind::Float, 2) => Some(Dtype::F16),
+        (ScalarKind::Float, 4) => Some(Dtype::F32),
+        (ScalarKind::Float, 8) => Some(Dtype::F64),
+        (ScalarKind::Uint, 4) => Some(Dtype::U32),
+        (ScalarKind::Sint, 4) => Some(Dtype::I32),
+        _ => None,
+    }
+}
+
+/// The one scalar type that fills `ty` without gaps, and the bytes that it fills.
+fn dense_scalar(module: &Module, ty: Handle<Type>) -> Option<(Dtype, u32)> {
+    let inner = &module.types[ty].inner;
+    let size = inner.size(module.to_ctx());
+    let dtype = match inner {
+        TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) | TypeInner::Vector { scalar, .. } => dtype_of(*scalar)?,
+        TypeInner::Matrix { rows, scalar, .. } if *rows != naga::VectorSize::Tri => dtype_of(*scalar)?,
+        TypeInner::Array { base, stride, .. } => dense_scalar(module, *base).filter(|(_, size)| size == stride)?.0,
+        TypeInner::Struct { members, .. } => {
+            let (first, mut end) = (dense_scalar(module, members.first()?.ty)?.0, 0);
+            for member in members {
+                end += dense_scalar(module, member.ty).filter(|(dtype, _)| *dtype == first && member.offset == end)?.1;
+            }
+            return Some((first, end));
+        }
+        _ => return None,
+    };
+    Some((dtype, size))
+}
+
+/// Whether a storage variable is a scalar or a struct of fixed size, which params can fill.
+pub(crate) fn takes_params(module: &Module, variable: &Variable) -> bool {
+    let is_plain = matches!(module.types[variable.ty].inner, TypeInner::Scalar(_) | TypeInner::Vector { .. } | TypeInner::Struct { .. });
+    variable.access.is_none() || (variable.is_read_only() && is_plain && Element::of(module, variable.ty).stride.is_none())
+}

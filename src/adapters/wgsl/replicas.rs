@@ -1,0 +1,181 @@
+//! Runs the forward on many copies of one input. Every buffer that it writes is copied along.
+
+use std::collections::HashMap;
+use std::num::NonZeroU64;
+
+use super::pipeline::Pipeline;
+use super::program::{Program, Resource, Step, writes};
+use super::rewrite::{Replicated, replicate};
+use crate::error::Result;
+use crate::gpu::adapter::Gpu;
+use crate::gpu::executor::DeviceExecutor;
+use crate::gpu::session::Session;
+use crate::probe::executor::{Executor, Stack};
+use crate::probe::subject::{Route, Stacking};
+
+/// The copies of one buffer that the forward writes.
+struct Written {
+    /// What they hold before a run, unless they start as the perturbed input.
+    start: Option<wgpu::Buffer>,
+    sides: [wgpu::Buffer; 2],
+}
+
+#[derive(Default)]
+struct Bound {
+    /// The input stack that `groups` refer to.
+    stack: Option<wgpu::Buffer>,
+    /// By step, and by replica on the queued route.
+    groups: HashMap<(usize, Option<usize>), Vec<wgpu::BindGroup>>,
+}
+
+pub(super) struct Replicas<'a> {
+    program: &'a Program<'a>,
+    pub input: usize,
+    largest_buffer: usize,
+    most_workgroups: u32,
+    capacity: usize,
+    written: HashMap<usize, Written>,
+    bound: [Bound; 2],
+    rewritten: Option<std::result::Result<Vec<(naga::Module, String)>, String>>,
+    stacked: Vec<Pipeline<'a>>,
+}
+
+impl<'a> Replicas<'a> {
+    pub fn new(program: &'a Program<'a>, input: usize, gpu: &Gpu) -> Self {
+        Self {
+            program,
+            input,
+            largest_buffer: gpu.largest_buffer(),
+            most_workgroups: gpu.device.limits().max_compute_workgroups_per_dimension,
+            capacity: 0,
+            written: HashMap::new(),
+            bound: Default::default(),
+            rewritten: None,
+            stacked: Vec::new(),
+        }
+    }
+
+    fn is_written(&self, buffer: usize) -> bool {
+        writes(self.program.probed(), buffer) || self.program.layout.outputs.iter().any(|port| port.value == buffer)
+    }
+
+    fn is_replicated(&self, buffer: usize) -> bool {
+        buffer == self.input || self.is_written(buffer)
+    }
+
+    /// Without the spare element if a buffer is so large that only one replica fits anyway.
+    fn stride(&self, buffer: usize) -> usize {
+        let layout = &self.program.layout.buffers[buffer];
+        Some(layout.replica_stride()).filter(|&stride| stride <= self.largest_buffer).unwrap_or(layout.size)
+    }
+
+    pub fn stacking(&mut self, route: Route) -> std::result::Result<Stacking, String> {
+        let buffers = &self.program.layout.buffers;
+        let strides: Vec<usize> = (0..buffers.len()).filter(|&buffer| self.is_replicated(buffer)).map(|buffer| self.stride(buffer)).collect();
+        let mut max_replicas = self.largest_buffer / strides.iter().max().expect("the input is replicated");
+        if route == Route::Stacked {
+            if self.rewritten.is_none() {
+                self.rewritten = Some(self.program.probed().iter().map(|step| self.rewrite(step)).collect());
+            }
+            self.rewritten.as_ref().expect("just made").as_ref().map_err(String::clone)?;
+            let layers = self.program.probed().iter().map(|step| step.workgroups[2]).max().unwrap_or(1);
+            max_replicas = max_replicas.min((self.most_workgroups / layers) as usize);
+            if max_replicas < 2 {
+                return Err("two copies do not fit the adapter's limits".into());
+            }
+        }
+        let stride = self.stride(self.input) / buffers[self.input].dtype.size();
+        Ok(Stacking { stride, max_replicas, bytes_per_replica: 3 * strides.iter().sum::<usize>() })
+    }
+
+    /// The step's module for many replicas, and what sets it apart from other rewrites of that module.
+    fn rewrite(&self, step: &Step) -> std::result::Result<(naga::Module, String), String> {
+        let replicated = step.bindings.iter().filter_map(|(variable, resource)| match *resource {
+            Resource::Buffer(buffer) if self.is_replicated(buffer) => {
+                Some(Replicated { variable: variable.handle, size: self.program.layout.buffers[buffer].size, stride: self.stride(buffer) })
+            }
+            _ => None,
+        });
+        let (replicated, layers): (Vec<_>, _) = (replicated.collect(), step.workgroups[2]);
+        Ok((replicate(&step.module, &step.info, &replicated, layers)?, format!("{replicated:?} {layers}")))
+    }
+
+    fn grow(&mut self, executor: &DeviceExecutor<Session>, pristine: &[wgpu::Buffer], capacity: usize) {
+        (self.capacity, self.bound) = (capacity, Default::default());
+        let layout = &self.program.layout;
+        let written = |buffer: usize| {
+            let (dtype, stride) = (layout.buffers[buffer].dtype, self.stride(buffer));
+            let allocate = || executor.allocate_stack(dtype, layout.buffers[buffer].size / dtype.size(), stride / dtype.size(), capacity);
+            let start = (buffer != self.input).then(|| {
+                if capacity == 1 {
+                    return pristine[buffer].clone();
+                }
+                let stack = allocate();
+                executor.tile(&pristine[buffer], &stack, 0..capacity);
+                stack.buffer
+            });
+            let first = allocate().buffer;
+            // Only outputs are still needed once the other side runs.
+            let second = if layout.outputs.iter().any(|port| port.value == buffer) { allocate().buffer } else { first.clone() };
+            (buffer, Written { start, sides: [first, second] })
+        };
+        self.written = (0..layout.buffers.len()).filter(|&buffer| self.is_written(buffer)).map(written).collect();
+    }
+
+    #[expect(clippy::too_many_arguments, reason = "the subject's parts, and the arguments of `forward_replicas`")]
+    pub fn run(
+        &mut self,
+        executor: &DeviceExecutor<Session>,
+        pristine: &[wgpu::Buffer],
+        own: &[Pipeline],
+        stack: &Stack<wgpu::Buffer>,
+        count: usize,
+        route: Route,
+        side: usize,
+    ) -> Result<Vec<Stack<wgpu::Buffer>>> {
+        let (session, layout) = (&executor.launcher, &self.program.layout);
+        if count > self.capacity {
+            self.grow(executor, pristine, (stack.buffer.size() as usize / self.stride(self.input)).max(count));
+        }
+        if let (Route::Stacked, true, Some(Ok(modules))) = (route, self.stacked.is_empty(), &self.rewritten) {
+            let compile = |(step, (module, variation)): (&'a Step, &(naga::Module, String))| Pipeline::new(session, step, module, variation);
+            self.stacked = self.program.probed().iter().zip(modules).map(compile).collect::<Result<_>>()?;
+        }
+        for (&buffer, written) in &self.written {
+            let start = written.start.as_ref().unwrap_or(&stack.buffer);
+            session.copy(start, &written.sides[side], (count * self.stride(buffer)).min(start.size() as usize));
+        }
+
+        let mut bound = std::mem::take(&mut self.bound[side]);
+        if bound.stack.replace(stack.buffer.clone()).as_ref() != Some(&stack.buffer) {
+            bound.groups.clear();
+        }
+        let region = |buffer: usize, replica: Option<usize>| {
+            let copies = self.written.get(&buffer).map(|written| &written.sides[side]).or((buffer == self.input).then_some(&stack.buffer));
+            match (copies, replica) {
+                (Some(copies), Some(replica)) => {
+                    wgpu::BufferBinding { buffer: copies, offset: (replica * self.stride(buffer)) as u64, size: NonZeroU64::new(layout.buffers[buffer].size as u64) }
+                }
+                _ => copies.unwrap_or(&pristine[buffer]).as_entire_buffer_binding(),
+            }
+        };
+        let (pipelines, replicas, layers): (_, Vec<_>, _) = match route {
+            Route::Stacked => (&self.stacked[..], vec![None], count as u32),
+            Route::Queued => (own, (0..count).map(Some).collect(), 1),
+        };
+        for (number, pipeline) in pipelines.iter().enumerate() {
+            let [x, y, z] = pipeline.step.workgroups;
+            for &replica in &replicas {
+                let groups = bound.groups.entry((number, replica)).or_insert_with(|| pipeline.bind(session, |buffer| region(buffer, replica)));
+                session.dispatch(&pipeline.compiled, groups.clone(), [x, y, z * layers]);
+            }
+        }
+        self.bound[side] = bound;
+
+        let output = |buffer: usize| {
+            let (dtype, len) = (layout.buffers[buffer].dtype, layout.buffers[buffer].len());
+            Stack { buffer: self.written[&buffer].sides[side].clone(), dtype, len, stride: self.stride(buffer) / dtype.size() }
+        };
+        Ok(layout.outputs.iter().map(|port| output(port.value)).collect())
+    }
+}

@@ -1,0 +1,62 @@
+//! Settles what a case's author declared in advance, and what only the whole sweep shows.
+
+use super::Spec;
+use crate::case::declaration::Expectation;
+use crate::host::report::{CaseReport, Finding, InputReport, Outcome};
+
+fn about<'a>(case: &'a mut CaseReport, input: &'a str) -> impl Iterator<Item = &'a mut Finding> {
+    case.findings.iter_mut().filter(move |finding| finding.input.as_deref() == Some(input))
+}
+
+fn input_of<'a>(case: &'a CaseReport, name: &str) -> Option<&'a InputReport> {
+    case.inputs.iter().find(|input| input.name == name)
+}
+
+/// Applies one case's expectations. A known fault keeps its evidence, as notes.
+pub(super) fn excuse(spec: &Spec, case: &mut CaseReport) {
+    for (name, expectation) in spec.expectations() {
+        let shows = input_of(case, name).is_some_and(|input| input.outcome == Outcome::Fault);
+        match expectation {
+            Expectation::Fault(reason) if shows => {
+                about(case, name).for_each(|finding| finding.effect = Outcome::Ok);
+                case.findings.push(Finding::note("expected_fault", format!("the fault in {name} is expected: {reason}")).about(name));
+            }
+            Expectation::Fault(_) => {}
+            Expectation::Zero => about(case, name)
+                .filter(|finding| finding.kind == "unobservable")
+                .for_each(|finding| *finding = Finding::note("expected_zero", format!("{name} has no effect, as declared")).about(name)),
+        }
+    }
+    case.conclude();
+}
+
+/// A known fault need show at only one point, and an op may be constant at some.
+pub(super) fn settle_sweep(spec: &Spec, cases: &mut [CaseReport], is_whole: bool) {
+    let names: Vec<String> = cases.first().into_iter().flat_map(|case| &case.inputs).map(|input| input.name.clone()).collect();
+    for name in &names {
+        let sizes = cases.iter().filter_map(|case| input_of(case, name)).filter(|input| input.gradient_rms > 0.0);
+        let Some(smallest) = sizes.map(|input| input.gradient_rms).reduce(f64::min) else { continue };
+        for case in cases.iter_mut().filter(|case| input_of(case, name).is_some_and(|input| input.constant_within <= smallest / 10.0)) {
+            let constant = Finding::note("constant", format!("the op does not depend on {name} at this point of the sweep")).about(name);
+            about(case, name).filter(|finding| finding.kind == "unobservable").for_each(|finding| *finding = constant.clone());
+        }
+    }
+    for (name, expectation) in spec.expectations().filter(|_| is_whole) {
+        let Expectation::Fault(reason) = expectation else { continue };
+        let shown = |case: &CaseReport| case.findings.iter().any(|finding| finding.kind == "expected_fault" && finding.input.as_deref() == Some(name));
+        if !cases.iter().any(shown) {
+            for case in cases.iter_mut().filter(|case| input_of(case, name).is_some_and(|input| input.outcome == Outcome::Ok)) {
+                let message = format!("{name} is expected to be wrong ({reason}), but is right. Remove the expectation");
+                case.findings.push(Finding::fault("expected_fault_gone", message).about(name));
+            }
+        }
+    }
+    cases.iter_mut().for_each(CaseReport::conclude);
+}
+
+impl Spec {
+    fn expectations(&self) -> impl Iterator<Item = (&str, &Expectation)> {
+        let declared = self.tensors.iter().filter_map(|tensor| Some((tensor.name.as_str(), tensor.expect.as_ref()?)));
+        declared.chain(self.parameter_expectations.iter().map(|(path, expectation)| (path.as_str(), expectation)))
+    }
+}

@@ -1,0 +1,112 @@
+//! Runs a check at every point of its sweep, and shrinks a failure.
+
+use super::expectation::{excuse, settle_sweep};
+use super::{Check, Spec};
+use crate::error::{Error, Result};
+use crate::host::pattern::shared_by;
+use crate::host::report::{AdapterReport, CaseReport, CheckReport, Outcome, ParamValue, Params, SweepFailure};
+use crate::host::stats::gcd;
+
+/// The most extra cases that shrinking one param may take.
+const SHRINK_STEPS: usize = 20;
+
+/// A kind of op: it turns one point of a sweep into a subject, and runs that.
+pub(crate) trait Kind {
+    /// Finds what is wrong with a point without running anything.
+    fn validate(&self, spec: &Spec, params: &Params) -> Result<()>;
+    fn run_point(&self, spec: &Spec, params: &Params) -> Result<(AdapterReport, CaseReport)>;
+}
+
+/// Told of each case as it finishes, shrinking steps as `None`.
+pub(crate) type Progress<'a> = &'a mut dyn FnMut(Option<(&AdapterReport, &CaseReport)>);
+
+/// The points of the sweep, once all of them have been validated.
+pub(crate) fn validated_points<K: Kind>(Check { spec, kind }: &Check<K>) -> Result<Vec<Params>> {
+    spec.settings.validate(spec.given_weights.len())?;
+    let points = spec.params.points()?;
+    points.iter().try_for_each(|point| kind.validate(spec, point).map_err(|error| at_point(spec, point, error)))?;
+    Ok(points)
+}
+
+fn swept(spec: &Spec, point: &Params) -> Params {
+    spec.params.select(point, |param| param.values.len() > 1)
+}
+
+fn at_point(spec: &Spec, point: &Params, error: Error) -> Error {
+    let swept = swept(spec, point);
+    if swept.0.is_empty() { error } else { error.within(format!("with {swept}")) }
+}
+
+pub(crate) fn run<K: Kind>(check: &Check<K>) -> Result<CheckReport> {
+    let (report, result) = run_points(check, &validated_points(check)?, &mut |_| {});
+    result.map(|()| report)
+}
+
+/// The cases that finished, and the error that stopped the rest.
+pub(crate) fn run_points<K: Kind>(check: &Check<K>, points: &[Params], progress: Progress) -> (CheckReport, Result<()>) {
+    let spec = &check.spec;
+    let mut report = CheckReport::default();
+    let result = points.iter().try_for_each(|point| {
+        let (adapter, case) = run_one(check, point).map_err(|error| at_point(spec, point, error))?;
+        progress(Some((&adapter, &case)));
+        report.adapter = adapter;
+        report.cases.push(case);
+        Ok(())
+    });
+    let with_outcome = |cases: &[CaseReport], outcome| cases.iter().filter(|case| case.outcome == outcome).cloned().collect::<Vec<_>>();
+    let failing = with_outcome(&report.cases, Outcome::Fault);
+    settle_sweep(spec, &mut report.cases, result.is_ok());
+    if result.is_ok() && points.len() > 1 && !failing.is_empty() {
+        // A point at which the op is constant could not have failed.
+        let telling = |case: &&CaseReport| case.outcome == Outcome::Ok && case.finding("constant").is_none();
+        let passing: Vec<Params> = report.cases.iter().filter(telling).map(|case| case.swept.clone()).collect();
+        report.sweeps.push(describe_failure(check, &failing, &passing, points, progress));
+    }
+    (report, result)
+}
+
+fn run_one<K: Kind>(Check { spec, kind }: &Check<K>, point: &Params) -> Result<(AdapterReport, CaseReport)> {
+    let (adapter, case) = kind.run_point(spec, point)?;
+    let mut case = CaseReport { name: spec.name.clone(), params: point.clone(), swept: swept(spec, point), replay: spec.replay(point), ..case };
+    excuse(spec, &mut case);
+    Ok((adapter, case))
+}
+
+fn describe_failure<K: Kind>(check: &Check<K>, failing: &[CaseReport], passing: &[Params], points: &[Params], progress: Progress) -> SweepFailure {
+    let spec = &check.spec;
+    let size = |case: &&CaseReport| case.inputs.iter().map(|input| input.components).sum::<usize>();
+    let start = failing.iter().min_by_key(size).expect("some point failed");
+    let mut smallest = start.clone();
+    for (name, value) in start.swept.iter().filter(|_| spec.settings.shrink) {
+        let ParamValue::Int(failing_size @ 2..) = value else { continue };
+        // Swept sizes that are all multiples of four may be so because the kernel needs it.
+        let unit = points.iter().filter_map(|point| point.get(name)).fold(0, |unit, value| gcd(unit, value.as_f64().abs() as usize)) as i64;
+        let mut fails = |size: i64| {
+            let mut swept = smallest.swept.clone();
+            swept.0.insert(name.into(), ParamValue::Int(size * unit));
+            let point = spec.params.pinned(&swept).points().ok().and_then(|mut points| points.pop());
+            let case = point.and_then(|point| check.kind.validate(spec, &point).and_then(|()| run_one(check, &point)).ok());
+            progress(None);
+            case.filter(|(_, case)| case.outcome == Outcome::Fault).map(|(_, case)| smallest = case).is_some()
+        };
+        shrink(failing_size / unit, &mut fails);
+    }
+    let failing: Vec<Params> = failing.iter().map(|case| case.swept.clone()).collect();
+    SweepFailure { name: spec.name.clone(), shared: shared_by(&failing, passing), failing, smallest: smallest.swept, replay: smallest.replay }
+}
+
+/// Tries ever smaller failing sizes: the very smallest first, which finds a failing remainder, and
+/// then by bisection, which finds a threshold.
+fn shrink(mut failing: i64, fails: &mut dyn FnMut(i64) -> bool) {
+    let mut passing = 3.min(failing - 1);
+    if (1..=passing).any(&mut *fails) {
+        return;
+    }
+    for _ in 0..SHRINK_STEPS {
+        let middle = passing + (failing - passing) / 2;
+        if middle == passing {
+            break;
+        }
+        *(if fails(middle) { &mut failing } else { &mut passing }) = middle;
+    }
+}

@@ -1,0 +1,128 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::settings::{Accumulator, Plan, Settings};
+
+const OVERVIEW: &str = "\
+Examples:
+  gradprobe init softmax.wgsl              write softmax.toml from the shader
+  gradprobe check softmax.toml             check its backward pass
+  gradprobe check kernels/ --junit out.xml check every case file in a folder
+  gradprobe doctor                         see which adapter is used
+
+Exit status:
+  0  every case is ok
+  1  a fault was found
+  2  something could not be checked
+  3  no fault, but some case is inconclusive";
+
+const CHECK_EXAMPLES: &str = "\
+Examples:
+  gradprobe check softmax.toml
+  gradprobe check softmax.toml --param cols=4097 --seed 3
+  gradprobe check kernels/ --json report.json --html report.html";
+
+/// Checks the hand-written backward pass of a GPU kernel against finite differences of its forward pass.
+#[derive(Parser)]
+#[command(name = "gradprobe", version, after_help = OVERVIEW)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Check the WGSL kernels that case files describe
+    #[command(after_help = CHECK_EXAMPLES)]
+    Check {
+        #[command(flatten)]
+        cases: Cases,
+        #[command(flatten)]
+        run: Run,
+    },
+    /// Write a case file beside each shader, from what it declares
+    #[command(after_help = "Example:\n  gradprobe init kernels/softmax.wgsl")]
+    Init {
+        /// WGSL files
+        #[arg(required = true, value_name = "SHADER")]
+        shaders: Vec<PathBuf>,
+    },
+    /// List the adapters, and run the negative controls on the chosen one
+    #[command(after_help = "Example:\n  gradprobe doctor --adapter nvidia")]
+    Doctor {
+        #[command(flatten)]
+        device: Device,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Cases {
+    /// Case files, or folders of them
+    #[arg(required = true, value_name = "CASE")]
+    pub paths: Vec<PathBuf>,
+    /// Replace a param, derived or swept, by one value
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub params: Vec<(String, String)>,
+}
+
+#[derive(Args, Clone)]
+pub(super) struct Device {
+    /// Use the adapter whose name contains TEXT [default: $WGPU_ADAPTER_NAME, else the best one]
+    #[arg(long, value_name = "TEXT")]
+    pub adapter: Option<String>,
+    /// How the device adds up output differences
+    #[arg(long, value_enum, default_value_t)]
+    pub accumulator: Accumulator,
+}
+
+#[derive(Args, Clone)]
+pub(super) struct Run {
+    /// The seed of all values, weights and signs [default: the case's, or 0]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// How components are probed
+    #[arg(long, value_enum, default_value_t)]
+    pub plan: Plan,
+    #[command(flatten)]
+    pub device: Device,
+    /// Run each perturbed forward as a dispatch of its own
+    #[arg(long)]
+    pub unbatched: bool,
+    /// Give up when one case takes longer than this
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
+    pub timeout: Duration,
+    /// Write the JSON report
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Write a self-contained HTML report
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write a JUnit XML report
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+}
+
+impl Run {
+    pub fn apply(&self, settings: &mut Settings) {
+        settings.seed = self.seed.unwrap_or(settings.seed);
+        settings.plan = self.plan;
+        settings.accumulator = self.device.accumulator;
+        settings.adapter.clone_from(&self.device.adapter);
+        settings.batched = !self.unbatched;
+        // Longer than the command's own watchdog, which then ends the run.
+        settings.timeout = 2 * self.timeout;
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.trim().into(), value.into())).ok_or("expected NAME=VALUE")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0 && seconds <= 1e7);
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds above 0 and at most 1e7")
+}

@@ -1,0 +1,50 @@
+//! The command's implementation. It is no part of the library's interface.
+
+mod arguments;
+mod check;
+mod doctor;
+mod init;
+mod report_files;
+mod runner;
+
+use std::io::Write;
+
+use clap::Parser;
+
+use self::arguments::{Arguments, Command};
+use crate::error::Result;
+
+/// The exit statuses.
+mod status {
+    pub const OK: i32 = 0;
+    pub const FAULT: i32 = 1;
+    pub const UNCHECKED: i32 = 2;
+    pub const INCONCLUSIVE: i32 = 3;
+    pub const INTERRUPTED: i32 = 130;
+}
+
+/// Runs the command line, and returns the exit status.
+pub fn main() -> i32 {
+    dispatch(Arguments::parse().command).unwrap_or_else(|error| {
+        complain(&error);
+        status::UNCHECKED
+    })
+}
+
+fn dispatch(command: Command) -> Result<i32> {
+    match command {
+        Command::Check { cases, run } => runner::run(check::tasks(&cases, &run)?, &run),
+        Command::Init { shaders } => init::run(&shaders),
+        Command::Doctor { device } => doctor::run(&device),
+    }
+}
+
+/// Prints to standard output. A closed pipe must not cost the reports or the exit status.
+fn say(text: impl std::fmt::Display) {
+    let _ = write!(anstream::stdout(), "{text}");
+}
+
+fn complain(message: &dyn std::fmt::Display) {
+    let style = anstyle::AnsiColor::Red.on_default().bold();
+    let _ = writeln!(anstream::stderr(), "{style}error{style:#}: {message}");
+}
