@@ -124,9 +124,17 @@ impl Settings {
         let below_one = |share: Option<f64>| share.is_none_or(|share| (0.0..1.0).contains(&share));
         let rules = [
             ("rel_tol", below_one(self.rel_tol) && self.rel_tol != Some(0.0), "above 0 and below 1".into()),
-            ("detection_limit", self.detection_limit.is_none_or(|limit| limit > 0.0 && limit.is_finite()), "above 0".into()),
+            (
+                "detection_limit",
+                self.detection_limit.is_none_or(|limit| limit > 0.0 && limit.is_finite()),
+                "above 0".into(),
+            ),
             ("max_unchecked", below_one(self.max_unchecked), "a share: at least 0 and below 1".into()),
-            ("weights", (1..=MAX_WEIGHTS).contains(&self.weights.saturating_add(given_weights)), format!("between 1 and {MAX_WEIGHTS} in all")),
+            (
+                "weights",
+                (1..=MAX_WEIGHTS).contains(&self.weights.saturating_add(given_weights)),
+                format!("between 1 and {MAX_WEIGHTS} in all"),
+            ),
         ];
         let (key, _, rule): (_, _, String) = rules.into_iter().find(|(_, holds, _)| !holds)?;
         Some((key, format!("`{key}` must be {rule}")))

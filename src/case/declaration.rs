@@ -50,7 +50,12 @@ impl Declaration {
         let shape: Vec<usize> = self.shape.iter().map(|size| size.count(params)).collect::<Result<_>>()?;
         let len = shape.iter().fold(1_usize, |len, &size| len.saturating_mul(size));
         if shape.len() > limits::RANK || len > limits::ELEMENTS {
-            let message = format!("`{}` has shape {shape:?}; the limits are {} elements and {} axes", self.name, limits::ELEMENTS, limits::RANK);
+            let message = format!(
+                "`{}` has shape {shape:?}; the limits are {} elements and {} axes",
+                self.name,
+                limits::ELEMENTS,
+                limits::RANK
+            );
             return Err(self.place.locate(Error::limit(message)));
         }
         self.init.iter().try_for_each(|init| init.bounds(params).map(drop)).map_err(|error| self.at_init(error))?;
@@ -59,14 +64,25 @@ impl Declaration {
 
     fn at_init(&self, error: Error) -> Error {
         // An expression has already said where it is.
-        if error.to_string().contains("-->") { error } else { self.init_place.as_ref().unwrap_or(&self.place).locate(error) }
+        if error.to_string().contains("-->") {
+            error
+        } else {
+            self.init_place.as_ref().unwrap_or(&self.place).locate(error)
+        }
     }
 
     pub fn values(&self, dtype: Dtype, params: &Params, seed: u64) -> Result<Values> {
-        let values = self.init.clone().unwrap_or_default().generate(&self.name, &self.shape(params)?, dtype, params, seed);
+        let values =
+            self.init.clone().unwrap_or_default().generate(&self.name, &self.shape(params)?, dtype, params, seed);
         // A constant may be infinite, as an attention mask is.
-        let finite = |values: Values| match (0..values.len()).find(|&index| self.role == Role::Input && !values.get(index).is_finite()) {
-            Some(index) => Err(Error::case(format!("the input `{}` is {} at flat index {index}; inputs must be finite", self.name, values.get(index)))),
+        let finite = |values: Values| match (0..values.len())
+            .find(|&index| self.role == Role::Input && !values.get(index).is_finite())
+        {
+            Some(index) => Err(Error::case(format!(
+                "the input `{}` is {} at flat index {index}; inputs must be finite",
+                self.name,
+                values.get(index)
+            ))),
             None => Ok(values),
         };
         values.and_then(finite).map_err(|error| self.at_init(error))
@@ -108,22 +124,38 @@ impl Input {
     }
 
     /// Normal values with a mean and a standard deviation.
-    pub fn normal_with(shape: impl IntoIterator<Item = impl Into<Expr>>, mean: impl Into<Expr>, sd: impl Into<Expr>) -> Self {
+    pub fn normal_with(
+        shape: impl IntoIterator<Item = impl Into<Expr>>,
+        mean: impl Into<Expr>,
+        sd: impl Into<Expr>,
+    ) -> Self {
         Self::new(shape, Init::Normal([mean.into(), sd.into()]))
     }
 
     /// Uniform values from `low` up to `high`.
-    pub fn uniform(shape: impl IntoIterator<Item = impl Into<Expr>>, low: impl Into<Expr>, high: impl Into<Expr>) -> Self {
+    pub fn uniform(
+        shape: impl IntoIterator<Item = impl Into<Expr>>,
+        low: impl Into<Expr>,
+        high: impl Into<Expr>,
+    ) -> Self {
         Self::new(shape, Init::Uniform([low.into(), high.into()]))
     }
 
     /// Positive values spread evenly over the decades from `low` to `high`.
-    pub fn log_uniform(shape: impl IntoIterator<Item = impl Into<Expr>>, low: impl Into<Expr>, high: impl Into<Expr>) -> Self {
+    pub fn log_uniform(
+        shape: impl IntoIterator<Item = impl Into<Expr>>,
+        low: impl Into<Expr>,
+        high: impl Into<Expr>,
+    ) -> Self {
         Self::new(shape, Init::LogUniform([low.into(), high.into()]))
     }
 
     /// Whole numbers from `low` to `high`, which is excluded.
-    pub fn integers(shape: impl IntoIterator<Item = impl Into<Expr>>, low: impl Into<Expr>, high: impl Into<Expr>) -> Self {
+    pub fn integers(
+        shape: impl IntoIterator<Item = impl Into<Expr>>,
+        low: impl Into<Expr>,
+        high: impl Into<Expr>,
+    ) -> Self {
         Self::new(shape, Init::Integers([low.into(), high.into()]))
     }
 
@@ -133,7 +165,10 @@ impl Input {
     }
 
     /// These values, flat and row-major.
-    pub fn values(shape: impl IntoIterator<Item = impl Into<Expr>>, values: impl IntoIterator<Item = impl Into<f64>>) -> Self {
+    pub fn values(
+        shape: impl IntoIterator<Item = impl Into<Expr>>,
+        values: impl IntoIterator<Item = impl Into<f64>>,
+    ) -> Self {
         Self::new(shape, Init::Values(values.into_iter().map(Into::into).collect()))
     }
 

@@ -84,7 +84,11 @@ impl Expr {
     /// The params that it mentions.
     pub(crate) fn names(&self) -> Vec<&str> {
         let Form::Text(text) = &self.form else { return Vec::new() };
-        tokens(text).into_iter().filter(|&(_, is_name, is_called)| is_name && !is_called).map(|(name, ..)| name).collect()
+        tokens(text)
+            .into_iter()
+            .filter(|&(_, is_name, is_called)| is_name && !is_called)
+            .map(|(name, ..)| name)
+            .collect()
     }
 
     pub(crate) fn evaluate(&self, params: &Params) -> Result<ParamValue> {
@@ -92,7 +96,11 @@ impl Expr {
             Form::Value(value) => Ok(*value),
             Form::Text(text) => evaluate(text.trim(), params),
         };
-        let finite = |value: ParamValue| Some(value).filter(|value| value.as_f64().is_finite()).ok_or_else(|| Error::case(format!("{self} is not a finite number")));
+        let finite = |value: ParamValue| {
+            Some(value)
+                .filter(|value| value.as_f64().is_finite())
+                .ok_or_else(|| Error::case(format!("{self} is not a finite number")))
+        };
         value.and_then(finite).map_err(|error| self.place.locate(error))
     }
 
@@ -122,7 +130,11 @@ impl std::fmt::Display for Expr {
 
 fn check_bounds(text: &str) -> Result<()> {
     if text.len() > limits::EXPRESSION_BYTES {
-        return Err(Error::limit(format!("an expression has {} bytes; the limit is {}", text.len(), limits::EXPRESSION_BYTES)));
+        return Err(Error::limit(format!(
+            "an expression has {} bytes; the limit is {}",
+            text.len(),
+            limits::EXPRESSION_BYTES
+        )));
     }
     let depths = text.bytes().scan(0_usize, |depth, byte| {
         *depth = depth.saturating_add_signed(isize::from(byte == b'(') - isize::from(byte == b')'));
@@ -131,9 +143,12 @@ fn check_bounds(text: &str) -> Result<()> {
     if depths.max() > Some(limits::EXPRESSION_DEPTH) {
         return Err(Error::limit(format!("an expression nests deeper than the limit of {}", limits::EXPRESSION_DEPTH)));
     }
-    let stray = text.chars().find(|&c| !c.is_ascii_alphanumeric() && !c.is_ascii_whitespace() && !"_.+-*/%(),".contains(c));
+    let stray =
+        text.chars().find(|&c| !c.is_ascii_alphanumeric() && !c.is_ascii_whitespace() && !"_.+-*/%(),".contains(c));
     match stray.map(String::from).or(text.contains("**").then(|| "**".into())) {
-        Some(stray) => Err(Error::case(format!("`{stray}` is not allowed in `{text}`: there are + - * / // %, min, max and sqrt"))),
+        Some(stray) => {
+            Err(Error::case(format!("`{stray}` is not allowed in `{text}`: there are + - * / // %, min, max and sqrt")))
+        }
         None => Ok(()),
     }
 }
@@ -152,7 +167,12 @@ fn evaluate(text: &str, params: &Params) -> Result<ParamValue> {
             }
             source += "call_";
         } else if is_name {
-            let unknown = || Error::case(format!("there is no param `{piece}`. {}", suggestion(piece, params.iter().map(|(name, _)| name))));
+            let unknown = || {
+                Error::case(format!(
+                    "there is no param `{piece}`. {}",
+                    suggestion(piece, params.iter().map(|(name, _)| name))
+                ))
+            };
             let value = match params.get(piece).ok_or_else(unknown)? {
                 ParamValue::Bool(flag) => Value::from(i64::from(flag)),
                 ParamValue::Int(whole) => Value::from(whole),
@@ -164,8 +184,10 @@ fn evaluate(text: &str, params: &Params) -> Result<ParamValue> {
         source += piece;
     }
     let invalid = |cause: &dyn std::fmt::Display| Error::case(format!("cannot evaluate `{text}`: {cause}"));
-    let value = ENVIRONMENT.compile_expression_owned(source).and_then(|expression| expression.eval(Value::from(context)));
-    let value = value.map_err(|error| error.detail().map_or_else(|| invalid(&error.kind()), |detail| invalid(&detail)))?;
+    let value =
+        ENVIRONMENT.compile_expression_owned(source).and_then(|expression| expression.eval(Value::from(context)));
+    let value =
+        value.map_err(|error| error.detail().map_or_else(|| invalid(&error.kind()), |detail| invalid(&detail)))?;
     if value.is_integer() {
         i64::try_from(value).map(ParamValue::Int).map_err(|_| invalid(&"it does not fit 64 bits"))
     } else {

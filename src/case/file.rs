@@ -89,8 +89,9 @@ struct Reader<'a> {
 
 pub(crate) fn load(path: &Path) -> Result<Check<Wgsl>> {
     let reader = Reader { source: Arc::new(Source::read(path)?), folder: path.parent().unwrap_or(Path::new("")) };
-    let file: CaseFile = toml::from_str(&reader.source.text)
-        .map_err(|error| Place::new(&reader.source, error.span().unwrap_or(0..0)).error(with_suggestion(error.message())))?;
+    let file: CaseFile = toml::from_str(&reader.source.text).map_err(|error| {
+        Place::new(&reader.source, error.span().unwrap_or(0..0)).error(with_suggestion(error.message()))
+    })?;
 
     let mut spec = Spec::new(path.file_stem().unwrap_or_default().to_string_lossy());
     spec.place = Place::new(&reader.source, 0..0);
@@ -99,9 +100,16 @@ pub(crate) fn load(path: &Path) -> Result<Check<Wgsl>> {
     spec.replay = Replay::Command(vec!["check".into(), argument.to_string_lossy().into()]);
     for (name, value) in &file.params {
         let values = reader.list_or_one(value)?;
-        spec.params.0.insert(name.get_ref().clone(), Param { varied: values.len() != 1, values, place: reader.place(name) });
+        spec.params
+            .0
+            .insert(name.get_ref().clone(), Param { varied: values.len() != 1, values, place: reader.place(name) });
     }
-    let roles = [(Role::Input, &file.inputs), (Role::Constant, &file.constants), (Role::Output, &file.outputs), (Role::Scratch, &file.scratch)];
+    let roles = [
+        (Role::Input, &file.inputs),
+        (Role::Constant, &file.constants),
+        (Role::Output, &file.outputs),
+        (Role::Scratch, &file.scratch),
+    ];
     for (role, tables) in roles {
         for (name, table) in tables {
             spec.tensors.push(reader.declaration(role, name, table)?);
@@ -111,7 +119,9 @@ pub(crate) fn load(path: &Path) -> Result<Check<Wgsl>> {
         reader.settings(table, &mut spec.settings)?;
     }
     let passes = |tables: &[PassTable]| tables.iter().map(|table| reader.pass(table)).collect::<Result<Vec<_>>>();
-    let replacement = |(text, value): &(Spanned<String>, Spanned<Value>)| Ok((text.get_ref().clone(), reader.expr(value.get_ref(), &reader.place(value))?));
+    let replacement = |(text, value): &(Spanned<String>, Spanned<Value>)| {
+        Ok((text.get_ref().clone(), reader.expr(value.get_ref(), &reader.place(value))?))
+    };
     let kind = Wgsl {
         shader: file.shader.as_ref().map(|path| reader.shader(path)),
         prelude: file.prelude.iter().map(|path| reader.shader(path)).collect(),
@@ -125,7 +135,9 @@ pub(crate) fn load(path: &Path) -> Result<Check<Wgsl>> {
 
 /// serde lists the keys that it expected, in backticks after the one that it did not.
 fn with_suggestion(message: &str) -> String {
-    let Some((unknown, expected)) = message.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, expected")) else {
+    let Some((unknown, expected)) =
+        message.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, expected"))
+    else {
         return message.into();
     };
     format!("unknown key `{unknown}`. {}", suggestion(unknown, expected.split('`').skip(1).step_by(2)))
@@ -146,7 +158,11 @@ impl Reader<'_> {
             Value::Float(number) => Expr::from(*number),
             Value::Boolean(flag) => Expr::from(*flag),
             Value::String(text) => Expr::from(text.as_str()),
-            other => return Err(place.error(format!("expected a number or an expression in quotes, found {}", other.type_str()))),
+            other => {
+                return Err(
+                    place.error(format!("expected a number or an expression in quotes, found {}", other.type_str()))
+                );
+            }
         };
         Ok(expr.at(place.clone()))
     }
@@ -163,7 +179,13 @@ impl Reader<'_> {
     fn choice<T: Copy>(&self, key: &str, text: &Spanned<String>, choices: &[(&str, T)]) -> Result<T> {
         let chosen = choices.iter().find(|(name, _)| name == text.get_ref()).map(|(_, value)| *value);
         let names = choices.iter().map(|(name, _)| *name);
-        chosen.ok_or_else(|| self.place(text).error(format!("`{key}` cannot be `{}`. {}", text.get_ref(), suggestion(text.get_ref(), names))))
+        chosen.ok_or_else(|| {
+            self.place(text).error(format!(
+                "`{key}` cannot be `{}`. {}",
+                text.get_ref(),
+                suggestion(text.get_ref(), names)
+            ))
+        })
     }
 
     fn declaration(&self, role: Role, name: &Spanned<String>, table: &BufferTable) -> Result<Declaration> {
@@ -177,15 +199,27 @@ impl Reader<'_> {
             ("expect", table.expect.as_ref().map(Spanned::span), &[Input]),
             ("reason", table.reason.as_ref().map(Spanned::span), &[Input]),
         ];
-        if let Some((key, Some(span), _)) = keys.into_iter().find(|(_, span, roles)| span.is_some() && !roles.contains(&role)) {
+        if let Some((key, Some(span), _)) =
+            keys.into_iter().find(|(_, span, roles)| span.is_some() && !roles.contains(&role))
+        {
             let section = ["inputs", "constants", "outputs", "scratch"][role as usize];
             return Err(Place::new(&self.source, span).error(format!("the key `{key}` does not apply to [{section}]")));
         }
-        let types = [("f32", Dtype::F32), ("f16", Dtype::F16), ("bf16", Dtype::Bf16), ("f64", Dtype::F64), ("u32", Dtype::U32), ("i32", Dtype::I32)];
+        let types = [
+            ("f32", Dtype::F32),
+            ("f16", Dtype::F16),
+            ("bf16", Dtype::Bf16),
+            ("f64", Dtype::F64),
+            ("u32", Dtype::U32),
+            ("i32", Dtype::I32),
+        ];
         let raw = role == Constant && table.dtype.as_ref().is_some_and(|dtype| dtype.get_ref() == "raw");
         let expect = match &table.expect {
             Some(expect) if self.choice("expect", expect, &[("fault", true), ("zero", false)])? => {
-                let reason = table.reason.as_ref().ok_or_else(|| self.place(expect).error("`expect = \"fault\"` needs a `reason`"))?;
+                let reason = table
+                    .reason
+                    .as_ref()
+                    .ok_or_else(|| self.place(expect).error("`expect = \"fault\"` needs a `reason`"))?;
                 Some(Expectation::Fault(reason.get_ref().clone()))
             }
             other => other.as_ref().map(|_| Expectation::Zero),
@@ -193,17 +227,30 @@ impl Reader<'_> {
         let shape = match &table.shape {
             Some(shape) => self.list(shape)?,
             None if raw => Vec::new(),
-            None => return Err(self.place(name).error(format!("`{}` needs a `shape`; a scalar has `shape = []`", name.get_ref()))),
+            None => {
+                return Err(self
+                    .place(name)
+                    .error(format!("`{}` needs a `shape`; a scalar has `shape = []`", name.get_ref())));
+            }
         };
         Ok(Declaration {
             name: name.get_ref().clone(),
             role,
             shape,
             init: table.init.as_ref().map(|init| self.init(init.get_ref(), &self.place(init))).transpose()?,
-            dtype: table.dtype.as_ref().filter(|_| !raw).map(|dtype| self.choice("dtype", dtype, &types)).transpose()?,
+            dtype: table
+                .dtype
+                .as_ref()
+                .filter(|_| !raw)
+                .map(|dtype| self.choice("dtype", dtype, &types))
+                .transpose()?,
             raw,
             grad: table.grad.as_ref().map(|grad| grad.get_ref().clone()),
-            grad_dtype: table.grad_dtype.as_ref().map(|dtype| self.choice("grad_dtype", dtype, &types[..4])).transpose()?,
+            grad_dtype: table
+                .grad_dtype
+                .as_ref()
+                .map(|dtype| self.choice("grad_dtype", dtype, &types[..4]))
+                .transpose()?,
             zeroed: table.zeroed.as_ref().is_some_and(|flag| *flag.get_ref()),
             in_place: table.in_place.as_ref().is_some_and(|flag| *flag.get_ref()),
             expect,
@@ -214,7 +261,9 @@ impl Reader<'_> {
 
     fn init(&self, init: &Value, place: &Place) -> Result<Init> {
         const KEYS: [&str; 7] = ["normal", "uniform", "integers", "log_uniform", "values", "file", "key"];
-        let malformed = || place.error("`init` is \"permutation\", or one of { normal = [mean, sd] }, { uniform = [lo, hi] }, { integers = [lo, hi] }, { log_uniform = [lo, hi] }, { values = [...] } and { file = \"...\", key = \"...\" }");
+        let malformed = || {
+            place.error("`init` is \"permutation\", or one of { normal = [mean, sd] }, { uniform = [lo, hi] }, { integers = [lo, hi] }, { log_uniform = [lo, hi] }, { values = [...] } and { file = \"...\", key = \"...\" }")
+        };
         if init.as_str() == Some("permutation") {
             return Ok(Init::Permutation);
         }
@@ -228,15 +277,24 @@ impl Reader<'_> {
             [a, b] => Ok([self.expr(a, place)?, self.expr(b, place)?]),
             _ => Err(malformed()),
         };
-        let number = |value: &Value| value.as_float().or(value.as_integer().map(|whole| whole as f64)).or(value.as_bool().map(f64::from));
+        let number = |value: &Value| {
+            value.as_float().or(value.as_integer().map(|whole| whole as f64)).or(value.as_bool().map(f64::from))
+        };
         match (entries.as_slice(), key) {
             ([("normal", Value::Array(items))], None) => pair(items).map(Init::Normal),
             ([("uniform", Value::Array(items))], None) => pair(items).map(Init::Uniform),
             ([("integers", Value::Array(items))], None) => pair(items).map(Init::Integers),
             ([("log_uniform", Value::Array(items))], None) => pair(items).map(Init::LogUniform),
-            ([("values", Value::Array(items))], None) => items.iter().map(number).collect::<Option<_>>().map(Init::Values).ok_or_else(|| place.error("`values` is a flat list of numbers")),
+            ([("values", Value::Array(items))], None) => items
+                .iter()
+                .map(number)
+                .collect::<Option<_>>()
+                .map(Init::Values)
+                .ok_or_else(|| place.error("`values` is a flat list of numbers")),
             ([("file", Value::String(path))], None) => Ok(Init::File { path: self.folder.join(path), key: None }),
-            ([("file", Value::String(path))], Some(Value::String(key))) => Ok(Init::File { path: self.folder.join(path), key: Some(key) }),
+            ([("file", Value::String(path))], Some(Value::String(key))) => {
+                Ok(Init::File { path: self.folder.join(path), key: Some(key) })
+            }
             _ => Err(malformed()),
         }
     }
@@ -253,14 +311,17 @@ impl Reader<'_> {
             // A matrix may be written column by column.
             let items = value.get_ref().as_array().map_or(std::slice::from_ref(value.get_ref()), Vec::as_slice);
             let flat = items.iter().flat_map(|item| item.as_array().map_or(std::slice::from_ref(item), Vec::as_slice));
-            pass.params.insert(name.clone(), flat.map(|item| self.expr(item, &self.place(value))).collect::<Result<_>>()?);
+            pass.params
+                .insert(name.clone(), flat.map(|item| self.expr(item, &self.place(value))).collect::<Result<_>>()?);
         }
         Ok(pass)
     }
 
     fn settings(&self, spanned: &Spanned<CheckTable>, settings: &mut Settings) -> Result<()> {
         let table = spanned.get_ref();
-        let duration = |seconds: &Spanned<f64>| Duration::try_from_secs_f64(*seconds.get_ref()).map_err(|error| self.place(seconds).error(error));
+        let duration = |seconds: &Spanned<f64>| {
+            Duration::try_from_secs_f64(*seconds.get_ref()).map_err(|error| self.place(seconds).error(error))
+        };
         *settings = Settings {
             rel_tol: table.rel_tol,
             detection_limit: table.detection_limit,

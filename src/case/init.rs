@@ -38,12 +38,17 @@ impl Default for Init {
 impl Init {
     /// The distribution's two numbers, checked.
     pub fn bounds(&self, params: &Params) -> Result<[f64; 2]> {
-        let (Self::Normal(pair) | Self::Uniform(pair) | Self::Integers(pair) | Self::LogUniform(pair)) = self else { return Ok([0.0; 2]) };
+        let (Self::Normal(pair) | Self::Uniform(pair) | Self::Integers(pair) | Self::LogUniform(pair)) = self else {
+            return Ok([0.0; 2]);
+        };
         let [a, b] = [pair[0].number(params)?, pair[1].number(params)?];
         let (holds, rule) = match self {
             Self::Normal(_) => (b >= 0.0, "`normal` takes a mean and a standard deviation that is not negative"),
             Self::Uniform(_) => (a <= b, "`uniform` takes the lower bound first"),
-            Self::Integers(_) => (a < b && a.fract() == 0.0 && b.fract() == 0.0, "`integers` takes whole numbers, the first below the second, which is excluded"),
+            Self::Integers(_) => (
+                a < b && a.fract() == 0.0 && b.fract() == 0.0,
+                "`integers` takes whole numbers, the first below the second, which is excluded",
+            ),
             _ => (0.0 < a && a <= b, "`log_uniform` takes two positive bounds, the lower first"),
         };
         if holds { Ok([a, b]) } else { Err(Error::case(format!("{rule}; got [{a}, {b}]"))) }
@@ -55,9 +60,9 @@ impl Init {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(stream(0, name).into());
         match self {
-            Self::Normal(_) | Self::Uniform(_) | Self::LogUniform(_) if !dtype.is_float() => {
-                Err(Error::case(format!("`{name}` holds {dtype}, so its `init` must be `integers`, `permutation`, `values` or a file")))
-            }
+            Self::Normal(_) | Self::Uniform(_) | Self::LogUniform(_) if !dtype.is_float() => Err(Error::case(format!(
+                "`{name}` holds {dtype}, so its `init` must be `integers`, `permutation`, `values` or a file"
+            ))),
             Self::Normal(_) => stored(dtype, len, |_| a + b * rng.sample::<f64, _>(StandardNormal)),
             Self::Uniform(_) => stored(dtype, len, |_| a + (b - a) * rng.random::<f64>()),
             Self::Integers(_) => stored(dtype, len, |_| (a + (b - a) * rng.random::<f64>()).floor().min(b - 1.0)),
@@ -68,7 +73,9 @@ impl Init {
                 stored(dtype, len, |index| order[index].into())
             }
             Self::Values(values) if values.len() == len => stored(dtype, len, |index| values[index]),
-            Self::Values(values) => Err(Error::case(format!("`{name}` has {} values, but its shape {shape:?} holds {len}", values.len()))),
+            Self::Values(values) => {
+                Err(Error::case(format!("`{name}` has {} values, but its shape {shape:?} holds {len}", values.len())))
+            }
             Self::File { path, key } => {
                 let values = tensor_file::read(path, key.as_deref(), shape)?;
                 stored(dtype, len, |index| values[index]).map_err(|error| error.within(path.display()))
@@ -85,9 +92,19 @@ impl Init {
                 let zero = a.abs() <= 4.0 * b;
                 let reaches = if dtype.is_half() { [16.0, -16.0, 8.0, -8.0] } else { [100.0, -100.0, 20.0, -20.0] };
                 let within_sign = |x: f64| if zero || x * a > 0.0 { x } else { a };
-                Domain { zero, ties: true, extremes: reaches.map(|reach| within_sign(a + reach * b)).into_iter().filter(|x| x.abs() < dtype.largest()).collect() }
+                Domain {
+                    zero,
+                    ties: true,
+                    extremes: reaches
+                        .map(|reach| within_sign(a + reach * b))
+                        .into_iter()
+                        .filter(|x| x.abs() < dtype.largest())
+                        .collect(),
+                }
             }
-            Self::Uniform(_) | Self::LogUniform(_) if a < b => Domain { zero: a <= 0.0 && 0.0 < b, ties: true, extremes: Vec::new() },
+            Self::Uniform(_) | Self::LogUniform(_) if a < b => {
+                Domain { zero: a <= 0.0 && 0.0 < b, ties: true, extremes: Vec::new() }
+            }
             _ => Domain::default(),
         })
     }

@@ -39,7 +39,14 @@ impl ParamTable {
 
     /// The part of `point` whose declarations are `wanted`.
     pub fn select(&self, point: &Params, wanted: impl Fn(&Param) -> bool) -> Params {
-        Params(point.0.iter().filter(|(name, _)| self.0.get(*name).is_some_and(&wanted)).map(|(name, value)| (name.clone(), *value)).collect())
+        Params(
+            point
+                .0
+                .iter()
+                .filter(|(name, _)| self.0.get(*name).is_some_and(&wanted))
+                .map(|(name, value)| (name.clone(), *value))
+                .collect(),
+        )
     }
 
     /// Every combination of the swept values. The last list varies fastest.
@@ -53,7 +60,10 @@ impl ParamTable {
             if count == 0 {
                 return Err(param.place.error(format!("the sweep over `{name}` is empty")));
             } else if count > limits::SWEEP_POINTS {
-                return Err(param.place.locate(Error::limit(format!("the sweep has more than the limit of {} points", limits::SWEEP_POINTS))));
+                return Err(param.place.locate(Error::limit(format!(
+                    "the sweep has more than the limit of {} points",
+                    limits::SWEEP_POINTS
+                ))));
             }
         }
         let order = self.evaluation_order()?;
@@ -79,12 +89,20 @@ impl ParamTable {
     fn evaluation_order(&self) -> Result<Vec<usize>> {
         let mut needs = Vec::new();
         for param in self.0.values() {
-            let mentions = param.values.iter().flat_map(|value| value.names().into_iter().map(move |name| (value, name)));
+            let mentions =
+                param.values.iter().flat_map(|value| value.names().into_iter().map(move |name| (value, name)));
             let locate = |(value, name): (&Expr, &str)| {
-                let unknown = || value.place.error(format!("there is no param `{name}`. {}", suggestion(name, self.0.keys().map(String::as_str))));
+                let unknown = || {
+                    value.place.error(format!(
+                        "there is no param `{name}`. {}",
+                        suggestion(name, self.0.keys().map(String::as_str))
+                    ))
+                };
                 self.0.get_index_of(name).ok_or_else(unknown)
             };
-            needs.push(mentions.filter(|(_, name)| name.parse::<bool>().is_err()).map(locate).collect::<Result<Vec<_>>>()?);
+            needs.push(
+                mentions.filter(|(_, name)| name.parse::<bool>().is_err()).map(locate).collect::<Result<Vec<_>>>()?,
+            );
         }
         let (mut order, mut done) = (Vec::new(), vec![false; needs.len()]);
         while let Some(next) = (0..needs.len()).find(|&at| !done[at] && needs[at].iter().all(|&need| done[need])) {

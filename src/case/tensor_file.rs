@@ -65,25 +65,35 @@ fn npy(bytes: &[u8], shape: &[usize]) -> Result<Vec<f64>> {
         Some((TypeChar::Uint, 4)) => widen!(u32, f64::from),
         Some((TypeChar::Uint, 8)) => widen!(u64, |whole| whole as f64),
         Some((TypeChar::Bool, 1)) => widen!(bool, f64::from),
-        Some((TypeChar::RawData, 2)) => return Err(Error::case("NumPy saves bf16 as untyped pairs of bytes; save it as float32, or as .safetensors")),
+        Some((TypeChar::RawData, 2)) => {
+            return Err(Error::case(
+                "NumPy saves bf16 as untyped pairs of bytes; save it as float32, or as .safetensors",
+            ));
+        }
         _ => return Err(Error::case(format!("its dtype {} is not a real float, integer or bool", dtype.descr()))),
     };
     if order == Order::C {
         return Ok(values);
     }
-    let column_major = |index| coordinates(&stored, index).iter().zip(&stored).rev().fold(0, |place, (at, size)| place * size + at);
+    let column_major =
+        |index| coordinates(&stored, index).iter().zip(&stored).rev().fold(0, |place, (at, size)| place * size + at);
     Ok((0..values.len()).map(|index| values[column_major(index)]).collect())
 }
 
 fn safetensor(bytes: &[u8], key: Option<&str>, shape: &[usize]) -> Result<Vec<f64>> {
-    let file = SafeTensors::deserialize(bytes).map_err(|error| Error::case(format!("this is not a whole .safetensors file: {error}")))?;
+    let file = SafeTensors::deserialize(bytes)
+        .map_err(|error| Error::case(format!("this is not a whole .safetensors file: {error}")))?;
     let mut names = file.names();
     names.sort_unstable();
     let key = match (key, names.as_slice()) {
         (Some(key), _) | (None, &[key]) => key,
-        (None, _) => return Err(Error::case(format!("choose one of its tensors with `key`. {}", suggestion("", names)))),
+        (None, _) => {
+            return Err(Error::case(format!("choose one of its tensors with `key`. {}", suggestion("", names))));
+        }
     };
-    let tensor = file.tensor(key).map_err(|_| Error::case(format!("it has no tensor `{key}`. {}", suggestion(key, names.clone()))))?;
+    let tensor = file
+        .tensor(key)
+        .map_err(|_| Error::case(format!("it has no tensor `{key}`. {}", suggestion(key, names.clone()))))?;
     check_shape(tensor.shape(), shape)?;
     macro_rules! widen {
         ($type:ty, $widen:expr) => {
@@ -103,6 +113,10 @@ fn safetensor(bytes: &[u8], key: Option<&str>, shape: &[usize]) -> Result<Vec<f6
         Stored::U16 => widen!(u16, f64::from),
         Stored::U32 => widen!(u32, f64::from),
         Stored::U64 => widen!(u64, |whole| whole as f64),
-        other => return Err(Error::case(format!("`{key}` has dtype {other:?}, which gradprobe does not read; save it as F32"))),
+        other => {
+            return Err(Error::case(format!(
+                "`{key}` has dtype {other:?}, which gradprobe does not read; save it as F32"
+            )));
+        }
     })
 }

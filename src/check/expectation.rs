@@ -19,12 +19,16 @@ pub(super) fn excuse(spec: &Spec, case: &mut CaseReport) {
         match expectation {
             Expectation::Fault(reason) if shows => {
                 about(case, name).for_each(|finding| finding.effect = Outcome::Ok);
-                case.findings.push(Finding::note("expected_fault", format!("the fault in {name} is expected: {reason}")).about(name));
+                case.findings.push(
+                    Finding::note("expected_fault", format!("the fault in {name} is expected: {reason}")).about(name),
+                );
             }
             Expectation::Fault(_) => {}
-            Expectation::Zero => about(case, name)
-                .filter(|finding| finding.kind == "unobservable")
-                .for_each(|finding| *finding = Finding::note("expected_zero", format!("{name} has no effect, as declared")).about(name)),
+            Expectation::Zero => {
+                about(case, name).filter(|finding| finding.kind == "unobservable").for_each(|finding| {
+                    *finding = Finding::note("expected_zero", format!("{name} has no effect, as declared")).about(name)
+                })
+            }
         }
     }
     case.conclude();
@@ -32,21 +36,36 @@ pub(super) fn excuse(spec: &Spec, case: &mut CaseReport) {
 
 /// A known fault need show at only one point, and an op may be constant at some.
 pub(super) fn settle_sweep(spec: &Spec, cases: &mut [CaseReport], is_whole: bool) {
-    let names: Vec<String> = cases.first().into_iter().flat_map(|case| &case.inputs).map(|input| input.name.clone()).collect();
+    let names: Vec<String> =
+        cases.first().into_iter().flat_map(|case| &case.inputs).map(|input| input.name.clone()).collect();
     for name in &names {
         let sizes = cases.iter().filter_map(|case| input_of(case, name)).filter(|input| input.gradient_rms > 0.0);
         let Some(smallest) = sizes.map(|input| input.gradient_rms).reduce(f64::min) else { continue };
-        for case in cases.iter_mut().filter(|case| input_of(case, name).is_some_and(|input| input.constant_within <= smallest / 10.0)) {
-            let constant = Finding::note("constant", format!("the op does not depend on {name} at this point of the sweep")).about(name);
-            about(case, name).filter(|finding| finding.kind == "unobservable").for_each(|finding| *finding = constant.clone());
+        for case in cases
+            .iter_mut()
+            .filter(|case| input_of(case, name).is_some_and(|input| input.constant_within <= smallest / 10.0))
+        {
+            let constant =
+                Finding::note("constant", format!("the op does not depend on {name} at this point of the sweep"))
+                    .about(name);
+            about(case, name)
+                .filter(|finding| finding.kind == "unobservable")
+                .for_each(|finding| *finding = constant.clone());
         }
     }
     for (name, expectation) in spec.expectations().filter(|_| is_whole) {
         let Expectation::Fault(reason) = expectation else { continue };
-        let shown = |case: &CaseReport| case.findings.iter().any(|finding| finding.kind == "expected_fault" && finding.input.as_deref() == Some(name));
+        let shown = |case: &CaseReport| {
+            case.findings
+                .iter()
+                .any(|finding| finding.kind == "expected_fault" && finding.input.as_deref() == Some(name))
+        };
         if !cases.iter().any(shown) {
-            for case in cases.iter_mut().filter(|case| input_of(case, name).is_some_and(|input| input.outcome == Outcome::Ok)) {
-                let message = format!("{name} is expected to be wrong ({reason}), but is right. Remove the expectation");
+            for case in
+                cases.iter_mut().filter(|case| input_of(case, name).is_some_and(|input| input.outcome == Outcome::Ok))
+            {
+                let message =
+                    format!("{name} is expected to be wrong ({reason}), but is right. Remove the expectation");
                 case.findings.push(Finding::fault("expected_fault_gone", message).about(name));
             }
         }

@@ -1,6 +1,10 @@
 //! The builder that users start from, and what is common to every kind of op.
 
+pub(crate) mod agreement;
+#[cfg(any(feature = "burn", feature = "cubecl"))]
+mod closures;
 mod expectation;
+pub(crate) mod kind;
 pub(crate) mod sweep;
 
 use std::time::Duration;
@@ -90,8 +94,17 @@ impl Spec {
             point.push(input.values(slot.dtype, params, self.settings.seed)?);
             domains.push(input.init.clone().unwrap_or_default().domain(slot.dtype, params)?);
         }
-        let given = self.given_weights.iter().map(|(name, values)| given_weight(name, values, signature)).collect::<Result<_>>()?;
-        Ok(Job { settings: &self.settings, weights: Weights::new(self.settings.seed, self.settings.weights, given), point, domains })
+        let given = self
+            .given_weights
+            .iter()
+            .map(|(name, values)| given_weight(name, values, signature))
+            .collect::<Result<_>>()?;
+        Ok(Job {
+            settings: &self.settings,
+            weights: Weights::new(self.settings.seed, self.settings.weights, given),
+            point,
+            domains,
+        })
     }
 
     /// What runs one point of the sweep again.
@@ -106,7 +119,8 @@ impl Spec {
         words.extend(["--seed".into(), settings.seed.to_string()]);
         let flags = [
             (settings.plan != Plan::Auto).then(|| ["--plan".into(), format!("{:?}", settings.plan).to_lowercase()]),
-            (settings.accumulator != Accumulator::Auto).then(|| ["--accumulator".into(), settings.accumulator.key().into()]),
+            (settings.accumulator != Accumulator::Auto)
+                .then(|| ["--accumulator".into(), settings.accumulator.key().into()]),
             settings.adapter.clone().map(|adapter| ["--adapter".into(), adapter]),
         ];
         words.extend(flags.into_iter().flatten().flatten().chain((!settings.batched).then(|| "--unbatched".into())));
@@ -122,15 +136,22 @@ impl Spec {
 fn given_weight(name: &str, values: &[f64], signature: &Signature) -> Result<Weight> {
     let len: usize = signature.outputs.iter().map(|slot| slot.len()).sum();
     if values.len() != len {
-        return Err(Error::case(format!("the weight `{name}` has {} values, but the outputs have {len}", values.len())));
+        return Err(Error::case(format!(
+            "the weight `{name}` has {} values, but the outputs have {len}",
+            values.len()
+        )));
     }
     let mut rest = values.iter();
     // The device keeps weights as f32, and backward gets them in the cotangent's type.
-    let of_output = |slot: &crate::probe::subject::Slot| Values::from_fn(slot.grad_dtype, slot.len(), |_| rest.next().map_or(0.0, |&weight| (weight as f32).into()));
+    let of_output = |slot: &crate::probe::subject::Slot| {
+        Values::from_fn(slot.grad_dtype, slot.len(), |_| rest.next().map_or(0.0, |&weight| (weight as f32).into()))
+    };
     let outputs: Vec<Values> = signature.outputs.iter().map(of_output).collect();
     let entries = || outputs.iter().flat_map(Values::iter);
     if !entries().all(f64::is_finite) || entries().all(|weight| weight == 0.0) {
-        return Err(Error::case(format!("the weight `{name}` must be finite in the cotangent's type, and not all zero")));
+        return Err(Error::case(format!(
+            "the weight `{name}` must be finite in the cotangent's type, and not all zero"
+        )));
     }
     Ok(Weight::Given { name: name.into(), outputs })
 }

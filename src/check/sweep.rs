@@ -1,6 +1,7 @@
 //! Runs a check at every point of its sweep, and shrinks a failure.
 
 use super::expectation::{excuse, settle_sweep};
+use super::kind::{Kind, RunCase};
 use super::{Check, Spec};
 use crate::error::{Error, Result};
 use crate::host::pattern::shared_by;
@@ -9,13 +10,6 @@ use crate::host::stats::gcd;
 
 /// The most extra cases that shrinking one param may take.
 const SHRINK_STEPS: usize = 20;
-
-/// A kind of op: it turns one point of a sweep into a subject, and runs that.
-pub(crate) trait Kind {
-    /// Finds what is wrong with a point without running anything.
-    fn validate(&self, spec: &Spec, params: &Params) -> Result<()>;
-    fn run_point(&self, spec: &Spec, params: &Params) -> Result<(AdapterReport, CaseReport)>;
-}
 
 /// Told of each case as it finishes, shrinking steps as `None`.
 pub(crate) type Progress<'a> = &'a mut dyn FnMut(Option<(&AdapterReport, &CaseReport)>);
@@ -43,7 +37,11 @@ pub(crate) fn run<K: Kind>(check: &Check<K>) -> Result<CheckReport> {
 }
 
 /// The cases that finished, and the error that stopped the rest.
-pub(crate) fn run_points<K: Kind>(check: &Check<K>, points: &[Params], progress: Progress) -> (CheckReport, Result<()>) {
+pub(crate) fn run_points<K: Kind>(
+    check: &Check<K>,
+    points: &[Params],
+    progress: Progress,
+) -> (CheckReport, Result<()>) {
     let spec = &check.spec;
     let mut report = CheckReport::default();
     let result = points.iter().try_for_each(|point| {
@@ -53,7 +51,9 @@ pub(crate) fn run_points<K: Kind>(check: &Check<K>, points: &[Params], progress:
         report.cases.push(case);
         Ok(())
     });
-    let with_outcome = |cases: &[CaseReport], outcome| cases.iter().filter(|case| case.outcome == outcome).cloned().collect::<Vec<_>>();
+    let with_outcome = |cases: &[CaseReport], outcome| {
+        cases.iter().filter(|case| case.outcome == outcome).cloned().collect::<Vec<_>>()
+    };
     let failing = with_outcome(&report.cases, Outcome::Fault);
     settle_sweep(spec, &mut report.cases, result.is_ok());
     if result.is_ok() && points.len() > 1 && !failing.is_empty() {
@@ -66,13 +66,25 @@ pub(crate) fn run_points<K: Kind>(check: &Check<K>, points: &[Params], progress:
 }
 
 fn run_one<K: Kind>(Check { spec, kind }: &Check<K>, point: &Params) -> Result<(AdapterReport, CaseReport)> {
-    let (adapter, case) = kind.run_point(spec, point)?;
-    let mut case = CaseReport { name: spec.name.clone(), params: point.clone(), swept: swept(spec, point), replay: spec.replay(point), ..case };
+    let (adapter, case) = kind.with_subject(spec, point, RunCase)?;
+    let mut case = CaseReport {
+        name: spec.name.clone(),
+        params: point.clone(),
+        swept: swept(spec, point),
+        replay: spec.replay(point),
+        ..case
+    };
     excuse(spec, &mut case);
     Ok((adapter, case))
 }
 
-fn describe_failure<K: Kind>(check: &Check<K>, failing: &[CaseReport], passing: &[Params], points: &[Params], progress: Progress) -> SweepFailure {
+fn describe_failure<K: Kind>(
+    check: &Check<K>,
+    failing: &[CaseReport],
+    passing: &[Params],
+    points: &[Params],
+    progress: Progress,
+) -> SweepFailure {
     let spec = &check.spec;
     let size = |case: &&CaseReport| case.inputs.iter().map(|input| input.components).sum::<usize>();
     let start = failing.iter().min_by_key(size).expect("some point failed");
@@ -80,19 +92,29 @@ fn describe_failure<K: Kind>(check: &Check<K>, failing: &[CaseReport], passing: 
     for (name, value) in start.swept.iter().filter(|_| spec.settings.shrink) {
         let ParamValue::Int(failing_size @ 2..) = value else { continue };
         // Swept sizes that are all multiples of four may be so because the kernel needs it.
-        let unit = points.iter().filter_map(|point| point.get(name)).fold(0, |unit, value| gcd(unit, value.as_f64().abs() as usize)) as i64;
+        let unit = points
+            .iter()
+            .filter_map(|point| point.get(name))
+            .fold(0, |unit, value| gcd(unit, value.as_f64().abs() as usize)) as i64;
         let mut fails = |size: i64| {
             let mut swept = smallest.swept.clone();
             swept.0.insert(name.into(), ParamValue::Int(size * unit));
             let point = spec.params.pinned(&swept).points().ok().and_then(|mut points| points.pop());
-            let case = point.and_then(|point| check.kind.validate(spec, &point).and_then(|()| run_one(check, &point)).ok());
+            let case =
+                point.and_then(|point| check.kind.validate(spec, &point).and_then(|()| run_one(check, &point)).ok());
             progress(None);
             case.filter(|(_, case)| case.outcome == Outcome::Fault).map(|(_, case)| smallest = case).is_some()
         };
         shrink(failing_size / unit, &mut fails);
     }
     let failing: Vec<Params> = failing.iter().map(|case| case.swept.clone()).collect();
-    SweepFailure { name: spec.name.clone(), shared: shared_by(&failing, passing), failing, smallest: smallest.swept, replay: smallest.replay }
+    SweepFailure {
+        name: spec.name.clone(),
+        shared: shared_by(&failing, passing),
+        failing,
+        smallest: smallest.swept,
+        replay: smallest.replay,
+    }
 }
 
 /// Tries ever smaller failing sizes: the very smallest first, which finds a failing remainder, and

@@ -17,12 +17,16 @@ pub(super) fn load(cases: &Cases) -> Result<Vec<(PathBuf, Result<Check<Wgsl>>)>>
     let mut checks: Vec<_> = paths.into_iter().map(|path| (path.clone(), Check::case_file(path))).collect();
     let all_loaded = checks.iter().all(|(_, check)| check.is_ok());
     for (name, value) in &cases.params {
-        let mut tables: Vec<_> = checks.iter_mut().filter_map(|(_, check)| Some(&mut check.as_mut().ok()?.spec.params)).collect();
+        let mut tables: Vec<_> =
+            checks.iter_mut().filter_map(|(_, check)| Some(&mut check.as_mut().ok()?.spec.params)).collect();
         if all_loaded && !tables.iter().any(|table| table.0.contains_key(name)) {
             let known = suggestion(name, tables.iter().flat_map(|table| table.0.keys().map(String::as_str)));
             return Err(Error::case(format!("--param {name}: no case has a param of that name. {known}")));
         }
-        tables.iter_mut().filter(|table| table.0.contains_key(name)).for_each(|table| table.set(name, vec![value.as_str().into()]));
+        tables
+            .iter_mut()
+            .filter(|table| table.0.contains_key(name))
+            .for_each(|table| table.set(name, vec![value.as_str().into()]));
     }
     Ok(checks)
 }

@@ -50,7 +50,10 @@ pub(super) fn run(shaders: &[PathBuf]) -> Result<i32> {
     let mut status = status::OK;
     for shader in shaders {
         match write_case(shader) {
-            Ok(case) => say(format!("wrote {}; review the lines marked GUESS, then run `gradprobe check` on it\n", case.display())),
+            Ok(case) => say(format!(
+                "wrote {}; review the lines marked GUESS, then run `gradprobe check` on it\n",
+                case.display()
+            )),
             Err(error) => {
                 complain(&error);
                 status = status::UNCHECKED;
@@ -62,10 +65,12 @@ pub(super) fn run(shaders: &[PathBuf]) -> Result<i32> {
 
 fn write_case(shader: &Path) -> Result<PathBuf> {
     let module = Parsed::new(vec![Source::read(shader)?])?.module;
-    let text = draft(&module, &shader.file_name().unwrap_or_default().to_string_lossy()).map_err(|error| error.within(shader.display()))?;
+    let text = draft(&module, &shader.file_name().unwrap_or_default().to_string_lossy())
+        .map_err(|error| error.within(shader.display()))?;
     let path = shader.with_extension("toml");
     let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
-    written.map_err(|error| Error::case(format!("cannot create {}: {error}. Nothing was overwritten", path.display())))?;
+    written
+        .map_err(|error| Error::case(format!("cannot create {}: {error}. Nothing was overwritten", path.display())))?;
     Ok(path)
 }
 
@@ -79,23 +84,39 @@ fn draft(module: &Module, file_name: &str) -> Result<String> {
     let info = validate(module).map_err(Error::case)?;
     let mut params = IndexMap::new();
     let (mut passes, mut storage) = (Vec::new(), Storage::new());
-    for (number, point) in module.entry_points.iter().enumerate().filter(|(_, point)| point.stage == ShaderStage::Compute) {
+    for (number, point) in
+        module.entry_points.iter().enumerate().filter(|(_, point)| point.stage == ShaderStage::Compute)
+    {
         let named = |words: &[&str]| words.iter().any(|word| point.name.to_lowercase().contains(word));
         let is_backward = named(&["back", "bwd", "grad", "vjp"]);
         let mut lists = IndexMap::new();
-        for variable in variables(module, &info, number).map_err(|name| Error::case(format!("`{name}` is neither a uniform nor a storage buffer")))? {
+        for variable in variables(module, &info, number)
+            .map_err(|name| Error::case(format!("`{name}` is neither a uniform nor a storage buffer")))?
+        {
             if takes_params(module, &variable) {
                 collect_params(module, &variable.name, variable.ty, &mut params, &mut lists);
                 continue;
             }
-            let usage = storage.entry(variable.name.clone()).or_insert(Usage { ty: variable.ty, forward: None, backward: None });
+            let usage = storage.entry(variable.name.clone()).or_insert(Usage {
+                ty: variable.ty,
+                forward: None,
+                backward: None,
+            });
             let side = if is_backward { &mut usage.backward } else { &mut usage.forward };
             *side = Some(variable.written || *side == Some(true));
         }
-        let has = |builtin| point.function.arguments.iter().any(|argument| argument.binding == Some(naga::Binding::BuiltIn(builtin)));
+        let has = |builtin| {
+            point.function.arguments.iter().any(|argument| argument.binding == Some(naga::Binding::BuiltIn(builtin)))
+        };
         let section = if is_backward { "backward" } else { "forward" };
         let by_workgroup = has(naga::BuiltIn::WorkGroupId) && !has(naga::BuiltIn::GlobalInvocationId);
-        passes.push(DraftPass { section, entry: point.name.clone(), is_certain: is_backward || named(&["forward", "fwd"]), by_workgroup, lists });
+        passes.push(DraftPass {
+            section,
+            entry: point.name.clone(),
+            is_certain: is_backward || named(&["forward", "fwd"]),
+            by_workgroup,
+            lists,
+        });
     }
     if passes.is_empty() {
         return Err(Error::case("the shader has no compute entry point"));
@@ -113,9 +134,15 @@ fn draft(module: &Module, file_name: &str) -> Result<String> {
 
     let mut environment = minijinja::Environment::new();
     environment.add_filter("quoted", |text: &str| toml::Value::from(text).to_string());
-    environment.add_filter("key", |name: &str| if name.is_ascii() { name.into() } else { toml::Value::from(name).to_string() });
+    environment.add_filter(
+        "key",
+        |name: &str| if name.is_ascii() { name.into() } else { toml::Value::from(name).to_string() },
+    );
     let context = Draft { file_name, params, buffers: buffers(module, &storage), passes, is_matrix };
-    environment.render_str(include_str!("case.toml.jinja"), minijinja::value::Serde(context)).map(|text| text + "\n").map_err(Error::case)
+    environment
+        .render_str(include_str!("case.toml.jinja"), minijinja::value::Serde(context))
+        .map(|text| text + "\n")
+        .map_err(Error::case)
 }
 
 #[derive(Serialize)]
@@ -127,9 +154,17 @@ struct Draft<'a> {
     is_matrix: bool,
 }
 
-fn collect_params(module: &Module, name: &str, ty: naga::Handle<naga::Type>, params: &mut IndexMap<String, &str>, lists: &mut IndexMap<String, usize>) {
+fn collect_params(
+    module: &Module,
+    name: &str,
+    ty: naga::Handle<naga::Type>,
+    params: &mut IndexMap<String, &str>,
+    lists: &mut IndexMap<String, usize>,
+) {
     match &module.types[ty].inner {
-        TypeInner::Struct { members, .. } => members.iter().for_each(|member| collect_params(module, member.name.as_deref().unwrap_or("_"), member.ty, params, lists)),
+        TypeInner::Struct { members, .. } => members
+            .iter()
+            .for_each(|member| collect_params(module, member.name.as_deref().unwrap_or("_"), member.ty, params, lists)),
         _ if name.starts_with('_') || name.starts_with("pad") => {}
         TypeInner::Scalar(scalar) => {
             let guess = match scalar.kind {
@@ -149,7 +184,10 @@ fn buffers(module: &Module, storage: &Storage) -> Vec<DraftBuffer> {
     let is_atomic = |name: &String| matches!(module.types[storage[name].ty].inner, TypeInner::Array { base, .. } if matches!(module.types[base].inner, TypeInner::Atomic(_)));
     let gradient_of = |name: &String| {
         let is_output = storage[name].forward?;
-        let candidates: Vec<&String> = storage.keys().filter(|grad| storage[*grad].forward.is_none() && storage[*grad].backward == Some(!is_output)).collect();
+        let candidates: Vec<&String> = storage
+            .keys()
+            .filter(|grad| storage[*grad].forward.is_none() && storage[*grad].backward == Some(!is_output))
+            .collect();
         let by_name = candidates.iter().find(|grad| owners(grad).any(|owner| owner.eq_ignore_ascii_case(name)));
         // One candidate on each side pairs up, whatever they are called.
         let peers = storage.keys().filter(|peer| storage[*peer].forward == Some(is_output) && is_float(peer));
@@ -170,8 +208,16 @@ fn buffers(module: &Module, storage: &Storage) -> Vec<DraftBuffer> {
             holds_integers: section == "constants" && !is_float(name),
             bits: grad.is_some() && !is_float(name),
             grad_bits: grad.is_some_and(|grad| !is_float(grad) && is_float(name)),
-            zeroed: if section == "inputs" { grad.is_some_and(is_atomic) } else { section != "constants" && is_atomic(name) },
+            zeroed: if section == "inputs" {
+                grad.is_some_and(is_atomic)
+            } else {
+                section != "constants" && is_atomic(name)
+            },
         }
     };
-    storage.iter().filter(|(name, _)| !storage.keys().any(|owner| gradient_of(owner) == Some(name))).map(draft).collect()
+    storage
+        .iter()
+        .filter(|(name, _)| !storage.keys().any(|owner| gradient_of(owner) == Some(name)))
+        .map(draft)
+        .collect()
 }

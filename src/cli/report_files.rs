@@ -31,14 +31,24 @@ fn temporary_beside(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
 impl ReportFiles {
     /// Fails now, rather than after the run, if a report could not be written.
     pub fn new(run: &Run) -> Result<Self> {
-        let formats: [(_, Render); 3] = [(&run.json, |report| report.to_json() + "\n"), (&run.html, CheckReport::to_html), (&run.junit, to_junit)];
+        let formats: [(_, Render); 3] =
+            [(&run.json, |report| report.to_json() + "\n"), (&run.html, CheckReport::to_html), (&run.junit, to_junit)];
         let mut files: Vec<(PathBuf, Render)> = Vec::new();
         for (path, render) in formats {
             let Some(path) = path else { continue };
-            let is_source = path.extension().is_some_and(|extension| ["toml", "wgsl", "npy", "safetensors"].iter().any(|source| extension == *source));
-            let target = if path.is_file() { path.canonicalize().map_err(|error| unwritable(path, error))? } else { path.clone() };
+            let is_source = path.extension().is_some_and(|extension| {
+                ["toml", "wgsl", "npy", "safetensors"].iter().any(|source| extension == *source)
+            });
+            let target = if path.is_file() {
+                path.canonicalize().map_err(|error| unwritable(path, error))?
+            } else {
+                path.clone()
+            };
             if is_source || path.is_dir() || files.iter().any(|(other, _)| *other == target) {
-                return Err(unwritable(path, "a report needs a file of its own, not a folder, a case's file or another report"));
+                return Err(unwritable(
+                    path,
+                    "a report needs a file of its own, not a folder, a case's file or another report",
+                ));
             } else if !is_stream(path) {
                 temporary_beside(&target).map_err(|error| unwritable(path, error))?;
             }
@@ -57,6 +67,8 @@ impl ReportFiles {
             temporary.as_file().sync_all()?;
             temporary.persist(path).map(drop).map_err(|error| error.error)
         };
-        self.0.iter().try_for_each(|(path, render)| write(path, render(report)).map_err(|error| unwritable(path, error)))
+        self.0
+            .iter()
+            .try_for_each(|(path, render)| write(path, render(report)).map_err(|error| unwritable(path, error)))
     }
 }

@@ -9,7 +9,8 @@ use super::arguments::Run;
 use super::report_files::ReportFiles;
 use super::{complain, say, status};
 use crate::check::Check;
-use crate::check::sweep::{Kind, Progress, run_points, validated_points};
+use crate::check::kind::Kind;
+use crate::check::sweep::{Progress, run_points, validated_points};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::report::{AdapterReport, CaseReport, CheckReport, Outcome, Unchecked};
 use crate::render::text::Text;
@@ -76,7 +77,9 @@ impl Collector {
     fn snapshot(&self, why: &str) -> CheckReport {
         let mut report = self.report.clone();
         report.merge(self.partial.clone());
-        report.errors.extend(self.names[self.finished..].iter().map(|name| Unchecked { name: name.clone(), message: why.into() }));
+        report.errors.extend(
+            self.names[self.finished..].iter().map(|name| Unchecked { name: name.clone(), message: why.into() }),
+        );
         report
     }
 }
@@ -84,7 +87,9 @@ impl Collector {
 fn work_through(works: Vec<Work>, events: &Sender<Event>) {
     for work in works {
         let mut progress = |case: Option<(&AdapterReport, &CaseReport)>| {
-            drop(events.send(case.map_or(Event::Alive, |(adapter, case)| Event::Case(Box::new((adapter.clone(), case.clone()))))));
+            drop(events.send(
+                case.map_or(Event::Alive, |(adapter, case)| Event::Case(Box::new((adapter.clone(), case.clone())))),
+            ));
         };
         let outcome = crate::error::catch_panic("the check", || work(&mut progress));
         let (report, result) = outcome.unwrap_or_else(|error| (CheckReport::default(), Err(error)));
@@ -102,10 +107,13 @@ pub(super) fn run(tasks: Vec<Task>, options: &Run) -> Result<i32> {
     let worker = std::thread::Builder::new().stack_size(256 << 20);
     worker.spawn(move || work_through(works, &sender)).map_err(Error::device)?;
 
-    let style = ProgressStyle::with_template("{spinner} {elapsed} [{bar:20}] {pos}/{len} {wide_msg}").expect("the template is valid");
-    let bar = ProgressBar::with_draw_target(Some(names.len() as u64), ProgressDrawTarget::stderr()).with_style(style.progress_chars("=> "));
+    let style = ProgressStyle::with_template("{spinner} {elapsed} [{bar:20}] {pos}/{len} {wide_msg}")
+        .expect("the template is valid");
+    let bar = ProgressBar::with_draw_target(Some(names.len() as u64), ProgressDrawTarget::stderr())
+        .with_style(style.progress_chars("=> "));
     bar.enable_steady_tick(Duration::from_millis(150));
-    let mut collector = Collector { names, finished: 0, report: CheckReport::default(), partial: CheckReport::default(), bar };
+    let mut collector =
+        Collector { names, finished: 0, report: CheckReport::default(), partial: CheckReport::default(), bar };
     let (mut saved, mut interrupted) = (Instant::now(), false);
     while let Some(name) = collector.names.get(collector.finished) {
         collector.bar.set_message(name.clone());
@@ -124,9 +132,10 @@ pub(super) fn run(tasks: Vec<Task>, options: &Run) -> Result<i32> {
                 interrupted = true;
                 Some("the run was interrupted".into())
             }
-            Err(RecvTimeoutError::Timeout) => {
-                Some(format!("a case did not finish within {} s (--timeout): a kernel may never end, or the size is too large", options.timeout.as_secs_f64()))
-            }
+            Err(RecvTimeoutError::Timeout) => Some(format!(
+                "a case did not finish within {} s (--timeout): a kernel may never end, or the size is too large",
+                options.timeout.as_secs_f64()
+            )),
         };
         if let Some(why) = stop {
             let partial = std::mem::take(&mut collector.partial);

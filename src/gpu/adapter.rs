@@ -44,10 +44,13 @@ pub(crate) fn adapters() -> &'static [wgpu::Adapter] {
         let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
         descriptor.flags = wgpu::InstanceFlags::empty().with_env();
         descriptor.backend_options = descriptor.backend_options.with_env();
-        descriptor.backends = variable("WGPU_BACKEND").map_or(wgpu::Backends::PRIMARY, |list| wgpu::Backends::from_comma_list(&list));
+        descriptor.backends =
+            variable("WGPU_BACKEND").map_or(wgpu::Backends::PRIMARY, |list| wgpu::Backends::from_comma_list(&list));
         let backends = descriptor.backends;
         let mut adapters = pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
-        adapters.retain(|adapter| adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS));
+        adapters.retain(|adapter| {
+            adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+        });
         adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
             wgpu::DeviceType::DiscreteGpu => 0,
             wgpu::DeviceType::IntegratedGpu => 1,
@@ -90,7 +93,12 @@ impl Gpu {
 
     pub fn request(adapter: &wgpu::Adapter) -> Result<Self> {
         use wgpu::Features as F;
-        let useful = F::SHADER_F64 | F::SHADER_F16 | F::SHADER_INT64 | F::SHADER_FLOAT32_ATOMIC | F::SUBGROUP | F::SUBGROUP_BARRIER;
+        let useful = F::SHADER_F64
+            | F::SHADER_F16
+            | F::SHADER_INT64
+            | F::SHADER_FLOAT32_ATOMIC
+            | F::SUBGROUP
+            | F::SUBGROUP_BARRIER;
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("gradprobe"),
             required_features: adapter.features() & useful,
@@ -121,6 +129,10 @@ impl Gpu {
     }
 
     pub fn report(&self, accumulator: &str) -> AdapterReport {
-        AdapterReport { name: self.info.name.clone(), backend: self.info.backend.to_string(), accumulator: accumulator.into() }
+        AdapterReport {
+            name: self.info.name.clone(),
+            backend: self.info.backend.to_string(),
+            accumulator: accumulator.into(),
+        }
     }
 }

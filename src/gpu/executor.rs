@@ -116,6 +116,21 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         self.run(Kernel::Tile(stack.dtype.into()), params, &[source, &stack.buffer], threads);
     }
 
+    #[cfg(feature = "burn")]
+    fn gather(&self, sources: &[&L::Buffer], stack: &Stack<L::Buffer>, first: usize) {
+        let [len, stride] = [stack.len, stack.stride].map(|count| stack.dtype.padded_size(count) / 4);
+        let threads = team(1, len);
+        let params = params::Tile {
+            len: len as u32,
+            stride: stride as u32,
+            first: first as u32,
+            count: sources.len() as u32,
+            threads: threads as u32,
+        };
+        let bound = sources.iter().copied().cycle().take(crate::probe::executor::GATHERED_AT_ONCE);
+        self.run(Kernel::Gather, params, &[&stack.buffer].into_iter().chain(bound).collect::<Vec<_>>(), threads);
+    }
+
     fn perturb(&self, batch: &Batch<L::Buffer>, input: &Sides<L::Buffer>, _undo: bool) {
         let longest = batch.probes.iter().map(|probe| probe.len as usize).max().unwrap_or(1);
         let team = team(batch.probes.len(), longest);
@@ -147,7 +162,8 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
     fn reduce(&self, batch: &Batch<L::Buffer>, terms: &[Term<L::Buffer>]) -> Self::Pending {
         let Batch { lanes, probes, uploaded } = batch;
         let most_lanes = probes.iter().map(|probe| lanes.touched(probe.positions()).len()).max().unwrap_or(1);
-        let teams: Vec<usize> = lanes.outputs.iter().map(|order| team(probes.len(), most_lanes * order.lane_size)).collect();
+        let teams: Vec<usize> =
+            lanes.outputs.iter().map(|order| team(probes.len(), most_lanes * order.lane_size)).collect();
         // Several outputs share one team size, so that their records fold in equal runs.
         let team = teams.into_iter().max().unwrap_or(1);
         let per_probe = team * terms.len();
@@ -169,7 +185,11 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
                 zero: 0,
                 order: order.into(),
             };
-            let kernel = Kernel::Reduce { codec: plus.dtype.into(), flat: order.digits.is_empty(), accumulator: self.accumulator };
+            let kernel = Kernel::Reduce {
+                codec: plus.dtype.into(),
+                flat: order.digits.is_empty(),
+                accumulator: self.accumulator,
+            };
             // Without a table any buffer of 16 bytes will do, since it is not read.
             let table = term.table.unwrap_or(uploaded);
             let buffers = [base, &plus.buffer, &minus.buffer, term.noise, uploaded, table, &records];

@@ -9,9 +9,18 @@ pub(crate) const WORKGROUP: usize = 64;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Kernel {
     Tile(Codec),
-    Perturb { codec: Codec, flat: bool },
+    #[cfg(feature = "burn")]
+    Gather,
+    Perturb {
+        codec: Codec,
+        flat: bool,
+    },
     Noise(Codec),
-    Reduce { codec: Codec, flat: bool, accumulator: Accumulator },
+    Reduce {
+        codec: Codec,
+        flat: bool,
+        accumulator: Accumulator,
+    },
     Fold(Accumulator),
     Census(Codec),
 }
@@ -54,6 +63,8 @@ impl Kernel {
         };
         let parts: &[&str] = match self {
             Self::Tile(codec) => &[elements(codec), wgsl!("tile")],
+            #[cfg(feature = "burn")]
+            Self::Gather => &[wgsl!("gather")],
             Self::Perturb { codec, flat } => &[elements(codec), positions(flat), wgsl!("perturb")],
             Self::Noise(codec) => &[elements(codec), wgsl!("shared/outputs", "noise")],
             Self::Reduce { codec, flat, accumulator } => {

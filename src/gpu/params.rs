@@ -14,7 +14,8 @@ pub(super) struct Order {
 
 impl From<&lanes::Order> for Order {
     fn from(order: &lanes::Order) -> Self {
-        let digit = |at| order.digits.get(at).map_or([1, 0], |digit: &lanes::Digit| [digit.count as u32, digit.stride as u32]);
+        let digit =
+            |at| order.digits.get(at).map_or([1, 0], |digit: &lanes::Digit| [digit.count as u32, digit.stride as u32]);
         Self { digit_count: order.digits.len() as u32, digits: std::array::from_fn(digit) }
     }
 }
@@ -126,6 +127,12 @@ impl CensusRecord {
             count => Tally { count: count as usize, first: !self.inverted_firsts[kind] as usize },
         });
         let (largest_change, largest_magnitude) = (self.largest_change.into(), self.largest_magnitude.into());
-        (self.visited as usize == len).then_some(Census { changed, poisoned, non_finite, largest_change, largest_magnitude })
+        (self.visited as usize == len).then_some(Census {
+            changed,
+            poisoned,
+            non_finite,
+            largest_change,
+            largest_magnitude,
+        })
     }
 }

@@ -33,10 +33,17 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(gpu: Arc<Gpu>, meter: Meter, timeout: Duration) -> Self {
-        Self { gpu, meter, timeout, queued: RefCell::default(), in_flight: RefCell::default(), failure: RefCell::default() }
+        Self {
+            gpu,
+            meter,
+            timeout,
+            queued: RefCell::default(),
+            in_flight: RefCell::default(),
+            failure: RefCell::default(),
+        }
     }
 
-    fn fail(&self, error: Error) {
+    pub fn fail(&self, error: Error) {
         self.failure.borrow_mut().get_or_insert(error);
     }
 
@@ -55,7 +62,9 @@ impl Session {
         let result = work(&self.gpu.device);
         for error in scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())) {
             self.fail(Error::device(match error {
-                wgpu::Error::OutOfMemory { .. } => "the device ran out of memory; check a smaller size, or lower the memory budget".into(),
+                wgpu::Error::OutOfMemory { .. } => {
+                    "the device ran out of memory; check a smaller size, or lower the memory budget".into()
+                }
                 other => format!("the device refused a command: {}", other.to_string().trim()),
             }));
         }
@@ -86,8 +95,11 @@ impl Session {
     /// Launches one of our kernels on parts of buffers.
     pub fn launch_on(&self, kernel: Kernel, bindings: Vec<wgpu::BufferBinding>, workgroups: [u32; 3]) {
         let label = format!("{kernel:?}");
-        let pipeline = self.cached_pipeline(label.clone(), || self.compile(&label, wgpu::ShaderSource::Wgsl(kernel.source().into()), None));
-        let entry = |(at, binding)| wgpu::BindGroupEntry { binding: at, resource: wgpu::BindingResource::Buffer(binding) };
+        let pipeline = self.cached_pipeline(label.clone(), || {
+            self.compile(&label, wgpu::ShaderSource::Wgsl(kernel.source().into()), None)
+        });
+        let entry =
+            |(at, binding)| wgpu::BindGroupEntry { binding: at, resource: wgpu::BindingResource::Buffer(binding) };
         let entries: Vec<_> = (0..).zip(bindings).map(entry).collect();
         let group = self.guarded(|device| {
             let layout = &pipeline.get_bind_group_layout(0);
@@ -97,7 +109,11 @@ impl Session {
     }
 
     /// The pipeline that `compile` made for this `identity`, in this check or an earlier one.
-    pub fn cached_pipeline(&self, identity: String, compile: impl FnOnce() -> wgpu::ComputePipeline) -> wgpu::ComputePipeline {
+    pub fn cached_pipeline(
+        &self,
+        identity: String,
+        compile: impl FnOnce() -> wgpu::ComputePipeline,
+    ) -> wgpu::ComputePipeline {
         let cache = || self.gpu.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(pipeline) = cache().get(&identity) {
             return pipeline.clone();
@@ -127,7 +143,12 @@ impl Session {
     }
 
     /// Compiles a module that has one entry point.
-    pub fn compile(&self, label: &str, source: wgpu::ShaderSource, layout: Option<&wgpu::PipelineLayout>) -> wgpu::ComputePipeline {
+    pub fn compile(
+        &self,
+        label: &str,
+        source: wgpu::ShaderSource,
+        layout: Option<&wgpu::PipelineLayout>,
+    ) -> wgpu::ComputePipeline {
         self.guarded(|device| {
             device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label: Some(label),
@@ -146,7 +167,8 @@ impl Session {
         let commands = self.queued.take();
         let index = self.guarded(|device| {
             let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
-            for run in commands.chunk_by(|a, b| matches!((a, b), (Command::Dispatch { .. }, Command::Dispatch { .. }))) {
+            for run in commands.chunk_by(|a, b| matches!((a, b), (Command::Dispatch { .. }, Command::Dispatch { .. })))
+            {
                 encode(&mut encoder, run);
             }
             self.gpu.queue.submit([encoder.finish()])
@@ -161,7 +183,8 @@ impl Session {
     }
 
     fn wait(&self, index: wgpu::SubmissionIndex) -> Result<()> {
-        let waited = self.gpu.device.poll(wgpu::PollType::Wait { submission_index: Some(index), timeout: Some(self.timeout) });
+        let waited =
+            self.gpu.device.poll(wgpu::PollType::Wait { submission_index: Some(index), timeout: Some(self.timeout) });
         if waited.is_err() {
             // Dropping a device waits for its queue, which would hang the caller after all.
             std::mem::forget(self.gpu.clone());

@@ -35,7 +35,8 @@ pub(crate) fn diagnose(evidence: &Evidence) -> Vec<Finding> {
 impl Evidence<'_> {
     /// Whether `repaired` gives nine in ten of the wrong components their right values.
     fn explains(&self, least_samples: usize, repaired: impl Fn(&Sample) -> Option<f64>) -> bool {
-        let fits = |sample: &&Sample| repaired(sample).is_some_and(|value| (value - sample.numeric).abs() <= sample.slack);
+        let fits =
+            |sample: &&Sample| repaired(sample).is_some_and(|value| (value - sample.numeric).abs() <= sample.slack);
         // A right value of zero fits too many explanations to count as evidence for one.
         let telling = self.samples.iter().filter(fits).filter(|sample| sample.numeric.abs() > 2.0 * sample.slack);
         telling.count() >= least_samples && 10 * self.samples.iter().filter(fits).count() >= 9 * self.samples.len()
@@ -45,7 +46,10 @@ impl Evidence<'_> {
         let name = self.name;
         let analytic = |sample: &Sample| self.analytic.get(sample.index);
         if self.explains(1, |sample| (analytic(sample) == 0.0).then_some(sample.numeric)) {
-            return Some(Finding::note("zero", format!("{name} is exactly zero wherever it is wrong: backward leaves those elements out")));
+            return Some(Finding::note(
+                "zero",
+                format!("{name} is exactly zero wherever it is wrong: backward leaves those elements out"),
+            ));
         }
         if self.explains(1, |sample| Some(-analytic(sample))) {
             return Some(Finding::note("sign", format!("{name} has the right size and the wrong sign")));
@@ -57,7 +61,10 @@ impl Evidence<'_> {
         // Any one value is some multiple of any other, so fewer than three must show a whole factor.
         let whole = factor.round() >= 2.0 && self.explains(1, |sample| Some(analytic(sample) / factor.round()));
         if whole || self.explains(3, |sample| Some(analytic(sample) / factor)) {
-            let message = format!("{name} is {} times the true gradient: look for a wrong constant, a wrong count, or a term added twice", number(factor));
+            let message = format!(
+                "{name} is {} times the true gradient: look for a wrong constant, a wrong count, or a term added twice",
+                number(factor)
+            );
             return Some(Finding::note("scaled", message));
         }
         self.transposed().or_else(|| self.shifted())
@@ -80,10 +87,16 @@ impl Evidence<'_> {
     fn shifted(&self) -> Option<Finding> {
         let strides = (0..self.shape.len()).map(|axis| stride(self.shape, axis) as isize);
         let offset = (1..=8).chain(strides).flat_map(|offset| [offset, -offset]).find(|&offset| {
-            let source = |sample: &Sample| sample.index.checked_add_signed(offset).filter(|&at| at < self.analytic.len());
+            let source =
+                |sample: &Sample| sample.index.checked_add_signed(offset).filter(|&at| at < self.analytic.len());
             self.explains(3, |sample| source(sample).map(|at| self.analytic.get(at)))
         })?;
-        let message = format!("{} holds the right values, shifted: the one for flat index i is at i {} {}", self.name, if offset < 0 { '-' } else { '+' }, offset.abs());
+        let message = format!(
+            "{} holds the right values, shifted: the one for flat index i is at i {} {}",
+            self.name,
+            if offset < 0 { '-' } else { '+' },
+            offset.abs()
+        );
         Some(Finding::note("shifted", message))
     }
 
@@ -106,7 +119,8 @@ impl Evidence<'_> {
             let (stride, size) = (stride(self.shape, axis), self.shape[axis]);
             (axis, size, self.span(|index| index / stride % size))
         });
-        let mut confining = axes.filter(|(_, size, span)| count > 1 && span.len() < *size && dense(len / size * span.len()));
+        let mut confining =
+            axes.filter(|(_, size, span)| count > 1 && 5 * span.len() <= 4 * *size && dense(len / size * span.len()));
         if let Some((axis, size, span)) = confining.next() {
             let noun = match self.shape.len() - axis {
                 1 => "column",
@@ -114,14 +128,20 @@ impl Evidence<'_> {
                 _ => "slice",
             };
             return Some(if span.len() == 1 {
-                Finding::note(noun, format!("the errors in {name} lie in {noun} {} of {size} (axis {axis})", span.start))
+                Finding::note(
+                    noun,
+                    format!("the errors in {name} lie in {noun} {} of {size} (axis {axis})", span.start),
+                )
             } else {
                 let kind = if span.end == size && 2 * span.len() <= size { "tail" } else { "range" };
                 Finding::note(kind, format!("the errors in {name} lie in {noun}s {span:?} of {size} (axis {axis})"))
             });
         }
         if flat.end == len && 2 * flat.len() <= len && dense(flat.len()) {
-            let message = format!("only the last {} of {len} elements of {name} are wrong: check the bound of the last vector or workgroup", flat.len());
+            let message = format!(
+                "only the last {} of {len} elements of {name} are wrong: check the bound of the last vector or workgroup",
+                flat.len()
+            );
             return Some(Finding::note("tail", message));
         }
         let confined = count > 1 && dense(flat.len()) && 20 * flat.len() <= 19 * len;

@@ -7,11 +7,13 @@ type Condition<'a> = (String, Box<dyn Fn(&Params) -> bool + 'a>);
 /// A condition, or two joined by "and", that every failing point meets and no passing one does.
 pub(crate) fn shared_by(failing: &[Params], passing: &[Params]) -> Option<String> {
     let first = failing.first().filter(|_| !passing.is_empty())?;
-    let mut conditions: Vec<Condition> = first.iter().flat_map(|(name, _)| conditions_on(name, failing, passing)).collect();
+    let mut conditions: Vec<Condition> =
+        first.iter().flat_map(|(name, _)| conditions_on(name, failing, passing)).collect();
     conditions.retain(|(_, holds)| failing.iter().all(holds));
     let alone = conditions.iter().find(|(_, holds)| !passing.iter().any(holds)).map(|(text, _)| text.clone());
     alone.or_else(|| {
-        let mut pairs = conditions.iter().enumerate().flat_map(|(at, a)| conditions[at + 1..].iter().map(move |b| (a, b)));
+        let mut pairs =
+            conditions.iter().enumerate().flat_map(|(at, a)| conditions[at + 1..].iter().map(move |b| (a, b)));
         let (a, b) = pairs.find(|(a, b)| !passing.iter().any(|point| a.1(point) && b.1(point)))?;
         Some(format!("{} and {}", a.0, b.0))
     })
@@ -38,6 +40,8 @@ fn conditions_on<'a>(name: &'a str, failing: &[Params], passing: &[Params]) -> V
             conditions.push((format!("{name} % {width} == 0"), Box::new(move |point| value(point) % width == 0.0)));
         }
     }
-    conditions.extend(kind.map(|only| -> Condition { (format!("{name} == {only}"), Box::new(move |point| value(point) == only.as_f64())) }));
+    conditions.extend(kind.map(|only| -> Condition {
+        (format!("{name} == {only}"), Box::new(move |point| value(point) == only.as_f64()))
+    }));
     conditions
 }

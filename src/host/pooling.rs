@@ -24,7 +24,11 @@ impl Fit {
         let weight = |a: f64, n: &Estimate| a * a / (n.uncertainty().powi(2) + (0.01 * a).powi(2));
         let total: f64 = pairs.iter().map(|(a, n)| weight(*a, n)).sum();
         let mean = |term: &dyn Fn(f64, &Estimate, f64) -> f64| {
-            pairs.iter().map(|(a, n)| (*a, n, weight(*a, n) / total)).map(|(a, n, share)| share * term(a, n, share)).sum::<f64>()
+            pairs
+                .iter()
+                .map(|(a, n)| (*a, n, weight(*a, n) / total))
+                .map(|(a, n, share)| share * term(a, n, share))
+                .sum::<f64>()
         };
         let beta = mean(&|a, n, _| n.slope / a);
         let scatter = mean(&|a, n, share| share * (n.slope / a - beta).powi(2).max((n.noise / a).powi(2))).sqrt();

@@ -223,7 +223,10 @@ impl CaseReport {
     /// Derives the outcomes from the findings.
     pub(crate) fn conclude(&mut self) {
         let gravest = |input: Option<&str>| {
-            let about = self.findings.iter().filter(|finding| input.is_none() || finding.input.as_deref().is_none_or(|name| Some(name) == input));
+            let about = self
+                .findings
+                .iter()
+                .filter(|finding| input.is_none() || finding.input.as_deref().is_none_or(|name| Some(name) == input));
             about.map(|finding| finding.effect).max().unwrap_or(Outcome::Ok)
         };
         self.outcome = gravest(None);

@@ -38,7 +38,15 @@ impl NoiseLaw {
         let grown = 0.2 * self.output_epsilon * (odd.abs() + even.abs());
         let base_noise = self.noise(sums);
         let noise = (base_noise * base_noise + grown * grown).sqrt();
-        Rung { step, odd, even, noise, base_noise, moved: sums.moved > 0, finite: sums.broken == 0 && noise.is_finite() }
+        Rung {
+            step,
+            odd,
+            even,
+            noise,
+            base_noise,
+            moved: sums.moved > 0,
+            finite: sums.broken == 0 && noise.is_finite(),
+        }
     }
 }
 

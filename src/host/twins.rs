@@ -64,7 +64,13 @@ pub(crate) fn noise(near: &Outputs, far: &Outputs, noise: &mut [f32], capped: bo
         let known = f64::from(*noise).max(LEAST_NOISE_IN_ULPS * base.dtype.ulp(y));
         let sample = (bend(far) - 4.0 * bend(near)).abs() / FOURTH_DIFFERENCE_GAIN;
         let cap = CAPPED_GROWTH * known;
-        let sample = if !sample.is_finite() { cap } else if capped { sample.min(cap) } else { sample };
+        let sample = if !sample.is_finite() {
+            cap
+        } else if capped {
+            sample.min(cap)
+        } else {
+            sample
+        };
         *noise = known.max(sample) as f32;
     }
 }
@@ -76,13 +82,21 @@ pub(crate) struct Weighting<'a> {
 }
 
 /// `shaders/reduce.wgsl` and `shaders/fold.wgsl`: adds one output's response to a probe into `sums`.
-pub(crate) fn reduce(outputs: &Outputs, weighting: &Weighting, lanes: &Lanes, output: usize, probe: &Probe, sums: &mut Sums) {
+pub(crate) fn reduce(
+    outputs: &Outputs,
+    weighting: &Weighting,
+    lanes: &Lanes,
+    output: usize,
+    probe: &Probe,
+    sums: &mut Sums,
+) {
     let order = &lanes.outputs[output];
     let touched = lanes.touched(probe.positions());
     let replica = probe.replica as usize;
     let mut squares = sums.noise_rss.powi(2);
     for index in (touched.start * order.lane_size..touched.end * order.lane_size).map(|at| order.index(at)) {
-        let (y, up, down) = (outputs.base.at(0, index), outputs.plus.at(replica, index), outputs.minus.at(replica, index));
+        let (y, up, down) =
+            (outputs.base.at(0, index), outputs.plus.at(replica, index), outputs.minus.at(replica, index));
         if up.to_bits() == y.to_bits() && down.to_bits() == y.to_bits() {
             continue;
         }
@@ -94,7 +108,8 @@ pub(crate) fn reduce(outputs: &Outputs, weighting: &Weighting, lanes: &Lanes, ou
             sums.broken += 1;
             continue;
         }
-        let weights = weighting.table.map_or_else(|| weighting.recipe.weights_at(index), |table| table[index].map(f64::from));
+        let weights =
+            weighting.table.map_or_else(|| weighting.recipe.weights_at(index), |table| table[index].map(f64::from));
         for (at, weight) in weights.into_iter().enumerate() {
             sums.odd[at] += weight * (up - down);
             sums.even[at] += weight * ((up - y) + (down - y));

@@ -13,7 +13,10 @@ pub(crate) enum Weight {
     Signs(usize),
     Ones,
     /// The user's own: one tensor for each output.
-    Given { name: String, outputs: Vec<Values> },
+    Given {
+        name: String,
+        outputs: Vec<Values>,
+    },
 }
 
 /// How a hash becomes four weights, one from each byte: `(hash & keep) | force`.

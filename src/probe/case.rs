@@ -1,11 +1,7 @@
 //! Runs one case from end to end.
 
-use std::sync::LazyLock;
-
 use super::contracts::{BackwardAudit, RACE_ADVICE};
-use super::control::run_controls;
 use super::executor::Executor;
-use super::host_executor::HostExecutor;
 use super::input::check_input;
 use super::judge::Claim;
 use super::ledger::{Ledger, Standing};
@@ -16,7 +12,7 @@ use super::special::{Domain, SpecialFinding, Trials, non_finite, tie_sum};
 use super::subject::{Fill, Route, Subject};
 use super::summary::{Summary, strict_verdict, unprobed};
 use super::variants::run_variants;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::report::{CaseReport, Finding, InputReport, Outcome, Params, number};
 use crate::host::shape::element_name;
@@ -58,14 +54,33 @@ pub(crate) fn run_case<S: Subject>(subject: S, job: &Job) -> Result<CaseReport> 
     let signature = subject.signature().clone();
     let largest = subject.executor().largest_buffer();
     // Each output's noise is kept as f32, whatever its own type.
-    let sizes = signature.inputs.iter().map(|slot| (slot, slot.dtype.size())).chain(signature.outputs.iter().map(|slot| (slot, slot.dtype.size().max(4))));
+    let sizes = signature
+        .inputs
+        .iter()
+        .map(|slot| (slot, slot.dtype.size()))
+        .chain(signature.outputs.iter().map(|slot| (slot, slot.dtype.size().max(4))));
     if let Some((slot, size)) = sizes.map(|(slot, size)| (slot, size * slot.len())).find(|(_, size)| *size > largest) {
-        return Err(Error::limit(format!("`{}` needs a buffer of {size} bytes, but the adapter's max_storage_buffer_binding_size is {largest}", slot.name)));
+        return Err(Error::limit(format!(
+            "`{}` needs a buffer of {size} bytes, but the adapter's max_storage_buffer_binding_size is {largest}",
+            slot.name
+        )));
     }
-    let mut case = Case { rig: Rig::new(subject, job.settings, &job.weights), job, findings: Vec::new(), specials: Vec::new(), spent: None };
-    let mut context = Context { signature: &signature, weights: &job.weights, seed: job.settings.seed, output_size: 0.0 };
+    let mut case = Case {
+        rig: Rig::new(subject, job.settings, &job.weights),
+        job,
+        findings: Vec::new(),
+        specials: Vec::new(),
+        spent: None,
+    };
+    let mut context =
+        Context { signature: &signature, weights: &job.weights, seed: job.settings.seed, output_size: 0.0 };
     let precisions: Vec<Dtype> = (0..signature.inputs.len()).map(|input| context.precision(input)).collect();
-    let mut inputs: Vec<InputReport> = signature.inputs.iter().zip(&precisions).map(|(slot, &precision)| unprobed(slot, job.settings.targets(precision).rel_tol)).collect();
+    let mut inputs: Vec<InputReport> = signature
+        .inputs
+        .iter()
+        .zip(&precisions)
+        .map(|(slot, &precision)| unprobed(slot, job.settings.targets(precision).rel_tol))
+        .collect();
     if let Some(output_size) = case.rig.audit_forward(&job.point, &mut case.findings)? {
         context.output_size = output_size;
         case.check(context, &precisions, &mut inputs)?;
@@ -92,18 +107,6 @@ pub(crate) fn run_case<S: Subject>(subject: S, job: &Job) -> Result<CaseReport> 
     Ok(report)
 }
 
-/// Runs a case whose probes cannot stay on a device, for the given `reason`.
-pub(crate) fn run_case_on_host<S: Subject<Executor = HostExecutor>>(subject: S, job: &Job, reason: &str) -> Result<CaseReport> {
-    static CONTROLS: LazyLock<Result<()>> = LazyLock::new(|| run_controls(HostExecutor::default));
-    if job.settings.require_device {
-        return Err(Error::new(ErrorKind::Adapter, format!("the device executor is required, but {reason}")));
-    }
-    CONTROLS.clone()?;
-    let mut report = run_case(subject, job)?;
-    report.findings.push(Finding::note("host_executor", format!("probes were made and reduced on the host, because {reason}")));
-    Ok(report)
-}
-
 fn verdict(inputs: &[InputReport], findings: &[Finding]) -> Verdict {
     let invalid = |stage| Verdict::Invalid { stage, reason: InvalidReason::NonFinite };
     let of_finding = |finding: &Finding| match finding.kind {
@@ -114,7 +117,9 @@ fn verdict(inputs: &[InputReport], findings: &[Finding]) -> Verdict {
         "non_smooth" | "special_point" => Verdict::Unchecked(UncheckedReason::NonSmooth),
         "coarse_limit" => Verdict::Unchecked(UncheckedReason::BelowResolution),
         _ if finding.effect == Outcome::Fault => Verdict::Mismatch,
-        _ if finding.effect == Outcome::Inconclusive && finding.kind != "unobservable" => Verdict::Unchecked(UncheckedReason::NumericalInstability),
+        _ if finding.effect == Outcome::Inconclusive && finding.kind != "unobservable" => {
+            Verdict::Unchecked(UncheckedReason::NumericalInstability)
+        }
         _ => Verdict::Pass,
     };
     findings.iter().map(of_finding).chain(inputs.iter().map(strict_verdict)).fold(Verdict::Pass, Verdict::combine)
@@ -142,17 +147,38 @@ impl<S: Subject> Case<'_, S> {
         for (input, (slot, claim)) in slots.iter().zip(&audit.claims).enumerate() {
             let mut probed = Probed { ledger: Ledger::new(slot.len()), lead: 0, lanes: 1, batched: false };
             // Without a gradient, the probes still tell whether there should be one.
-            let absent = claim.is_none().then(|| Claim { gradients: vec![Values::zeros(slot.grad_dtype, slot.len()); job.weights.len()], noise: 0.0 });
+            let absent = claim.is_none().then(|| Claim {
+                gradients: vec![Values::zeros(slot.grad_dtype, slot.len()); job.weights.len()],
+                noise: 0.0,
+            });
             let judged = claim.as_ref().or(absent.as_ref()).expect("one of the two is there");
-            if self.spent.is_none() && !self.findings.iter().any(|finding| finding.kind == "wrong_shape" && finding.input.as_ref() == Some(&slot.name)) {
+            if self.spent.is_none()
+                && !self
+                    .findings
+                    .iter()
+                    .any(|finding| finding.kind == "wrong_shape" && finding.input.as_ref() == Some(&slot.name))
+            {
                 let result = self.probe(context, input, judged, audit.fill, &mut probed);
                 self.within_budget(result)?;
             }
             if claim.is_some() || (!probed.ledger.observed && probed.ledger.plan != "none") {
-                self.findings.retain(|finding| finding.kind != "missing_gradient" || finding.input.as_ref() != Some(&slot.name));
+                self.findings
+                    .retain(|finding| finding.kind != "missing_gradient" || finding.input.as_ref() != Some(&slot.name));
                 let (targets, precision) = (job.settings.targets(precisions[input]), precisions[input]);
-                let summary = Summary { slot, claim: judged, ledger: &mut probed.ledger, weights: &job.weights, targets, precision, lead: probed.lead };
-                reports[input] = InputReport { lanes: probed.lanes, batched: probed.batched, ..summary.report(self.spent.is_none(), &mut self.findings) };
+                let summary = Summary {
+                    slot,
+                    claim: judged,
+                    ledger: &mut probed.ledger,
+                    weights: &job.weights,
+                    targets,
+                    precision,
+                    lead: probed.lead,
+                };
+                reports[input] = InputReport {
+                    lanes: probed.lanes,
+                    batched: probed.batched,
+                    ..summary.report(self.spent.is_none(), &mut self.findings)
+                };
             }
             probed.ledger.drop_evidence();
             ledgers.push(probed.ledger);
@@ -162,7 +188,9 @@ impl<S: Subject> Case<'_, S> {
         for charge in std::mem::take(&mut audit.charges).into_iter().chain(variants) {
             let Some(finding) = charge.finding(&slots[charge.input], &ledgers[charge.input]) else { continue };
             // A race breaks every other comparison of two runs too.
-            let explains = |known: &Finding| known.input == finding.input && [finding.kind, "nondeterministic"].contains(&known.kind);
+            let explains = |known: &Finding| {
+                known.input == finding.input && [finding.kind, "nondeterministic"].contains(&known.kind)
+            };
             if !self.findings.iter().any(explains) {
                 self.findings.push(finding);
             }
@@ -171,10 +199,18 @@ impl<S: Subject> Case<'_, S> {
         drop((audit, ledgers));
 
         if job.settings.special_values && self.spent.is_none() {
-            let is_clean = |report: &InputReport| !self.findings.iter().any(|finding| finding.effect != Outcome::Ok && finding.input.as_ref() == Some(&report.name));
-            let typical: Vec<_> = reports.iter().map(|report| is_clean(report).then_some(report.gradient_rms)).collect();
+            let is_clean = |report: &InputReport| {
+                !self
+                    .findings
+                    .iter()
+                    .chain(self.specials.iter().map(|special| &special.finding))
+                    .any(|finding| finding.effect != Outcome::Ok && finding.input.as_ref() == Some(&report.name))
+            };
+            let typical: Vec<_> =
+                reports.iter().map(|report| is_clean(report).then_some(report.gradient_rms)).collect();
             if typical.iter().any(Option::is_some) {
-                let result = Trials { rig: &mut self.rig, context, fill, typical, found: &mut self.specials }.run(&job.point, &job.domains);
+                let result = Trials { rig: &mut self.rig, context, fill, typical, found: &mut self.specials }
+                    .run(&job.point, &job.domains);
                 self.within_budget(result)?;
             }
         }
@@ -185,12 +221,22 @@ impl<S: Subject> Case<'_, S> {
         if let Some(budget) = &self.spent {
             let covered: usize = reports.iter().map(|report| report.components - report.unchecked).sum();
             let all: usize = reports.iter().map(|report| report.components).sum();
-            self.findings.push(Finding::doubt("budget", format!("the budget of {budget} ran out with {covered} of {all} components covered. Raise it")));
+            self.findings.push(Finding::doubt(
+                "budget",
+                format!("the budget of {budget} ran out with {covered} of {all} components covered. Raise it"),
+            ));
         }
         Ok(())
     }
 
-    fn probe(&mut self, context: Context, input: usize, claim: &Claim, fill: Fill, probed: &mut Probed) -> Measured<()> {
+    fn probe(
+        &mut self,
+        context: Context,
+        input: usize,
+        claim: &Claim,
+        fill: Fill,
+        probed: &mut Probed,
+    ) -> Measured<()> {
         let (job, slot) = (self.job, &context.signature.inputs[input]);
         let ledger = &mut probed.ledger;
         let mut prober = Prober::new(&mut self.rig, context, input, &job.point[input])?;
@@ -203,21 +249,41 @@ impl<S: Subject> Case<'_, S> {
             && slot.len() < 1 << 16
             && S::Executor::NAME == "device"
         {
-            self.findings.push(Finding::note("unbatched", format!("each forward was launched by itself, which took most of the time: {reason}")).about(&slot.name));
+            self.findings.push(
+                Finding::note(
+                    "unbatched",
+                    format!("each forward was launched by itself, which took most of the time: {reason}"),
+                )
+                .about(&slot.name),
+            );
         }
 
-        if let Some((weight, gradient)) = claim.gradients.iter().enumerate().find(|(_, gradient)| !gradient.iter().all(f64::is_finite)) {
+        if let Some((weight, gradient)) =
+            claim.gradients.iter().enumerate().find(|(_, gradient)| !gradient.iter().all(f64::is_finite))
+        {
             let found = non_finite(&mut prober, gradient, weight, true)?;
             let standing = if found.is_some() { Standing::Mismatched } else { Standing::Rough };
-            (0..gradient.len()).filter(|&index| !gradient.get(index).is_finite()).for_each(|index| ledger.set(index, standing, f64::INFINITY));
+            (0..gradient.len())
+                .filter(|&index| !gradient.get(index).is_finite())
+                .for_each(|index| ledger.set(index, standing, f64::INFINITY));
             if found.is_none() {
-                let message = format!("{} is not finite where the forward is infinitely steep. Choose an `init` that keeps clear of such points", slot.grad_name);
+                let message = format!(
+                    "{} is not finite where the forward is infinitely steep. Choose an `init` that keeps clear of such points",
+                    slot.grad_name
+                );
                 self.findings.push(Finding::doubt("special_point", message).about(&slot.name));
             }
             self.specials.extend(found);
         } else if ledger.convictions.is_empty() && ledger.count(Standing::Rough) > 1 {
             let weight = usize::from(context.weights.len() > 1 && context.weights.is_random(1));
-            self.findings.extend(tie_sum(&mut self.rig, context, input, &job.point[input], &claim.gradients[weight], weight)?);
+            self.findings.extend(tie_sum(
+                &mut self.rig,
+                context,
+                input,
+                &job.point[input],
+                &claim.gradients[weight],
+                weight,
+            )?);
         }
         if !ledger.convictions.is_empty() && ledger.pooled.is_none() {
             self.nudge(context, input, fill, ledger)?;
@@ -238,12 +304,26 @@ impl<S: Subject> Case<'_, S> {
             }
         }
         if ledger.convictions.is_empty() {
-            ledger.standings.iter_mut().filter(|standing| matches!(standing, Standing::Mismatched | Standing::Suspected)).for_each(|standing| *standing = Standing::Unstable);
+            ledger
+                .standings
+                .iter_mut()
+                .filter(|standing| matches!(standing, Standing::Mismatched | Standing::Suspected))
+                .for_each(|standing| *standing = Standing::Unstable);
         }
         if fates?.contains(&Fate::Races) {
-            self.findings.push(Finding::fault("nondeterministic", format!("{} changes from one backward to the next. {RACE_ADVICE}", slot.grad_name)).about(&slot.name));
+            self.findings.push(
+                Finding::fault(
+                    "nondeterministic",
+                    format!("{} changes from one backward to the next. {RACE_ADVICE}", slot.grad_name),
+                )
+                .about(&slot.name),
+            );
         } else if ledger.convictions.is_empty() {
-            let message = format!("{place} is {} and the forward gives {}, but they agree once the inputs move a little: the point has a tie or an exact zero. Choose an `init` without those", number(first.analytic), number(first.numeric));
+            let message = format!(
+                "{place} is {} and the forward gives {}, but they agree once the inputs move a little: the point has a tie or an exact zero. Choose an `init` without those",
+                number(first.analytic),
+                number(first.numeric)
+            );
             self.findings.push(Finding::doubt("special_point", message).about(&slot.name));
         }
         Ok(())

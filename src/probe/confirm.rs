@@ -22,14 +22,22 @@ pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Ve
         let natural = survey.natural_step(x);
         // One loss over many elements only shows one of them at a long step.
         let longest = natural * if outputs < prober.x.len() / 16 { 4096.0 } else { 32.0 };
-        let least = survey.least_step(x).max(survey.least_step(survey.unit(x)) / 16.0).max(natural.min(survey.unit(x)) / 2f64.powi(MOST_RUNGS));
+        let least = survey
+            .least_step(x)
+            .max(survey.least_step(survey.unit(x)) / 16.0)
+            .max(natural.min(survey.unit(x)) / 2f64.powi(MOST_RUNGS));
         let least = if survey.dtype.is_half() { least } else { 4.0 * least };
-        let mut steps: Vec<f64> = std::iter::successors(Some(least), |step| Some(2.0 * step)).take_while(|&step| step <= longest.max(4.0 * least)).collect();
+        let mut steps: Vec<f64> = std::iter::successors(Some(least), |step| Some(2.0 * step))
+            .take_while(|&step| step <= longest.max(4.0 * least))
+            .collect();
         steps.push(8.0 * steps[steps.len() - 1]);
         steps
     };
     let steps: Vec<Vec<f64>> = indices.iter().map(|&index| steps(index)).collect();
-    let probes = indices.iter().zip(&steps).flat_map(|(&index, steps)| steps.iter().map(move |&step| Probe::new(index..index + 1, step)));
+    let probes = indices
+        .iter()
+        .zip(&steps)
+        .flat_map(|(&index, steps)| steps.iter().map(move |&step| Probe::new(index..index + 1, step)));
     let whole = prober.whole();
     let sums = prober.oracle.measure(&whole, &probes.collect::<Vec<_>>(), Route::Queued)?;
 
@@ -93,7 +101,13 @@ pub(crate) struct Suspect {
 
 /// Confirms the worst suspects. Once one is convicted, the rest stand on their lone probes; until
 /// then each gets its ladder, as far as `effort` forwards go.
-pub(crate) fn try_suspects(prober: &mut Prober, judge: &Judge, ledger: &mut Ledger, mut suspects: Vec<Suspect>, effort: u64) -> Measured<()> {
+pub(crate) fn try_suspects(
+    prober: &mut Prober,
+    judge: &Judge,
+    ledger: &mut Ledger,
+    mut suspects: Vec<Suspect>,
+    effort: u64,
+) -> Measured<()> {
     suspects.sort_by(|a, b| b.excess.difference.total_cmp(&a.excess.difference));
     for suspect in &suspects {
         ledger.set(suspect.index, Standing::Suspected, judge.resolution(&suspect.screening.estimates[judge.lead]));
@@ -126,9 +140,15 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
     let limit = judge.limit(index, &estimates);
     let Some(Excess { weight, .. }) = judge.excess(index, &estimates) else {
         let sharp = 16.0 * estimates[suspect.excess.weight].uncertainty() < suspect.excess.difference;
-        ledger.lanes_leak |= sharp && prober.lanes.count > 1 && suspect.excess.difference > judge.targets.aim * judge.rms;
-        let in_doubt = judge.rejections(index, &estimates, 1.0).next().is_some() && limit > judge.targets.asked * judge.rms;
-        return if in_doubt { ledger.set(index, Standing::Suspected, limit) } else { enter_unrejected(judge, ledger, index, &estimates) };
+        ledger.lanes_leak |=
+            sharp && prober.lanes.count > 1 && suspect.excess.difference > judge.targets.aim * judge.rms;
+        let in_doubt =
+            judge.rejections(index, &estimates, 1.0).next().is_some() && limit > judge.targets.asked * judge.rms;
+        return if in_doubt {
+            ledger.set(index, Standing::Suspected, limit)
+        } else {
+            enter_unrejected(judge, ledger, index, &estimates)
+        };
     };
     let natural_step = prober.survey.natural_step(prober.x.get(index));
     let reading = &readings[weight];
@@ -144,7 +164,12 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
 }
 
 /// Follows up a shared factor that the screening suggests, on the ladders of the largest components.
-pub(crate) fn try_shared_factor(prober: &mut Prober, judge: &Judge, ledger: &mut Ledger, suggested: f64) -> Measured<()> {
+pub(crate) fn try_shared_factor(
+    prober: &mut Prober,
+    judge: &Judge,
+    ledger: &mut Ledger,
+    suggested: f64,
+) -> Measured<()> {
     let gradient = &judge.claim.gradients[judge.lead];
     let mut largest: Vec<usize> = (0..gradient.len()).filter(|&index| gradient.get(index).is_finite()).collect();
     let count = largest.len().min(2 * LEAST_SAMPLES);
@@ -153,7 +178,11 @@ pub(crate) fn try_shared_factor(prober: &mut Prober, judge: &Judge, ledger: &mut
     }
     largest.truncate(count);
     let readings = readings(prober, &largest)?;
-    let pairs: Vec<_> = largest.iter().zip(&readings).map(|(&index, readings)| (gradient.get(index), readings[judge.lead].best.estimate)).collect();
+    let pairs: Vec<_> = largest
+        .iter()
+        .zip(&readings)
+        .map(|(&index, readings)| (gradient.get(index), readings[judge.lead].best.estimate))
+        .collect();
     let fit = Fit::of(&pairs);
     let Some(fit) = fit.filter(|fit| fit.rejects(judge.targets.rel_tol)) else {
         let refuted = fit.is_some_and(|fit| (fit.beta - 1.0).abs() + fit.error < (suggested - 1.0).abs());

@@ -26,7 +26,12 @@ pub(crate) struct Controls(Mutex<HashMap<Accumulator, Result<()>>>);
 
 impl Controls {
     /// The accumulator to use: the one wanted, or for `Auto` the first that passes.
-    pub fn admit<E: Executor>(&self, wanted: Accumulator, has_f64: bool, executor: impl Fn(Accumulator) -> E) -> Result<Accumulator> {
+    pub fn admit<E: Executor>(
+        &self,
+        wanted: Accumulator,
+        has_f64: bool,
+        executor: impl Fn(Accumulator) -> E,
+    ) -> Result<Accumulator> {
         let passes = |accumulator: Accumulator| {
             if accumulator == Accumulator::F64 && !has_f64 {
                 return Err(Error::new(ErrorKind::Adapter, "the adapter has no f64; use the compensated accumulator"));
@@ -35,7 +40,8 @@ impl Controls {
             if let Some(result) = known.get(&accumulator) {
                 return result.clone().map(|()| accumulator);
             }
-            let result = run_controls(|| executor(accumulator)).map_err(|error| error.within(format!("with the {} accumulator", accumulator.key())));
+            let result = run_controls(|| executor(accumulator))
+                .map_err(|error| error.within(format!("with the {} accumulator", accumulator.key())));
             // A timeout or a lack of memory says nothing about the next attempt.
             if result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Control) {
                 known.insert(accumulator, result.clone());
@@ -50,14 +56,22 @@ impl Controls {
 }
 
 fn failed(what: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Control, format!("a negative control failed, so no verdict on this device can be trusted: {what}"))
+    Error::new(
+        ErrorKind::Control,
+        format!("a negative control failed, so no verdict on this device can be trusted: {what}"),
+    )
 }
 
 pub(crate) fn run_controls<E: Executor>(executor: impl Fn() -> E) -> Result<()> {
     ill_conditioned_sum(&executor())?;
     let settings = Settings { special_values: false, ..Settings::default() };
     let point = vec![Values::from_fn(Dtype::F32, LEN, |index| 4.0 * unit(7, index) - 2.0)];
-    let job = Job { settings: &settings, weights: Weights::new(0, settings.weights, Vec::new()), point, domains: vec![Domain::default()] };
+    let job = Job {
+        settings: &settings,
+        weights: Weights::new(0, settings.weights, Vec::new()),
+        point,
+        domains: vec![Domain::default()],
+    };
     let right = run_case(Identity::new(executor(), 1.0), &job)?;
     if !right.verdict.is_pass() {
         return Err(failed(format!("the right gradient of the identity came out {}", right.outcome)));
@@ -78,12 +92,22 @@ fn ill_conditioned_sum<E: Executor>(executor: &E) -> Result<()> {
         _ => 1.0,
     });
     let zeros = executor.upload(Values::zeros(Dtype::F32, len).bytes());
-    let [plus, minus] = [executor.upload(terms.bytes()), zeros.clone()].map(|buffer| Stack::single(buffer, Dtype::F32, len));
+    let [plus, minus] =
+        [executor.upload(terms.bytes()), zeros.clone()].map(|buffer| Stack::single(buffer, Dtype::F32, len));
     let (lanes, probes) = (Lanes::single(1, &[len]), [Probe::new(0..1, 1.0)]);
-    let term = Term { sides: Sides { base: &zeros, plus: &plus, minus: &minus }, noise: &zeros, recipe: Recipe::ONES, table: None };
+    let term = Term {
+        sides: Sides { base: &zeros, plus: &plus, minus: &minus },
+        noise: &zeros,
+        recipe: Recipe::ONES,
+        table: None,
+    };
     let pending = executor.reduce(&executor.batch(&lanes, &probes), &[term]);
     let (sum, exact) = (executor.collect(vec![pending])?[0][0].odd[0], (len - 200) as f64);
-    if sum == exact { Ok(()) } else { Err(failed(format!("an ill-conditioned sum came out as {sum} instead of {exact}"))) }
+    if sum == exact {
+        Ok(())
+    } else {
+        Err(failed(format!("an ill-conditioned sum came out as {sum} instead of {exact}")))
+    }
 }
 
 /// `y = x`, with a backward that multiplies one component by `factor`.
@@ -97,7 +121,12 @@ struct Identity<E: Executor> {
 impl<E: Executor> Identity<E> {
     fn new(executor: E, factor: f64) -> Self {
         let slot = |name| vec![Slot::plain(name, &[LEN], Dtype::F32)];
-        Self { executor, signature: Signature { inputs: slot("x"), outputs: slot("y"), zeroing_advice: "" }, factor, x: None }
+        Self {
+            executor,
+            signature: Signature { inputs: slot("x"), outputs: slot("y"), zeroing_advice: "" },
+            factor,
+            x: None,
+        }
     }
 }
 
@@ -125,7 +154,14 @@ impl<E: Executor> Subject for Identity<E> {
         Ok(Forward { outputs: self.x.iter().cloned().collect(), guards: Vec::new() })
     }
 
-    fn forward_replicas(&mut self, _: usize, stack: &Stack<E::Buffer>, _: usize, _: Route, _: usize) -> Result<Vec<Stack<E::Buffer>>> {
+    fn forward_replicas(
+        &mut self,
+        _: usize,
+        stack: &Stack<E::Buffer>,
+        _: usize,
+        _: Route,
+        _: usize,
+    ) -> Result<Vec<Stack<E::Buffer>>> {
         Ok(vec![stack.clone()])
     }
 

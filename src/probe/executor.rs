@@ -11,6 +11,10 @@ use crate::host::lanes::Lanes;
 use crate::host::report::Cost;
 use crate::host::weights::Recipe;
 
+/// The most sources of one [`Executor::gather`].
+#[cfg(feature = "burn")]
+pub(crate) const GATHERED_AT_ONCE: usize = 6;
+
 /// The cost counters of one case, shared by everything that works on it.
 #[derive(Clone, Default)]
 pub(crate) struct Meter(Rc<RefCell<Cost>>);
@@ -89,6 +93,9 @@ pub(crate) trait Executor {
     fn flush(&self) -> Result<()>;
 
     fn tile(&self, source: &Self::Buffer, stack: &Stack<Self::Buffer>, replicas: Range<usize>);
+    /// Copies each source into a replica of its own, from `first` on. Replicas must start on whole words.
+    #[cfg(feature = "burn")]
+    fn gather(&self, sources: &[&Self::Buffer], stack: &Stack<Self::Buffer>, first: usize);
     fn perturb(&self, batch: &Batch<Self::Buffer>, input: &Sides<Self::Buffer>, undo: bool);
     fn raise_noise(&self, near: &Sides<Self::Buffer>, far: &Sides<Self::Buffer>, noise: &Self::Buffer, capped: bool);
     fn reduce(&self, batch: &Batch<Self::Buffer>, outputs: &[Term<Self::Buffer>]) -> Self::Pending;

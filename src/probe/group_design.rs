@@ -48,12 +48,16 @@ impl Design {
     }
 
     pub fn groups(&self, prober: &Prober) -> Vec<Probe> {
-        partition(0..prober.x.len(), prober.lanes.input.lane_size, self.size).into_iter().map(|run| self.probe(run)).collect()
+        partition(0..prober.x.len(), prober.lanes.input.lane_size, self.size)
+            .into_iter()
+            .map(|run| self.probe(run))
+            .collect()
     }
 
     pub fn cost(&self, prober: &Prober) -> u64 {
         let (size, lanes) = (prober.lanes.input.lane_size, prober.lanes.count);
-        let groups = if self.size >= size { lanes.div_ceil(self.size / size) } else { lanes * size.div_ceil(self.size) };
+        let groups =
+            if self.size >= size { lanes.div_ceil(self.size / size) } else { lanes * size.div_ceil(self.size) };
         (2 * WIDTH * DRAWS * size.div_ceil(self.size).max(groups.div_ceil(PROBES_AT_ONCE))) as u64
     }
 
@@ -61,9 +65,11 @@ impl Design {
     pub fn choose(prober: &mut Prober, targets: Targets, effort: u64) -> Measured<Self> {
         let size = prober.x.len().div_ceil(prober.lanes.count.clamp(FEWEST_GROUPS, PROBES_AT_ONCE / DRAWS)).max(2);
         let step = prober.survey.relative_step(WIDTH);
-        let mut best = Self { size, step: step * prober.survey.scale, least_magnitude: 0.0, limit: f64::INFINITY }.tune(prober, targets)?;
+        let mut best = Self { size, step: step * prober.survey.scale, least_magnitude: 0.0, limit: f64::INFINITY }
+            .tune(prober, targets)?;
         if let Some(least) = prober.survey.wide_from.filter(|_| best.limit > targets.aim) {
-            let proportional = Self { step: step.min(1.0 / 16.0), least_magnitude: least as f32, ..best }.tune(prober, targets)?;
+            let proportional =
+                Self { step: step.min(1.0 / 16.0), least_magnitude: least as f32, ..best }.tune(prober, targets)?;
             if proportional.limit < best.limit {
                 best = proportional;
             }
@@ -90,12 +96,16 @@ impl Design {
         let probes: Vec<Probe> = picks.into_iter().map(|at| Probe { draw, ..self.probe(groups[at].clone()) }).collect();
         let first = prober.measure(&probes, WIDTH)?;
         choose_lead(prober, &first);
-        let limit = |prober: &Prober, found: &Measurement, reach: &Reach| 3.0 * found.estimates[prober.lead].uncertainty() / reach.least;
+        let limit = |prober: &Prober, found: &Measurement, reach: &Reach| {
+            3.0 * found.estimates[prober.lead].uncertainty() / reach.least
+        };
         let reaches: Vec<Reach> = first.iter().map(|found| Reach::nominal(prober, &found.probe)).collect();
         let goal = 0.4 * targets.aim * gradient_rms(prober, first.iter().zip(&reaches));
         let reach_of = |found: &Measurement| &reaches[probes.partition_point(|probe| probe.start < found.probe.start)];
         let some_moved = first.iter().any(|found| found.estimates[prober.lead].is_resolved());
-        let tuned = search(prober, first, WIDTH, 5, |prober, found| limit(prober, found, reach_of(found)) <= goal || (some_moved && !found.moved))?;
+        let tuned = search(prober, first, WIDTH, 5, |prober, found| {
+            limit(prober, found, reach_of(found)) <= goal || (some_moved && !found.moved)
+        })?;
 
         let moved = || tuned.iter().zip(&reaches).filter(|(found, _)| found.moved);
         let limit = median(moved().map(|(found, reach)| limit(prober, found, reach))).unwrap_or(f64::INFINITY);
@@ -129,9 +139,13 @@ impl Reach {
 
 /// Random signs make a group's squared slope an estimate of its members' summed squares.
 pub(crate) fn gradient_rms<'a>(prober: &Prober, groups: impl Iterator<Item = (&'a Measurement, &'a Reach)>) -> f64 {
-    let alike = |weight: &usize| *weight == prober.lead || (prober.laws[*weight].in_squares && prober.laws[prober.lead].in_squares);
+    let alike = |weight: &usize| {
+        *weight == prober.lead || (prober.laws[*weight].in_squares && prober.laws[prober.lead].in_squares)
+    };
     rms(groups.flat_map(|(found, reach)| {
         let estimates = (0..prober.laws.len()).filter(alike).map(|weight| found.estimates[weight]);
-        estimates.filter(|estimate| estimate.roughness.is_finite()).map(|estimate| estimate.slope / reach.squares.sqrt())
+        estimates
+            .filter(|estimate| estimate.roughness.is_finite())
+            .map(|estimate| estimate.slope / reach.squares.sqrt())
     }))
 }

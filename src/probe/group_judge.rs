@@ -65,9 +65,13 @@ impl GroupJudge {
             let each = trials.iter().flat_map(|trial| trial.found.estimates.iter().zip(&trial.predictions));
             each.filter(|(estimate, (_, size))| *size > 4.0 * estimate.uncertainty())
         };
-        let ratios = samples().filter(|(_, (sum, size))| sum.abs() > size / 2.0).map(|(estimate, (sum, _))| estimate.slope / sum);
+        let ratios = samples()
+            .filter(|(_, (sum, size))| sum.abs() > size / 2.0)
+            .map(|(estimate, (sum, _))| estimate.slope / sum);
         let factor = median(ratios).filter(|factor| (factor - 1.0).abs() <= rel_tol / 2.0).unwrap_or(1.0);
-        let unexplained = samples().map(|(estimate, (sum, size))| ((estimate.slope - factor * sum).abs() - estimate.uncertainty() / 2.0).max(0.0) / size);
+        let unexplained = samples().map(|(estimate, (sum, size))| {
+            ((estimate.slope - factor * sum).abs() - estimate.uncertainty() / 2.0).max(0.0) / size
+        });
         let scatter = (1.5 * median(unexplained).unwrap_or(0.0)).min(rel_tol / 4.0);
         let rounding = prober.slot().grad_dtype.epsilon() / 3.0;
         Self { factor, scatter: scatter.max(rounding), backward_noise: claim.noise }

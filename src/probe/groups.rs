@@ -38,7 +38,13 @@ struct Splitter<'a, 'p> {
     coarse: Vec<Group>,
 }
 
-pub(crate) fn probe_groups(prober: &mut Prober, claim: &Claim, targets: Targets, ledger: &mut Ledger, effort: u64) -> Measured<()> {
+pub(crate) fn probe_groups(
+    prober: &mut Prober,
+    claim: &Claim,
+    targets: Targets,
+    ledger: &mut Ledger,
+    effort: u64,
+) -> Measured<()> {
     let started = prober.oracle.forwards();
     let groups = Design::choose(prober, targets, effort)?.groups(prober);
     let (first, later) = groups.split_at(groups.len().min(PROBES_AT_ONCE / DRAWS));
@@ -48,15 +54,41 @@ pub(crate) fn probe_groups(prober: &mut Prober, claim: &Claim, targets: Targets,
     // Few groups give the RMS only roughly. A gradient of about that size knows it better.
     let claimed_rms = rms(claim.gradients[prober.lead].iter());
     let plausible = trials.len() < 256 && (0.25..4.0).contains(&(claimed_rms / measured_rms));
-    ledger.numeric_rms = if !ledger.observed { 0.0 } else if plausible { claimed_rms } else { measured_rms };
+    ledger.numeric_rms = if !ledger.observed {
+        0.0
+    } else if plausible {
+        claimed_rms
+    } else {
+        measured_rms
+    };
 
     let group_judge = GroupJudge::new(prober, claim, targets.rel_tol, &trials);
-    let typical = median(trials.chunks(DRAWS).map(|trials| group_judge.rule(prober, trials)).filter(|ruling| ruling.alarm <= 1.0).map(|ruling| ruling.limit));
-    let acceptable = Judge::new(prober, claim, targets, &[], ledger.numeric_rms).acceptable_limit(typical.unwrap_or(0.0));
-    let pairs = trials.iter().flat_map(|trial| trial.predictions.iter().zip(&trial.found.estimates).map(|((sum, _), estimate)| (*sum, *estimate)));
+    let typical = median(
+        trials
+            .chunks(DRAWS)
+            .map(|trials| group_judge.rule(prober, trials))
+            .filter(|ruling| ruling.alarm <= 1.0)
+            .map(|ruling| ruling.limit),
+    );
+    let acceptable =
+        Judge::new(prober, claim, targets, &[], ledger.numeric_rms).acceptable_limit(typical.unwrap_or(0.0));
+    let pairs = trials.iter().flat_map(|trial| {
+        trial.predictions.iter().zip(&trial.found.estimates).map(|((sum, _), estimate)| (*sum, *estimate))
+    });
     let factor = Fit::of(&pairs.collect::<Vec<_>>()).filter(|fit| fit.rejects(targets.rel_tol));
 
-    let mut splitter = Splitter { prober, ledger, claim, targets, group_judge, lone: None, acceptable, effort, alarmed: Vec::new(), coarse: Vec::new() };
+    let mut splitter = Splitter {
+        prober,
+        ledger,
+        claim,
+        targets,
+        group_judge,
+        lone: None,
+        acceptable,
+        effort,
+        alarmed: Vec::new(),
+        coarse: Vec::new(),
+    };
     splitter.sort(trials);
     splitter.try_groups(later)?;
     if 2 * splitter.alarmed.len() > groups.len() {
@@ -92,13 +124,19 @@ impl Splitter<'_, '_> {
                 if trials[0].predictions.iter().all(|(sum, _)| sum.is_finite()) {
                     self.coarse.push(group);
                 }
-                if group.ruling.rough && limit > self.targets.tolerated * self.ledger.numeric_rms { Standing::Rough } else { Standing::Cleared }
+                if group.ruling.rough && limit > self.targets.tolerated * self.ledger.numeric_rms {
+                    Standing::Rough
+                } else {
+                    Standing::Cleared
+                }
             };
             let limit = if standing == Standing::Suspected { f64::NAN } else { limit };
             for position in group.probe.positions() {
                 let index = self.prober.lanes.input.index(position);
                 // A part of a cleared group keeps the better of the two limits.
-                let was_better = standing != Standing::Suspected && self.ledger.standings[index] == Standing::Cleared && self.ledger.limit(index) < limit;
+                let was_better = standing != Standing::Suspected
+                    && self.ledger.standings[index] == Standing::Cleared
+                    && self.ledger.limit(index) < limit;
                 if !was_better && self.ledger.standings[index] != Standing::Mismatched {
                     self.ledger.set(index, standing, limit);
                 }
@@ -117,7 +155,10 @@ impl Splitter<'_, '_> {
     fn prepare_lone(&mut self) -> Measured<()> {
         if self.lone.is_none() {
             let pilot = Pilot::fly(self.prober, self.targets.rel_tol)?;
-            self.lone = Some((Judge::new(self.prober, self.claim, self.targets, &pilot.measured, self.ledger.numeric_rms), pilot.relative_step));
+            self.lone = Some((
+                Judge::new(self.prober, self.claim, self.targets, &pilot.measured, self.ledger.numeric_rms),
+                pilot.relative_step,
+            ));
         }
         Ok(())
     }
@@ -135,7 +176,14 @@ impl Splitter<'_, '_> {
 
     /// Probes a random sample of the alarmed groups' members, and estimates from it how many are wrong.
     fn sample_alarmed(&mut self) -> Measured<()> {
-        let ends: Vec<usize> = self.alarmed.iter().scan(0, |end, group| { *end += group.probe.len as usize; Some(*end) }).collect();
+        let ends: Vec<usize> = self
+            .alarmed
+            .iter()
+            .scan(0, |end, group| {
+                *end += group.probe.len as usize;
+                Some(*end)
+            })
+            .collect();
         let Some(&members) = ends.last() else { return Ok(()) };
         let position = |member: usize| {
             let group = ends.partition_point(|&end| end <= member);
@@ -159,9 +207,15 @@ impl Splitter<'_, '_> {
                 continue;
             }
             let blurred = ruling.rough && ruling.alarm <= 1.0;
-            let step = if blurred { (probe.step() / 4.0).max(self.prober.step_range(probe).start) } else { probe.step() };
-            let runs = partition(probe.positions(), self.prober.lanes.input.lane_size, (probe.len as usize).div_ceil(PARTS));
-            parts.extend(runs.into_iter().map(|run| Probe { start: run.start as u32, len: run.len() as u32, ..probe.with_step(step) }));
+            let step =
+                if blurred { (probe.step() / 4.0).max(self.prober.step_range(probe).start) } else { probe.step() };
+            let runs =
+                partition(probe.positions(), self.prober.lanes.input.lane_size, (probe.len as usize).div_ceil(PARTS));
+            parts.extend(runs.into_iter().map(|run| Probe {
+                start: run.start as u32,
+                len: run.len() as u32,
+                ..probe.with_step(step)
+            }));
         }
         (parts, members)
     }
@@ -179,7 +233,10 @@ impl Splitter<'_, '_> {
             }
             if !self.alarmed.is_empty() && spent < 8 * self.effort {
                 self.follow_alarms()?;
-            } else if self.coarse.is_empty() || !self.ledger.convictions.is_empty() || !self.sharpen(self.effort.saturating_sub(spent))? {
+            } else if self.coarse.is_empty()
+                || !self.ledger.convictions.is_empty()
+                || !self.sharpen(self.effort.saturating_sub(spent))?
+            {
                 break;
             }
         }
@@ -197,7 +254,9 @@ impl Splitter<'_, '_> {
         // A loud alarm that none of the group's parts repeats came from another lane.
         let unexplained = |group: &Group| {
             let indices = || group.probe.positions().map(|position| self.prober.lanes.input.index(position));
-            let is_sharp = |index: usize| self.ledger.standings[index].is_covered() && self.ledger.limit(index) < group.ruling.limit / 8.0;
+            let is_sharp = |index: usize| {
+                self.ledger.standings[index].is_covered() && self.ledger.limit(index) < group.ruling.limit / 8.0
+            };
             group.ruling.alarm > 16.0 && indices().all(is_sharp)
         };
         self.ledger.lanes_leak |= self.prober.lanes.count > 1 && followed.iter().any(unexplained);

@@ -22,7 +22,11 @@ fn replicas<'a>(stack: &Stack<HostBuffer>, bytes: &'a [u8]) -> Replicas<'a> {
 
 fn with_outputs<T>(sides: &Sides<HostBuffer>, read: impl FnOnce(&Outputs) -> T) -> T {
     let (base, plus, minus) = (sides.base.borrow(), sides.plus.buffer.borrow(), sides.minus.buffer.borrow());
-    read(&Outputs { base: replicas(sides.plus, &base), plus: replicas(sides.plus, &plus), minus: replicas(sides.minus, &minus) })
+    read(&Outputs {
+        base: replicas(sides.plus, &base),
+        plus: replicas(sides.plus, &plus),
+        minus: replicas(sides.minus, &minus),
+    })
 }
 
 impl Executor for HostExecutor {
@@ -58,6 +62,11 @@ impl Executor for HostExecutor {
         let (size, stride) = (stack.len * stack.dtype.size(), stack.stride * stack.dtype.size());
         let target = &mut stack.buffer.borrow_mut()[replicas.start * stride..];
         twins::tile(&source.borrow(), size, target, stride, replicas.len());
+    }
+
+    #[cfg(feature = "burn")]
+    fn gather(&self, sources: &[&HostBuffer], stack: &Stack<HostBuffer>, first: usize) {
+        (first..).zip(sources).for_each(|(replica, source)| self.tile(source, stack, replica..replica + 1));
     }
 
     fn perturb(&self, batch: &Batch<HostBuffer>, input: &Sides<HostBuffer>, undo: bool) {

@@ -6,9 +6,10 @@ use super::judge::Claim;
 use super::lane_finder::find_lanes;
 use super::ledger::Ledger;
 use super::lone::probe_all;
-use super::oracle::Measured;
+use super::oracle::{Halt, Measured};
 use super::prober::Prober;
 use super::subject::Route;
+use crate::error::ErrorKind;
 use crate::host::batch::Probe;
 use crate::host::hash::spread_sample;
 use crate::host::report::Finding;
@@ -20,7 +21,13 @@ const LEAST_EFFORT: usize = 880;
 /// Beyond this many components, results for each one cost more than the forwards.
 const MOST_LONE_COMPONENTS: usize = 1 << 16;
 
-pub(crate) fn check_input(prober: &mut Prober, claim: &Claim, settings: &Settings, ledger: &mut Ledger, findings: &mut Vec<Finding>) -> Measured<()> {
+pub(crate) fn check_input(
+    prober: &mut Prober,
+    claim: &Claim,
+    settings: &Settings,
+    ledger: &mut Ledger,
+    findings: &mut Vec<Finding>,
+) -> Measured<()> {
     prober.survey_noise(3)?;
     let whole = Probe { draw: prober.draw(), ..Probe::new(0..prober.x.len(), prober.survey.scale / 4.0) };
     let stirred = prober.sums(&[whole])?[0];
@@ -39,7 +46,13 @@ pub(crate) fn check_input(prober: &mut Prober, claim: &Claim, settings: &Setting
     Ok(())
 }
 
-fn run_plan(prober: &mut Prober, claim: &Claim, settings: &Settings, ledger: &mut Ledger, findings: &mut Vec<Finding>) -> Measured<()> {
+fn run_plan(
+    prober: &mut Prober,
+    claim: &Claim,
+    settings: &Settings,
+    ledger: &mut Ledger,
+    findings: &mut Vec<Finding>,
+) -> Measured<()> {
     let len = prober.x.len();
     let elements = len + prober.output_lens().iter().sum::<usize>();
     let stackable = settings.batched && prober.oracle.stackable(prober.input).is_ok();
@@ -71,18 +84,27 @@ fn adopt_stacking(prober: &mut Prober) -> Measured<Option<Finding>> {
     let (whole, len) = (prober.whole(), prober.x.len());
     let step = prober.survey.relative_step(WIDTH) * prober.survey.scale;
     // Neighbouring replicas differ widely, and one stands still, so that any leak between them shows.
-    let mut probes: Vec<Probe> = [step, 0.0, 4.0 * step].map(|step| Probe { draw: prober.draw(), ..Probe::new(0..len, step) }).into();
-    probes.extend(spread_sample(prober.draw(), len, 2).into_iter().map(|index| Probe::new(index..index + 1, 4.0 * step)));
+    let mut probes: Vec<Probe> =
+        [step, 0.0, 4.0 * step].map(|step| Probe { draw: prober.draw(), ..Probe::new(0..len, step) }).into();
+    probes
+        .extend(spread_sample(prober.draw(), len, 2).into_iter().map(|index| Probe::new(index..index + 1, 4.0 * step)));
     let queued = prober.oracle.measure(&whole, &probes, Route::Queued)?;
-    let stacked = prober.oracle.measure(&whole, &probes, Route::Stacked)?;
+    let refusal = |why: String| {
+        Finding::note("unbatched", format!("{why}, so each forward was queued by itself"))
+            .about(&prober.context.signature.inputs[prober.input].name)
+    };
+    let stacked = match prober.oracle.measure(&whole, &probes, Route::Stacked) {
+        Err(Halt::Failed(error)) if error.kind() == ErrorKind::Panic => return Ok(Some(refusal(error.to_string()))),
+        other => other?,
+    };
     let matches = queued.iter().zip(&stacked).all(|(a, b)| {
-        let slack = 16.0 * a.noise_sum.max(b.noise_sum) * prober.laws.iter().map(|law| law.amplitude).fold(0.0, f64::max);
+        let slack =
+            16.0 * a.noise_sum.max(b.noise_sum) * prober.laws.iter().map(|law| law.amplitude).fold(0.0, f64::max);
         let close = |(a, b): (&f64, &f64)| (a - b).abs() <= slack + 1e-5 * a.abs();
         a.broken == b.broken && a.odd.iter().zip(&b.odd).all(close) && a.even.iter().zip(&b.even).all(close)
     });
     if matches {
         prober.route = Route::Stacked;
     }
-    let message = "the batched forward does not match the op's own on perturbed inputs, so each forward was queued by itself";
-    Ok((!matches).then(|| Finding::note("unbatched", message).about(&prober.slot().name)))
+    Ok((!matches).then(|| refusal("the batched forward does not match the op's own on perturbed inputs".into())))
 }

@@ -43,9 +43,18 @@ impl<'a> Judge<'a> {
         let amplitudes: Vec<f64> = prober.laws.iter().map(|law| law.amplitude).collect();
         // With nothing resolved, only a gradient that is large for outputs of this size can be refuted.
         let unseen = 10.0 * prober.context.output_size / prober.survey.natural_step(0.0);
-        let lead = typical(prober.lead).or((rms > 0.0).then_some(rms)).map_or(unseen, |size| size / amplitudes[prober.lead]);
-        let tolerance = |weight| Tolerance::scaled(targets.rel_tol, typical(weight).unwrap_or(0.0).max(lead * amplitudes[weight]));
-        Self { claim, targets, lead: prober.lead, tolerances: (0..amplitudes.len()).map(tolerance).collect(), amplitudes, rms }
+        let lead =
+            typical(prober.lead).or((rms > 0.0).then_some(rms)).map_or(unseen, |size| size / amplitudes[prober.lead]);
+        let tolerance =
+            |weight| Tolerance::scaled(targets.rel_tol, typical(weight).unwrap_or(0.0).max(lead * amplitudes[weight]));
+        Self {
+            claim,
+            targets,
+            lead: prober.lead,
+            tolerances: (0..amplitudes.len()).map(tolerance).collect(),
+            amplitudes,
+            rms,
+        }
     }
 
     pub fn analytic(&self, weight: usize, index: usize) -> f64 {
@@ -63,24 +72,34 @@ impl<'a> Judge<'a> {
             let (analytic, allowed) = (self.analytic(weight, index), margin * self.uncertainty(weight, estimate));
             let (tolerance, difference) = (self.tolerances[weight], (analytic - estimate.slope).abs());
             let rejected = tolerance.rule(analytic, estimate.slope, allowed) == Ruling::Mismatch;
-            rejected.then(|| Excess { weight, difference, over_bound: difference / tolerance.bound(analytic, estimate.slope, allowed) })
+            rejected.then(|| Excess {
+                weight,
+                difference,
+                over_bound: difference / tolerance.bound(analytic, estimate.slope, allowed),
+            })
         })
     }
 
     /// The first weight that rejects a component with the margin that a conviction needs.
     pub fn excess(&self, index: usize, estimates: &[Estimate]) -> Option<Excess> {
-        self.rejections(index, estimates, 2.0).reduce(|first, other| if other.over_bound > 8.0 * first.over_bound { other } else { first })
+        self.rejections(index, estimates, 2.0)
+            .reduce(|first, other| if other.over_bound > 8.0 * first.over_bound { other } else { first })
     }
 
     pub fn certifies(&self, index: usize, estimates: &[Estimate]) -> bool {
         estimates.iter().enumerate().any(|(weight, estimate)| {
-            self.tolerances[weight].rule(self.analytic(weight, index), estimate.slope, self.uncertainty(weight, estimate)) == Ruling::Pass
+            self.tolerances[weight].rule(
+                self.analytic(weight, index),
+                estimate.slope,
+                self.uncertainty(weight, estimate),
+            ) == Ruling::Pass
         })
     }
 
     /// The error that a lone probe with this estimate convicts, if the claim were otherwise exact.
     pub fn resolution(&self, estimate: &Estimate) -> f64 {
-        (self.tolerances[self.lead].absolute + 2.0 * self.uncertainty(self.lead, estimate)) / (1.0 - self.targets.rel_tol)
+        (self.tolerances[self.lead].absolute + 2.0 * self.uncertainty(self.lead, estimate))
+            / (1.0 - self.targets.rel_tol)
     }
 
     /// The detection limit of one component: an error may first have to undo the present difference.
@@ -92,7 +111,8 @@ impl<'a> Judge<'a> {
     /// The limit above which one result stands out from results whose typical limit is `typical`.
     pub fn acceptable_limit(&self, typical: f64) -> f64 {
         let Targets { aim, asked, tolerated, .. } = self.targets;
-        let ceiling = [asked, tolerated].into_iter().map(|share| 0.8 * share * self.rms).find(|&ceiling| typical < ceiling);
+        let ceiling =
+            [asked, tolerated].into_iter().map(|share| 0.8 * share * self.rms).find(|&ceiling| typical < ceiling);
         (2.0 * typical).max(0.8 * aim * self.rms).min(ceiling.unwrap_or(f64::INFINITY))
     }
 }

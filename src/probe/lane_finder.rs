@@ -36,7 +36,10 @@ pub(crate) fn find_lanes(prober: &mut Prober) -> Measured<Lanes> {
     for axis in 0..prober.slot().shape.len() {
         for slicing in slicings_along(prober, axis) {
             accepted.push(slicing);
-            if match cut(&accepted) { Some(lanes) => holds(prober, &lanes, 1)?, None => false } {
+            if match cut(&accepted) {
+                Some(lanes) => holds(prober, &lanes, 1)?,
+                None => false,
+            } {
                 break;
             }
             accepted.pop();
@@ -53,7 +56,9 @@ fn slicings_along(prober: &Prober, axis: usize) -> Vec<Slicing> {
     let shape = &prober.slot().shape;
     let size = shape[axis];
     let matches = |output: &[usize]| {
-        let fits = |at: &usize| output[*at].min(size) > 1 && (size.is_multiple_of(output[*at]) || output[*at].is_multiple_of(size));
+        let fits = |at: &usize| {
+            output[*at].min(size) > 1 && (size.is_multiple_of(output[*at]) || output[*at].is_multiple_of(size))
+        };
         let mut axes: Vec<usize> = (0..output.len()).filter(fits).collect();
         axes.sort_by_key(|&at| (at != axis, output[at] != size, (output.len() - at).abs_diff(shape.len() - axis)));
         axes
@@ -61,7 +66,8 @@ fn slicings_along(prober: &Prober, axis: usize) -> Vec<Slicing> {
     let outputs = &prober.context.signature.outputs;
     let choices: Vec<Vec<usize>> = outputs.iter().map(|slot| matches(&slot.shape)).collect();
     let slicing = |rank: usize| {
-        let axes: Vec<usize> = choices.iter().map(|axes| axes.get(rank).or(axes.last()).copied()).collect::<Option<_>>()?;
+        let axes: Vec<usize> =
+            choices.iter().map(|axes| axes.get(rank).or(axes.last()).copied()).collect::<Option<_>>()?;
         let count = outputs.iter().zip(&axes).fold(size, |count, (slot, &at)| gcd(count, slot.shape[at]));
         let digit = |shape: &[usize], at: usize| Digit { count, stride: stride(shape, at) * (shape[at] / count) };
         let outputs = outputs.iter().zip(axes).map(|(slot, at)| digit(&slot.shape, at)).collect();
@@ -80,15 +86,21 @@ fn holds(prober: &mut Prober, lanes: &Lanes, trials: usize) -> Measured<bool> {
     let (size, quads) = (lanes.input.lane_size, prober.context.weights.quads());
     for trial in 0..trials {
         let draw = prober.draw();
-        let run = |(at, run): (usize, &[usize])| {
-            Probe { draw, ..Probe::new(run[0] * size..run[1] * size, if at % 2 == trial { step } else { 0.0 }) }
+        let run = |(at, run): (usize, &[usize])| Probe {
+            draw,
+            ..Probe::new(run[0] * size..run[1] * size, if at % 2 == trial { step } else { 0.0 })
         };
         let probes: Vec<Probe> = starts.windows(2).enumerate().map(run).collect();
         let sums = prober.oracle.measure(lanes, &probes, prober.route)?;
         // Reordered atomics make outputs flicker within their noise, which is no coupling.
         let stirred = |at: usize| {
             let sums = &sums[at * quads];
-            sums.broken > 0 || sums.odd.iter().chain(&sums.even).any(|sum| sum.abs() > 8.0 * sums.noise_sum.min(8.0 * sums.noise_rss))
+            sums.broken > 0
+                || sums
+                    .odd
+                    .iter()
+                    .chain(&sums.even)
+                    .any(|sum| sum.abs() > 8.0 * sums.noise_sum.min(8.0 * sums.noise_rss))
         };
         if (0..probes.len()).any(|at| probes[at].step == 0.0 && stirred(at)) {
             return Ok(false);

@@ -3,8 +3,8 @@
 use super::prober::Measurement;
 use crate::host::pooling::Fit;
 use crate::host::report::{Fault, Shade};
-use crate::host::weights::Weights;
 use crate::host::stencil::Estimate;
+use crate::host::weights::Weights;
 
 /// Enough lone results to diagnose a fault and draw it.
 const KEPT_OF_EACH_KIND: usize = 2048;

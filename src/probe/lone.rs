@@ -32,9 +32,11 @@ impl Pilot {
             let estimate = found.estimates[prober.lead];
             estimate.uncertainty() <= rel_tol / 6.0 * estimate.slope.abs() || (some_moved && !found.moved)
         })?;
-        let relative = |found: &Measurement| found.probe.step() / prober.survey.unit(prober.x.get(prober.index(&found.probe)));
+        let relative =
+            |found: &Measurement| found.probe.step() / prober.survey.unit(prober.x.get(prober.index(&found.probe)));
         let resolved = measured.iter().filter(|found| found.estimates[prober.lead].is_resolved());
-        let relative_step = median(resolved.map(relative)).or_else(|| median(measured.iter().filter(|found| found.moved).map(relative)));
+        let relative_step = median(resolved.map(relative))
+            .or_else(|| median(measured.iter().filter(|found| found.moved).map(relative)));
         Ok(Self { relative_step: relative_step.unwrap_or(start), measured })
     }
 }
@@ -48,17 +50,29 @@ pub(crate) fn choose_lead(prober: &mut Prober, measured: &[Measurement]) {
 }
 
 /// The plan that probes every component by itself.
-pub(crate) fn probe_all(prober: &mut Prober, claim: &Claim, targets: Targets, ledger: &mut Ledger, effort: u64) -> Measured<()> {
+pub(crate) fn probe_all(
+    prober: &mut Prober,
+    claim: &Claim,
+    targets: Targets,
+    ledger: &mut Ledger,
+    effort: u64,
+) -> Measured<()> {
     let pilot = Pilot::fly(prober, targets.rel_tol)?;
     let (size, lanes) = (prober.lanes.input.lane_size, prober.lanes.count);
-    let probes: Vec<Probe> = (0..prober.x.len()).map(|at| prober.lone(at % lanes * size + at / lanes, pilot.relative_step)).collect();
+    let probes: Vec<Probe> =
+        (0..prober.x.len()).map(|at| prober.lone(at % lanes * size + at / lanes, pilot.relative_step)).collect();
     let (mut measured, halt) = measure_within_budget(prober, &probes)?;
 
-    let slope = |found: &Measurement| Some(found.estimates[prober.lead]).filter(|n| n.slope.abs() > n.uncertainty()).map_or(0.0, |n| n.slope);
+    let slope = |found: &Measurement| {
+        Some(found.estimates[prober.lead]).filter(|n| n.slope.abs() > n.uncertainty()).map_or(0.0, |n| n.slope)
+    };
     ledger.numeric_rms = rms(measured.iter().map(slope));
     ledger.observe(&measured);
     let judge = Judge::new(prober, claim, targets, &measured, if ledger.observed { ledger.numeric_rms } else { 0.0 });
-    let pairs: Vec<_> = measured.iter().map(|found| (judge.analytic(judge.lead, prober.index(&found.probe)), found.estimates[judge.lead])).collect();
+    let pairs: Vec<_> = measured
+        .iter()
+        .map(|found| (judge.analytic(judge.lead, prober.index(&found.probe)), found.estimates[judge.lead]))
+        .collect();
     // Entered at once, so that they count if the budget ends during the refinement.
     for found in &measured {
         let index = prober.index(&found.probe);
@@ -71,7 +85,9 @@ pub(crate) fn probe_all(prober: &mut Prober, claim: &Claim, targets: Targets, le
     }
     let typical = median(measured.iter().map(|found| judge.resolution(&found.estimates[judge.lead])));
     let acceptable = judge.acceptable_limit(typical.unwrap_or(0.0));
-    measured.retain(|found| !is_sharp(&judge, acceptable, found) || judge.excess(prober.index(&found.probe), &found.estimates).is_some());
+    measured.retain(|found| {
+        !is_sharp(&judge, acceptable, found) || judge.excess(prober.index(&found.probe), &found.estimates).is_some()
+    });
     settle(prober, &judge, ledger, measured, acceptable, effort)?;
     match Fit::of(&pairs).filter(|fit| ledger.convictions.is_empty() && fit.rejects(targets.rel_tol)) {
         Some(fit) => try_shared_factor(prober, &judge, ledger, fit.beta),
@@ -84,7 +100,8 @@ fn measure_within_budget(prober: &mut Prober, probes: &[Probe]) -> Measured<(Vec
     let mut measured = Vec::with_capacity(probes.len());
     let lanes = prober.lanes.count;
     while measured.len() < probes.len() {
-        let count = (prober.oracle.forwards_at_once() / 4).max(1).saturating_mul(lanes).min(probes.len() - measured.len());
+        let count =
+            (prober.oracle.forwards_at_once() / 4).max(1).saturating_mul(lanes).min(probes.len() - measured.len());
         match prober.measure(&probes[measured.len()..][..count], 2) {
             Ok(more) => measured.extend(more),
             Err(halt @ Halt::Budget(_)) => return Ok((measured, Some(halt))),
@@ -97,12 +114,20 @@ fn measure_within_budget(prober: &mut Prober, probes: &[Probe]) -> Measured<(Vec
 /// Whether another step is not worth trying. A small component gets one if curvature alone blurs it.
 fn is_sharp(judge: &Judge, acceptable: f64, found: &Measurement) -> bool {
     let (estimate, tolerance) = (found.estimates[judge.lead], judge.tolerances[judge.lead]);
-    let blurred = estimate.roughness > (32.0 * estimate.noise).max(tolerance.relative * estimate.slope.abs()).max(8.0 * tolerance.absolute);
+    let blurred = estimate.roughness
+        > (32.0 * estimate.noise).max(tolerance.relative * estimate.slope.abs()).max(8.0 * tolerance.absolute);
     !blurred && (judge.resolution(&estimate) <= acceptable || judge.rms == 0.0)
 }
 
 /// Refines lone measurements whose limit is above `acceptable`, then clears or tries each.
-pub(crate) fn settle(prober: &mut Prober, judge: &Judge, ledger: &mut Ledger, measured: Vec<Measurement>, acceptable: f64, effort: u64) -> Measured<()> {
+pub(crate) fn settle(
+    prober: &mut Prober,
+    judge: &Judge,
+    ledger: &mut Ledger,
+    measured: Vec<Measurement>,
+    acceptable: f64,
+    effort: u64,
+) -> Measured<()> {
     let measured = search(prober, measured, 2, 6, |_, found| is_sharp(judge, acceptable, found))?;
     ledger.observe(&measured);
     let mut suspects = Vec::new();
@@ -119,16 +144,30 @@ pub(crate) fn settle(prober: &mut Prober, judge: &Judge, ledger: &mut Ledger, me
 
 /// Outputs that move by less than their ulp bias a small component's estimate, as in a softmax. One
 /// long step shows which outputs those can be, and so clears most such suspects without a ladder.
-fn excuse_hidden_motion(prober: &mut Prober, judge: &Judge, ledger: &mut Ledger, suspects: Vec<Suspect>, acceptable: f64) -> Measured<Vec<Suspect>> {
-    let lead_difference = |suspect: &Suspect| (judge.analytic(judge.lead, suspect.index) - suspect.screening.estimates[judge.lead].slope).abs();
-    let (slight, mut remaining): (Vec<_>, Vec<_>) = suspects.into_iter().partition(|suspect| lead_difference(suspect) < acceptable);
-    let reach = |suspect: &Suspect| suspect.screening.probe.with_step(128.0 * prober.step_range(&suspect.screening.probe).end);
+fn excuse_hidden_motion(
+    prober: &mut Prober,
+    judge: &Judge,
+    ledger: &mut Ledger,
+    suspects: Vec<Suspect>,
+    acceptable: f64,
+) -> Measured<Vec<Suspect>> {
+    let lead_difference = |suspect: &Suspect| {
+        (judge.analytic(judge.lead, suspect.index) - suspect.screening.estimates[judge.lead].slope).abs()
+    };
+    let (slight, mut remaining): (Vec<_>, Vec<_>) =
+        suspects.into_iter().partition(|suspect| lead_difference(suspect) < acceptable);
+    let reach =
+        |suspect: &Suspect| suspect.screening.probe.with_step(128.0 * prober.step_range(&suspect.screening.probe).end);
     let sums = prober.sums(&slight.iter().map(reach).collect::<Vec<_>>())?;
     for (at, suspect) in slight.into_iter().enumerate() {
         let step = suspect.screening.probe.step();
-        let widen = |(weight, estimate): (usize, &Estimate)| estimate.with_noise_at_least(prober.rung(&sums, at, step, weight).base_noise / step);
+        let widen = |(weight, estimate): (usize, &Estimate)| {
+            estimate.with_noise_at_least(prober.rung(&sums, at, step, weight).base_noise / step)
+        };
         let estimates: Vec<Estimate> = suspect.screening.estimates.iter().enumerate().map(widen).collect();
-        if judge.excess(suspect.index, &estimates).is_none() && judge.limit(suspect.index, &estimates) <= acceptable.max(judge.targets.asked * judge.rms) {
+        if judge.excess(suspect.index, &estimates).is_none()
+            && judge.limit(suspect.index, &estimates) <= acceptable.max(judge.targets.asked * judge.rms)
+        {
             enter_unrejected(judge, ledger, suspect.index, &estimates);
         } else {
             remaining.push(suspect);

@@ -22,5 +22,5 @@ pub(crate) mod special;
 pub(crate) mod subject;
 mod summary;
 mod survey;
-pub(crate) mod variants;
+mod variants;
 pub(crate) mod via_host;

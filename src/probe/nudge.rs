@@ -24,7 +24,11 @@ fn nudged(point: &[Values], seed: u64) -> Vec<Values> {
         let (seed, scale) = (stream(seed, &format!("nudge {input}")), Survey::of(x, x.dtype()).scale);
         Values::from_fn(x.dtype(), x.len(), |index| {
             let (value, draw) = (x.get(index), 2.0 * unit(seed, index) - 1.0);
-            let reach = if value == 0.0 { 1e-3 * scale } else { (1e-3 * scale).max(2.0 * x.dtype().ulp(value)).min(value.abs() / 4.0) };
+            let reach = if value == 0.0 {
+                1e-3 * scale
+            } else {
+                (1e-3 * scale).max(2.0 * x.dtype().ulp(value)).min(value.abs() / 4.0)
+            };
             value + reach * (draw + draw.signum()) / 2.0
         })
     };
@@ -32,12 +36,23 @@ fn nudged(point: &[Values], seed: u64) -> Vec<Values> {
 }
 
 /// The fate of each conviction of `input`. The rig must be at `point`, and is again afterwards.
-pub(crate) fn fates<S: Subject>(rig: &mut Rig<S>, context: Context, point: &[Values], fill: Fill, input: usize, convictions: &[Conviction]) -> Measured<Vec<Fate>> {
+pub(crate) fn fates<S: Subject>(
+    rig: &mut Rig<S>,
+    context: Context,
+    point: &[Values],
+    fill: Fill,
+    input: usize,
+    convictions: &[Conviction],
+) -> Measured<Vec<Fate>> {
     let analytics = |rig: &mut Rig<S>| -> Measured<Vec<f64>> {
         let mut values = vec![f64::NAN; convictions.len()];
-        for weight in (0..context.weights.len()).filter(|&weight| convictions.iter().any(|conviction| conviction.weight == weight)) {
+        for weight in (0..context.weights.len())
+            .filter(|&weight| convictions.iter().any(|conviction| conviction.weight == weight))
+        {
             let gradient = rig.gradients(&[(weight, 1.0)], fill, Variant::Plain)?.swap_remove(input);
-            for (value, conviction) in values.iter_mut().zip(convictions).filter(|(_, conviction)| conviction.weight == weight) {
+            for (value, conviction) in
+                values.iter_mut().zip(convictions).filter(|(_, conviction)| conviction.weight == weight)
+            {
                 *value = gradient.as_ref().map_or(f64::NAN, |gradient| gradient.get(conviction.index));
             }
         }
@@ -54,7 +69,8 @@ pub(crate) fn fates<S: Subject>(rig: &mut Rig<S>, context: Context, point: &[Val
         let estimate = ladders[conviction.weight].read().best.estimate;
         // A nudged point that the forward cannot resolve acquits nothing.
         let gone = (analytic - estimate.slope).abs() + estimate.uncertainty() < conviction.difference() / 2.0;
-        let blurred_by_ties = (analytic - estimate.slope).abs() <= estimate.uncertainty() && (analytic - conviction.analytic).abs() > conviction.difference() / 2.0;
+        let blurred_by_ties = (analytic - estimate.slope).abs() <= estimate.uncertainty()
+            && (analytic - conviction.analytic).abs() > conviction.difference() / 2.0;
         if gone || blurred_by_ties { Fate::Vanishes } else { Fate::Survives }
     };
     let mut fates: Vec<Fate> = convictions.iter().zip(ladders?).zip(there).map(fate).collect();

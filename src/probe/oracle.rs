@@ -118,8 +118,12 @@ impl<'a, S: Subject> Rig<'a, S> {
 
     fn afford(&self, forwards: usize) -> Measured<()> {
         match (self.settings.max_forwards, self.settings.max_time) {
-            (Some(most), _) if self.forwards() + forwards as u64 > most => Err(Halt::Budget(format!("{most} forwards (`max_forwards`)"))),
-            (_, Some(most)) if self.started.elapsed() > most => Err(Halt::Budget(format!("{} s (`max_seconds`)", most.as_secs_f64()))),
+            (Some(most), _) if self.forwards() + forwards as u64 > most => {
+                Err(Halt::Budget(format!("{most} forwards (`max_forwards`)")))
+            }
+            (_, Some(most)) if self.started.elapsed() > most => {
+                Err(Halt::Budget(format!("{} s (`max_seconds`)", most.as_secs_f64())))
+            }
             _ => Ok(()),
         }
     }
@@ -174,7 +178,10 @@ impl<'a, S: Subject> Rig<'a, S> {
 
     fn whole(&self) -> Lanes {
         let input = self.focus.as_ref().expect("an input is in focus").input;
-        Lanes::single(self.signature.inputs[input].len(), &self.signature.outputs.iter().map(Slot::len).collect::<Vec<_>>())
+        Lanes::single(
+            self.signature.inputs[input].len(),
+            &self.signature.outputs.iter().map(Slot::len).collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -214,7 +221,8 @@ impl<S: Subject> Oracle for Rig<'_, S> {
             })?;
             self.respond(&lanes, &[probe.with_step(2.0 * probe.step())], |rig, _, far| {
                 for (output, base) in rig.base.iter().enumerate() {
-                    let [near, far] = [&near, &far].map(|[plus, minus]| Sides { base, plus: &plus[output], minus: &minus[output] });
+                    let [near, far] =
+                        [&near, &far].map(|[plus, minus]| Sides { base, plus: &plus[output], minus: &minus[output] });
                     rig.subject.executor().raise_noise(&near, &far, &rig.noise[output], *capped);
                 }
             })?;
@@ -229,11 +237,13 @@ impl<S: Subject> Oracle for Rig<'_, S> {
         let replicas = packed[last].replica as usize + 1;
         self.afford(2 * replicas)?;
         let capacity = self.prepare(route, replicas)? as u32;
-        let batches: Vec<&[usize]> = order.chunk_by(|&a, &b| packed[a].replica / capacity == packed[b].replica / capacity).collect();
+        let batches: Vec<&[usize]> =
+            order.chunk_by(|&a, &b| packed[a].replica / capacity == packed[b].replica / capacity).collect();
 
         let mut pending = Vec::new();
         for numbers in &batches {
-            let probes: Vec<Probe> = numbers.iter().map(|&at| Probe { replica: packed[at].replica % capacity, ..packed[at] }).collect();
+            let probes: Vec<Probe> =
+                numbers.iter().map(|&at| Probe { replica: packed[at].replica % capacity, ..packed[at] }).collect();
             self.respond(lanes, &probes, |rig, batch, [plus, minus]| {
                 for (quad, tables) in rig.tables.iter().enumerate() {
                     let term = |output: usize| Term {
@@ -242,7 +252,8 @@ impl<S: Subject> Oracle for Rig<'_, S> {
                         recipe: rig.weights.recipe(quad, output),
                         table: tables[output].as_ref(),
                     };
-                    pending.push(rig.subject.executor().reduce(batch, &(0..tables.len()).map(term).collect::<Vec<_>>()));
+                    pending
+                        .push(rig.subject.executor().reduce(batch, &(0..tables.len()).map(term).collect::<Vec<_>>()));
                 }
             })?;
         }

@@ -70,7 +70,11 @@ impl<'a> Prober<'a> {
     pub fn new(oracle: &'a mut dyn Oracle, context: Context<'a>, input: usize, x: &'a Values) -> Measured<Self> {
         oracle.focus(input, x)?;
         let (weights, output_epsilon) = (context.weights, context.output_precision().epsilon());
-        let law = |weight| NoiseLaw { in_squares: weights.is_random(weight), amplitude: weights.amplitude(weight), output_epsilon };
+        let law = |weight| NoiseLaw {
+            in_squares: weights.is_random(weight),
+            amplitude: weights.amplitude(weight),
+            output_epsilon,
+        };
         let output_lens: Vec<usize> = context.signature.outputs.iter().map(Slot::len).collect();
         Ok(Self {
             oracle,
@@ -175,15 +179,19 @@ impl<'a> Prober<'a> {
                 let probe = probes[at];
                 let gain = if is_lone(&probe) { self.realized_gain(&probe, self.index(&probe)) } else { 1.0 };
                 let rungs = |weight| -> [Rung; 3] {
-                    std::array::from_fn(|rung| self.rung(&sums, number * width + rung.min(width - 1), rung_step(&probe, rung), weight))
+                    std::array::from_fn(|rung| {
+                        self.rung(&sums, number * width + rung.min(width - 1), rung_step(&probe, rung), weight)
+                    })
                 };
                 let lead = rungs(self.lead);
                 let estimate = |weight: usize| {
-                    let idle = if lead[0].moved { 0.0 } else { self.idle_noise * self.laws[weight].amplitude / probe.step() };
+                    let idle =
+                        if lead[0].moved { 0.0 } else { self.idle_noise * self.laws[weight].amplitude / probe.step() };
                     Estimate::from_rungs(&rungs(weight)[..width]).with_noise_at_least(idle).per(gain)
                 };
                 let estimates = (0..self.laws.len()).map(estimate).collect();
-                measurements[at] = Some(Measurement { probe, estimates, moved: lead[1].moved, stands_out: stands_out(&lead) });
+                measurements[at] =
+                    Some(Measurement { probe, estimates, moved: lead[1].moved, stands_out: stands_out(&lead) });
             }
         }
         Ok(measurements.into_iter().flatten().collect())

@@ -53,7 +53,10 @@ impl Special {
                 let ends = [f64::max, f64::min].map(|pick| x.iter().reduce(pick).unwrap_or(0.0));
                 let tie = |(at, &index): (usize, &usize)| {
                     let neighbours = (0..slot.shape.len()).map(move |axis| index + stride(&slot.shape, axis));
-                    neighbours.chain([index]).filter(|&index| index < slot.len()).map(move |index| (index, ends[at % 2]))
+                    neighbours
+                        .chain([index])
+                        .filter(|&index| index < slot.len())
+                        .map(move |index| (index, ends[at % 2]))
                 };
                 places.iter().enumerate().flat_map(tie).collect()
             }
@@ -101,13 +104,20 @@ impl<S: Subject> Trials<'_, '_, S> {
     }
 
     /// Examines the first choice at which the forward is finite, and says whether there was one.
-    fn try_choices(&mut self, choices: &[Special], ordinary: &[Values], domains: &[Domain], inputs: &[usize]) -> Measured<bool> {
+    fn try_choices(
+        &mut self,
+        choices: &[Special],
+        ordinary: &[Values],
+        domains: &[Domain],
+        inputs: &[usize],
+    ) -> Measured<bool> {
         for &special in choices {
             let mut point = ordinary.to_vec();
             let mut planted = vec![Vec::new(); point.len()];
             for &input in inputs {
                 let seed = stream(self.context.seed, &format!("{} {input}", special.name()));
-                planted[input] = special.plant(&mut point[input], &self.context.signature.inputs[input], &domains[input], seed);
+                planted[input] =
+                    special.plant(&mut point[input], &self.context.signature.inputs[input], &domains[input], seed);
             }
             if planted.iter().all(Vec::is_empty) {
                 return Ok(true);
@@ -130,7 +140,8 @@ impl<S: Subject> Trials<'_, '_, S> {
             if gradient.iter().all(f64::is_finite) {
                 found.extend(match special {
                     _ if planted[input].is_empty() => None,
-                    Special::Ties => tie_sum(self.rig, self.context, input, &point[input], gradient, self.weight())?.map(|finding| SpecialFinding { input, finding, fault: None }),
+                    Special::Ties => tie_sum(self.rig, self.context, input, &point[input], gradient, self.weight())?
+                        .map(|finding| SpecialFinding { input, finding, fault: None }),
                     _ => self.wrong_value(special, point, input, gradient, &planted[input], typical)?,
                 });
                 continue;
@@ -139,7 +150,9 @@ impl<S: Subject> Trials<'_, '_, S> {
             prober.survey_noise(2)?;
             let weight = usize::from(prober.laws.get(1).is_some_and(|law| law.in_squares));
             // Where the forward itself is singular, infinity spreads rightly to every input.
-            let Some(mut fault) = non_finite(&mut prober, gradient, weight, special == Special::Zeros)? else { return Ok(()) };
+            let Some(mut fault) = non_finite(&mut prober, gradient, weight, special == Special::Zeros)? else {
+                return Ok(());
+            };
             fault.finding.message = format!("with {}, {}", special.name(), fault.finding.message);
             found.push(fault);
         }
@@ -149,7 +162,15 @@ impl<S: Subject> Trials<'_, '_, S> {
     }
 
     /// Probes the planted components. Backward rounds badly out there, so only a gross error counts.
-    fn wrong_value(&mut self, special: Special, point: &[Values], input: usize, gradient: &Values, planted: &[usize], typical: f64) -> Measured<Option<SpecialFinding>> {
+    fn wrong_value(
+        &mut self,
+        special: Special,
+        point: &[Values],
+        input: usize,
+        gradient: &Values,
+        planted: &[usize],
+        typical: f64,
+    ) -> Measured<Option<SpecialFinding>> {
         let weight = self.weight();
         let mut prober = Prober::new(self.rig, self.context, input, &point[input])?;
         let share = if prober.survey.precision.is_half() { 0.5 } else { 0.1 };
@@ -159,26 +180,57 @@ impl<S: Subject> Trials<'_, '_, S> {
         };
         prober.survey_noise(0)?;
         let planted = &planted[..planted.len().min(if special == Special::Zeros { 2 } else { 4 })];
-        let probes: Vec<Probe> = planted.iter().map(|&index| prober.lone(index, prober.survey.relative_step(2))).collect();
+        let probes: Vec<Probe> =
+            planted.iter().map(|&index| prober.lone(index, prober.survey.relative_step(2))).collect();
         let screened = planted.iter().zip(prober.measure(&probes, 2)?);
-        let suspect = screened.map(|(&index, found)| (index, found.estimates[weight])).find(|(index, n)| is_gross(*index, n.slope, n.uncertainty()));
+        let suspect = screened
+            .map(|(&index, found)| (index, found.estimates[weight]))
+            .find(|(index, n)| is_gross(*index, n.slope, n.uncertainty()));
         let Some((index, _)) = suspect else { return Ok(None) };
 
         prober.survey_noise(3)?;
         let reading = ladders(&mut prober, &[index])?[0][weight].read();
         let (estimate, analytic, x) = (reading.best.estimate, gradient.get(index), point[input].get(index));
-        if !is_gross(index, estimate.slope, estimate.uncertainty()) || reading.vetoes(analytic, share, prober.survey.natural_step(x)) {
+        if !is_gross(index, estimate.slope, estimate.uncertainty())
+            || reading.vetoes(analytic, share, prober.survey.natural_step(x))
+        {
             return Ok(None);
         }
         let (numeric, uncertainty) = (estimate.slope, estimate.uncertainty());
-        let conviction = Conviction { index, weight, analytic, numeric, uncertainty, flat: !reading.best.moved, ladder: Vec::new() };
+        let conviction =
+            Conviction { index, weight, analytic, numeric, uncertainty, flat: !reading.best.moved, ladder: Vec::new() };
         let slot = &self.context.signature.inputs[input];
-        let evidence = format!("where {} is {}, backward gives {} and the forward {}", element_name(&slot.name, &slot.shape, index), number(x), number(analytic), number(numeric));
-        let (finding, fault) = match fates(self.rig, self.context, point, self.fill, input, std::slice::from_ref(&conviction))?[0] {
+        let evidence = format!(
+            "where {} is {}, backward gives {} and the forward {}",
+            element_name(&slot.name, &slot.shape, index),
+            number(x),
+            number(analytic),
+            number(numeric)
+        );
+        let (finding, fault) = match fates(
+            self.rig,
+            self.context,
+            point,
+            self.fill,
+            input,
+            std::slice::from_ref(&conviction),
+        )?[0]
+        {
             // Zeros tie with each other, and any one of several tied elements may take the gradient.
             Fate::Vanishes if !estimate.is_resolved() => return Ok(None),
-            Fate::Vanishes => (Finding::doubt("special_point", format!("{evidence}, although the forward is smooth there and both agree right beside it. Give that value its own branch, or choose an `init` without it")), None),
-            _ => (Finding::fault("special_value", format!("with {}: {evidence}", special.name())), Some(conviction.fault(self.context.weights))),
+            Fate::Vanishes => (
+                Finding::doubt(
+                    "special_point",
+                    format!(
+                        "{evidence}, although the forward is smooth there and both agree right beside it. Give that value its own branch, or choose an `init` without it"
+                    ),
+                ),
+                None,
+            ),
+            _ => (
+                Finding::fault("special_value", format!("with {}: {evidence}", special.name())),
+                Some(conviction.fault(self.context.weights)),
+            ),
         };
         Ok(Some(SpecialFinding { input, finding: finding.about(&slot.name), fault }))
     }
@@ -186,7 +238,12 @@ impl<S: Subject> Trials<'_, '_, S> {
 
 /// Rules on a gradient that is not finite. That is right only where the forward is infinitely steep,
 /// or too steep for the type; at a kink any finite subgradient would do, but NaN is none.
-pub(crate) fn non_finite(prober: &mut Prober, gradient: &Values, weight: usize, kinks_count: bool) -> Measured<Option<SpecialFinding>> {
+pub(crate) fn non_finite(
+    prober: &mut Prober,
+    gradient: &Values,
+    weight: usize,
+    kinks_count: bool,
+) -> Measured<Option<SpecialFinding>> {
     let broken: Vec<usize> = (0..gradient.len()).filter(|&index| !gradient.get(index).is_finite()).collect();
     let mut sample: Vec<usize> = spread_sample(1, broken.len(), 2).into_iter().map(|at| broken[at]).collect();
     // A singular element spreads NaN to its neighbours, and is most often the one nearest zero.
@@ -196,7 +253,9 @@ pub(crate) fn non_finite(prober: &mut Prober, gradient: &Values, weight: usize, 
     let blameless = ladders.iter().any(|ladders| {
         let estimate = ladders[weight].read().best.estimate;
         let kinked = estimate.is_rough() && !estimate.is_resolved();
-        !ladders[weight].is_lipschitz() || estimate.slope.abs() > slot.grad_dtype.largest() / 16.0 || (kinked && !kinks_count)
+        !ladders[weight].is_lipschitz()
+            || estimate.slope.abs() > slot.grad_dtype.largest() / 16.0
+            || (kinked && !kinks_count)
     });
     if blameless {
         return Ok(None);
@@ -205,15 +264,35 @@ pub(crate) fn non_finite(prober: &mut Prober, gradient: &Values, weight: usize, 
     let more = if broken.len() > 1 { format!(", as are {} more,", broken.len() - 1) } else { String::new() };
     let message = format!(
         "{} is {}{more} where {} is {} and the forward has a finite slope. Look for 0/0, or 0·∞ from a branch that is not taken",
-        element_name(&slot.grad_name, &slot.shape, index), gradient.get(index), slot.name, number(prober.x.get(index)),
+        element_name(&slot.grad_name, &slot.shape, index),
+        gradient.get(index),
+        slot.name,
+        number(prober.x.get(index)),
     );
-    let fault = Fault { index, weight: prober.context.weights.name(weight), analytic: gradient.get(index), numeric: estimate.slope, uncertainty: estimate.uncertainty() };
-    Ok(Some(SpecialFinding { input: prober.input, finding: Finding::fault("non_finite", message).about(&slot.name).in_buffer(&slot.grad_name), fault: Some(fault) }))
+    let fault = Fault {
+        index,
+        weight: prober.context.weights.name(weight),
+        analytic: gradient.get(index),
+        numeric: estimate.slope,
+        uncertainty: estimate.uncertainty(),
+    };
+    Ok(Some(SpecialFinding {
+        input: prober.input,
+        finding: Finding::fault("non_finite", message).about(&slot.name).in_buffer(&slot.grad_name),
+        fault: Some(fault),
+    }))
 }
 
 /// Moves all elements alike, which keeps ties tied. Each of eight tied maxima may claim the whole
 /// gradient and pass its lone probe; together they cannot.
-pub(crate) fn tie_sum<S: Subject>(rig: &mut Rig<S>, context: Context, input: usize, x: &Values, gradient: &Values, weight: usize) -> Measured<Option<Finding>> {
+pub(crate) fn tie_sum<S: Subject>(
+    rig: &mut Rig<S>,
+    context: Context,
+    input: usize,
+    x: &Values,
+    gradient: &Values,
+    weight: usize,
+) -> Measured<Option<Finding>> {
     if x.len() < 2 {
         return Ok(None);
     }

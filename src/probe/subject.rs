@@ -67,8 +67,8 @@ pub(crate) enum Variant {
     Plain,
     Transposed,
     Sliced,
-    /// Every input that is constant along its first axis of several elements is expanded from one
-    /// slice. The gradient is the sum over that axis, in the first slice.
+    /// Every input is expanded from its first slice along its first axis of several elements. The
+    /// loaded point must repeat that slice.
     Broadcast,
     StridedCotangent,
     /// The op is applied twice to the same inputs, and the gradient halved.
@@ -77,6 +77,7 @@ pub(crate) enum Variant {
     Alone(usize),
 }
 
+#[cfg_attr(not(feature = "burn"), expect(dead_code, reason = "only burn allocates its own gradients"))]
 pub(crate) enum Gradient {
     Found(Values),
     Missing,

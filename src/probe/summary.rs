@@ -60,7 +60,9 @@ pub(crate) fn strict_verdict(report: &InputReport) -> Verdict {
         (1.., _) => Verdict::Mismatch,
         (_, certified) if certified == report.components => Verdict::Pass,
         (_, 0) => Verdict::Unchecked(UncheckedReason::AmbiguousAtFloor),
-        (_, certified) => Verdict::Unchecked(UncheckedReason::Partial { checked: certified as u32, total: report.components as u32 }),
+        (_, certified) => {
+            Verdict::Unchecked(UncheckedReason::Partial { checked: certified as u32, total: report.components as u32 })
+        }
     }
 }
 
@@ -72,9 +74,15 @@ impl Summary<'_> {
         let faulty = self.ledger.standings.contains(&Standing::Mismatched);
         let gradient_rms = if faulty || !self.ledger.observed { self.ledger.numeric_rms } else { rms(gradient.iter()) };
         let sample = spread_sample(1, len, 1 << 16);
-        let own_limit = |&index: &usize| if self.ledger.standings[index].is_covered() { self.ledger.limit(index).min(f64::MAX) } else { f64::NAN };
+        let own_limit = |&index: &usize| {
+            if self.ledger.standings[index].is_covered() { self.ledger.limit(index).min(f64::MAX) } else { f64::NAN }
+        };
         let reached = quantile(sample.iter().map(own_limit), 1.0 - self.targets.max_unchecked / 2.0).unwrap_or(0.0);
-        let cut = if reached <= self.targets.asked * gradient_rms { self.targets.asked * gradient_rms } else { (2.0 * reached).min(self.targets.tolerated * gradient_rms) };
+        let cut = if reached <= self.targets.asked * gradient_rms {
+            self.targets.asked * gradient_rms
+        } else {
+            (2.0 * reached).min(self.targets.tolerated * gradient_rms)
+        };
 
         let mut limit = None::<f64>;
         for index in 0..len {
@@ -89,16 +97,23 @@ impl Summary<'_> {
                 limit = Some(limit.map_or(own, |limit| limit.max(own)));
             }
         }
-        let [certified, cleared, mismatched] = [Standing::Certified, Standing::Cleared, Standing::Mismatched].map(|standing| self.ledger.count(standing));
+        let [certified, cleared, mismatched] =
+            [Standing::Certified, Standing::Cleared, Standing::Mismatched].map(|standing| self.ledger.count(standing));
         self.ledger.convictions.sort_by(|a, b| b.difference().total_cmp(&a.difference()));
-        let below = |limit: f64| sample.iter().filter(|&&index| gradient.get(index).abs() < limit).count() as f64 / sample.len() as f64;
+        let below = |limit: f64| {
+            sample.iter().filter(|&&index| gradient.get(index).abs() < limit).count() as f64 / sample.len() as f64
+        };
         let report = InputReport {
             plan: self.ledger.plan,
             certified,
             cleared,
             mismatched,
             unchecked: len - certified - cleared - mismatched,
-            estimated_mismatched: self.ledger.estimated_mismatched.filter(|_| faulty).map(|estimate| estimate.clamp(mismatched, len)),
+            estimated_mismatched: self
+                .ledger
+                .estimated_mismatched
+                .filter(|_| faulty)
+                .map(|estimate| estimate.clamp(mismatched, len)),
             gradient_rms,
             detection_limit: limit,
             share_below_limit: limit.map(below),
@@ -130,11 +145,16 @@ impl Summary<'_> {
         }
         let mut decades: BTreeMap<i32, (usize, usize)> = BTreeMap::new();
         for (index, value) in gradient.iter().enumerate() {
-            let (count, of) = decades.entry(((value.abs() as f32).log10().floor() + 1.0).clamp(-38.0, 39.0) as i32).or_default();
+            let (count, of) =
+                decades.entry(((value.abs() as f32).log10().floor() + 1.0).clamp(-38.0, 39.0) as i32).or_default();
             *count += usize::from(self.is_unchecked(index));
             *of += 1;
         }
-        let row = |(decade, (count, of)): (i32, (usize, usize))| Abstentions { magnitude_below: format!("1e{decade}").parse().unwrap_or(f64::MAX), count, of };
+        let row = |(decade, (count, of)): (i32, (usize, usize))| Abstentions {
+            magnitude_below: format!("1e{decade}").parse().unwrap_or(f64::MAX),
+            count,
+            of,
+        };
         decades.into_iter().filter(|(_, (count, _))| *count > 0).map(row).collect()
     }
 
@@ -150,44 +170,84 @@ impl Summary<'_> {
         let column_of: Vec<usize> = (0..width).map(|column| column * columns / width).collect();
         for (row, standings) in self.ledger.standings.chunks(width).enumerate() {
             let cells = &mut cells[row * rows / height * columns..];
-            standings.iter().zip(&column_of).for_each(|(standing, &column)| cells[column] = cells[column].max(standing.shade()));
+            standings
+                .iter()
+                .zip(&column_of)
+                .for_each(|(standing, &column)| cells[column] = cells[column].max(standing.shade()));
         }
         let worst = self.ledger.convictions.first();
         let weight = worst.map_or(self.lead, |worst| worst.weight);
-        let points = [(&self.ledger.agreeing, false), (&self.ledger.disagreeing, true)].into_iter().flat_map(|(witnesses, wrong)| {
-            let drawn = witnesses.iter().step_by(witnesses.len().div_ceil(200).max(1));
-            drawn.map(move |witness| (self.claim.gradients[weight].get(witness.index), witness.estimates[weight].slope, wrong))
-        });
-        let confirmed = self.ledger.convictions.iter().map(|conviction| (conviction.analytic, conviction.numeric, true));
+        let points = [(&self.ledger.agreeing, false), (&self.ledger.disagreeing, true)].into_iter().flat_map(
+            |(witnesses, wrong)| {
+                let drawn = witnesses.iter().step_by(witnesses.len().div_ceil(200).max(1));
+                drawn.map(move |witness| {
+                    (self.claim.gradients[weight].get(witness.index), witness.estimates[weight].slope, wrong)
+                })
+            },
+        );
+        let confirmed =
+            self.ledger.convictions.iter().map(|conviction| (conviction.analytic, conviction.numeric, true));
         let scatter = points.chain(confirmed).filter(|point| point.0.is_finite()).collect();
         Picture { columns, cells, scatter, ladder: worst.map(|worst| worst.ladder.clone()).unwrap_or_default() }
     }
 
     fn mismatch(&self, report: &InputReport) -> Vec<Finding> {
         let (slot, ledger, worst) = (self.slot, &*self.ledger, &self.ledger.convictions[0]);
-        let count = report.estimated_mismatched.map_or(report.mismatched.to_string(), |estimate| format!("an estimated {estimate}"));
+        let count = report
+            .estimated_mismatched
+            .map_or(report.mismatched.to_string(), |estimate| format!("an estimated {estimate}"));
         let place = element_name(&slot.grad_name, &slot.shape, worst.index);
-        let message = format!("{} is wrong in {count} of {} components: {place} is {}, and the forward gives {}", slot.grad_name, report.components, number(worst.analytic), number(worst.numeric));
+        let message = format!(
+            "{} is wrong in {count} of {} components: {place} is {}, and the forward gives {}",
+            slot.grad_name,
+            report.components,
+            number(worst.analytic),
+            number(worst.numeric)
+        );
         let mut findings = vec![Finding::fault("mismatch", message).in_buffer(&slot.grad_name)];
         if let Some(fit) = ledger.pooled {
-            let message = format!("{} is {} (± {}) times the true gradient, pooled over its largest components: look for a wrong constant or count", slot.grad_name, number(1.0 / fit.beta), number(fit.error));
+            let message = format!(
+                "{} is {} (± {}) times the true gradient, pooled over its largest components: look for a wrong constant or count",
+                slot.grad_name,
+                number(1.0 / fit.beta),
+                number(fit.error)
+            );
             findings.push(Finding::note("scaled", message));
             return findings;
         }
         if ledger.convictions.iter().all(|conviction| conviction.flat) {
-            findings.push(Finding::note("locally_constant", format!("the forward does not move at those elements. {SURROGATE_ADVICE}")));
+            findings.push(Finding::note(
+                "locally_constant",
+                format!("the forward does not move at those elements. {SURROGATE_ADVICE}"),
+            ));
         }
         let sample = |witness: &super::ledger::Witness| {
             let estimate = witness.estimates[worst.weight];
-            let slack = 2.0 * estimate.uncertainty() + self.claim.noise + self.targets.rel_tol * (estimate.slope.abs() + report.gradient_rms / 10.0);
+            let slack = 2.0 * estimate.uncertainty()
+                + self.claim.noise
+                + self.targets.rel_tol * (estimate.slope.abs() + report.gradient_rms / 10.0);
             Sample { index: witness.index, numeric: estimate.slope, slack }
         };
         let analytic = &self.claim.gradients[worst.weight];
-        let samples: Vec<Sample> = ledger.disagreeing.iter().map(sample).filter(|sample| (analytic.get(sample.index) - sample.numeric).abs() > sample.slack / 2.0).collect();
-        let implicated = (0..).zip(&ledger.standings).filter(|(_, standing)| matches!(standing, Standing::Mismatched | Standing::Suspected));
+        let samples: Vec<Sample> = ledger
+            .disagreeing
+            .iter()
+            .map(sample)
+            .filter(|sample| (analytic.get(sample.index) - sample.numeric).abs() > sample.slack / 2.0)
+            .collect();
+        let implicated = (0..)
+            .zip(&ledger.standings)
+            .filter(|(_, standing)| matches!(standing, Standing::Mismatched | Standing::Suspected));
         let implicated: Vec<u32> = implicated.map(|(index, _)| index).collect();
         let rest_is_checked = 10 * (report.certified + report.cleared + implicated.len()) >= 9 * report.components;
-        findings.extend(diagnose(&Evidence { name: &slot.grad_name, shape: &slot.shape, analytic, samples: &samples, implicated: &implicated, rest_is_checked }));
+        findings.extend(diagnose(&Evidence {
+            name: &slot.grad_name,
+            shape: &slot.shape,
+            analytic,
+            samples: &samples,
+            implicated: &implicated,
+            rest_is_checked,
+        }));
         findings
     }
 
@@ -195,54 +255,111 @@ impl Summary<'_> {
     fn doubt(&self, report: &InputReport, reached: f64) -> Option<Finding> {
         let (ledger, name) = (&*self.ledger, &self.slot.name);
         let place = |index| element_name(name, &self.slot.shape, index);
-        let finer_type = if self.precision.is_half() { "Check the op in f32" } else { "Check a smaller size, or the terms before they are summed" };
+        let finer_type = if self.precision.is_half() {
+            "Check the op in f32"
+        } else {
+            "Check a smaller size, or the terms before they are summed"
+        };
         if let Some(&index) = ledger.straight_through.first() {
-            return Some(Finding::doubt("locally_constant", format!("the forward is constant around {}, while backward follows its trend over longer steps. {SURROGATE_ADVICE}", place(index))));
+            return Some(Finding::doubt(
+                "locally_constant",
+                format!(
+                    "the forward is constant around {}, while backward follows its trend over longer steps. {SURROGATE_ADVICE}",
+                    place(index)
+                ),
+            ));
         }
         if let Some(index) = ledger.standings.iter().position(|&standing| standing == Standing::Suspected) {
-            let message = format!("{} components, from {} on, disagree with the forward by too little to convict any. {finer_type}", ledger.count(Standing::Suspected), place(index));
+            let message = format!(
+                "{} components, from {} on, disagree with the forward by too little to convict any. {finer_type}",
+                ledger.count(Standing::Suspected),
+                place(index)
+            );
             return Some(Finding::doubt("unconfirmed", message));
         }
         if let Some(beta) = ledger.unconfirmed_factor {
-            return Some(Finding::doubt("unconfirmed", format!("the gradient seems {} times the true one, but lone probes cannot confirm that. {finer_type}", number(1.0 / beta))));
+            return Some(Finding::doubt(
+                "unconfirmed",
+                format!(
+                    "the gradient seems {} times the true one, but lone probes cannot confirm that. {finer_type}",
+                    number(1.0 / beta)
+                ),
+            ));
         }
         if !ledger.observed {
             let cause = if !ledger.moved {
-                format!("no output moves when {name} does. Choose an `init` at which one does, or declare `expect = \"zero\"` if none should")
+                format!(
+                    "no output moves when {name} does. Choose an `init` at which one does, or declare `expect = \"zero\"` if none should"
+                )
             } else if !(0..self.weights.len()).any(|weight| self.weights.is_random(weight)) {
-                format!("outputs move with {name}, but cancel under these weights, as a softmax does under ones. Add the default weights")
+                format!(
+                    "outputs move with {name}, but cancel under these weights, as a softmax does under ones. Add the default weights"
+                )
             } else {
-                format!("outputs move with {name} by no more than their rounding or roughness. {finer_type}, or declare `expect = \"zero\"` if {name} has no effect")
+                format!(
+                    "outputs move with {name} by no more than their rounding or roughness. {finer_type}, or declare `expect = \"zero\"` if {name} has no effect"
+                )
             };
             return Some(Finding::doubt("unobservable", format!("the objective cannot see the op: {cause}")));
         }
         if report.unchecked as f64 <= self.targets.max_unchecked * report.components as f64 {
             return None;
         }
-        let share = format!("{} of {} components are unchecked, more than the {} allowed", report.unchecked, report.components, percent(self.targets.max_unchecked));
+        let share = format!(
+            "{} of {} components are unchecked, more than the {} allowed",
+            report.unchecked,
+            report.components,
+            percent(self.targets.max_unchecked)
+        );
         let [rough, unstable] = [Standing::Rough, Standing::Unstable].map(|standing| ledger.count(standing));
         Some(if 2 * rough >= report.unchecked {
-            Finding::doubt("non_smooth", format!("{share}: they lie on kinks, jumps, ties or an edge of the domain. Choose an `init` that keeps clear of those"))
+            Finding::doubt(
+                "non_smooth",
+                format!(
+                    "{share}: they lie on kinks, jumps, ties or an edge of the domain. Choose an `init` that keeps clear of those"
+                ),
+            )
         } else if 2 * unstable >= report.unchecked {
-            Finding::doubt("unstable", format!("{share}: the forward's slope changes with the step, so it loses digits to cancellation. Choose an `init` with larger values"))
+            Finding::doubt(
+                "unstable",
+                format!(
+                    "{share}: the forward's slope changes with the step, so it loses digits to cancellation. Choose an `init` with larger values"
+                ),
+            )
         } else {
             let (reached, asked) = (percent(reached / report.gradient_rms), percent(self.targets.tolerated));
-            Finding::doubt("coarse_limit", format!("{share}: the {} forward resolves errors of {reached} of the gradient's RMS, not {asked}. {finer_type}", self.precision))
+            Finding::doubt(
+                "coarse_limit",
+                format!(
+                    "{share}: the {} forward resolves errors of {reached} of the gradient's RMS, not {asked}. {finer_type}",
+                    self.precision
+                ),
+            )
         })
     }
 
     fn remarks(&self, report: &InputReport) -> Vec<Finding> {
         let mut remarks = Vec::new();
         let gradient = &self.claim.gradients[self.lead];
-        let large = (0..gradient.len()).filter(|&index| report.unchecked > 0 && self.is_unchecked(index) && gradient.get(index).abs() > report.gradient_rms).count();
+        let large = (0..gradient.len())
+            .filter(|&index| {
+                report.unchecked > 0 && self.is_unchecked(index) && gradient.get(index).abs() > report.gradient_rms
+            })
+            .count();
         if large > 0 && self.ledger.observed {
             remarks.push(Finding::note("large_abstentions", format!("warning: {large} of the unchecked components are larger than the gradient's RMS, and nothing is claimed for them")));
         }
-        if let Some(limit) = report.detection_limit.map(|limit| limit / report.gradient_rms).filter(|&limit| limit > self.targets.asked) {
-            remarks.push(Finding::note("relaxed_limit", format!("the forward allows a detection limit of only {} of the gradient's RMS", percent(limit))));
+        if let Some(limit) =
+            report.detection_limit.map(|limit| limit / report.gradient_rms).filter(|&limit| limit > self.targets.asked)
+        {
+            remarks.push(Finding::note(
+                "relaxed_limit",
+                format!("the forward allows a detection limit of only {} of the gradient's RMS", percent(limit)),
+            ));
         }
         remarks
     }
 }
 
-const SURROGATE_ADVICE: &str = "For a straight-through estimator, give the smooth function that backward differentiates as the surrogate forward";
+const SURROGATE_ADVICE: &str =
+    "For a straight-through estimator, give the smooth function that backward differentiates as the surrogate forward";

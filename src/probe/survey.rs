@@ -79,7 +79,10 @@ impl Survey {
             let step = ulps * epsilon * if least.is_some() { 1.0 } else { self.scale };
             // Varied sizes need four more bits than half precision has to spare.
             let draw = (hash(seed, number) & !1) | 2 | u32::from(!self.dtype.is_half());
-            Line { probe: Probe { draw, least_magnitude: least.unwrap_or(0.0) as f32, ..Probe::new(0..len, step) }, capped: number == 2 }
+            Line {
+                probe: Probe { draw, least_magnitude: least.unwrap_or(0.0) as f32, ..Probe::new(0..len, step) },
+                capped: number == 2,
+            }
         };
         (0..).zip(plan).map(line).collect()
     }

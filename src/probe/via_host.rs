@@ -31,7 +31,10 @@ impl<S: Subject> ViaHost<S> {
         let fetch = |Guard { name, input, shape, pair: Pair { subject, reference } }: Guard<Buffer<S>>| {
             let size = subject.dtype.padded_size(subject.len);
             let both = self.fetch(&[(&subject.buffer, size), (&reference, size)])?;
-            let pair = Pair { subject: Stack::single(both[0].clone(), subject.dtype, subject.len), reference: both[1].clone() };
+            let pair = Pair {
+                subject: Stack::single(both[0].clone(), subject.dtype, subject.len),
+                reference: both[1].clone(),
+            };
             Ok(Guard { name, input, shape, pair })
         };
         guards.into_iter().map(fetch).collect()
@@ -62,13 +65,26 @@ impl<S: Subject> Subject for ViaHost<S> {
         Ok(Forward { outputs: self.fetch_outputs(&outputs)?, guards: self.fetch_guards(guards)? })
     }
 
-    fn forward_replicas(&mut self, input: usize, stack: &Stack<HostBuffer>, replicas: usize, route: Route, side: usize) -> Result<Vec<Stack<HostBuffer>>> {
+    fn forward_replicas(
+        &mut self,
+        input: usize,
+        stack: &Stack<HostBuffer>,
+        replicas: usize,
+        route: Route,
+        side: usize,
+    ) -> Result<Vec<Stack<HostBuffer>>> {
         let used = stack.dtype.padded_size(stack.stride * replicas);
         let buffer = self.subject.executor().upload(&stack.buffer.borrow()[..used]);
         let uploaded = Stack { buffer, dtype: stack.dtype, len: stack.len, stride: stack.stride };
         let outputs = self.subject.forward_replicas(input, &uploaded, replicas, route, side)?;
-        let sizes: Vec<_> = outputs.iter().map(|output| (&output.buffer, output.dtype.padded_size(output.stride * replicas))).collect();
-        let stack = |(buffer, output): (HostBuffer, &Stack<Buffer<S>>)| Stack { buffer, dtype: output.dtype, len: output.len, stride: output.stride };
+        let sizes: Vec<_> =
+            outputs.iter().map(|output| (&output.buffer, output.dtype.padded_size(output.stride * replicas))).collect();
+        let stack = |(buffer, output): (HostBuffer, &Stack<Buffer<S>>)| Stack {
+            buffer,
+            dtype: output.dtype,
+            len: output.len,
+            stride: output.stride,
+        };
         Ok(self.fetch(&sizes)?.into_iter().zip(&outputs).map(stack).collect())
     }
 

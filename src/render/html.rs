@@ -48,7 +48,11 @@ fn heat_map(picture: &Picture) -> Value {
 
 fn scatter(picture: &Picture) -> Value {
     let axis = Axis::around(picture.scatter.iter().flat_map(|&(analytic, numeric, _)| [analytic, numeric]));
-    let points: Vec<_> = picture.scatter.iter().map(|&(analytic, numeric, wrong)| (axis.at(numeric), axis.at(analytic), wrong)).collect();
+    let points: Vec<_> = picture
+        .scatter
+        .iter()
+        .map(|&(analytic, numeric, wrong)| (axis.at(numeric), axis.at(analytic), wrong))
+        .collect();
     context! { points => Serde(points), axis => Serde(axis) }
 }
 
@@ -57,7 +61,12 @@ fn ladder(input: &InputReport) -> Option<Value> {
     let gap = (worst.analytic - worst.numeric).abs();
     let slopes = Axis::around([worst.analytic, worst.numeric].into_iter().flat_map(|x| [x - gap / 2.0, x + gap / 2.0]));
     let steps = Axis::around(rungs.iter().map(|(step, ..)| step.log2()));
-    let bars: Vec<_> = rungs.iter().map(|&(step, slope, error)| [steps.at(step.log2()), slopes.at(slope), slopes.at(slope - error), slopes.at(slope + error)]).collect();
+    let bars: Vec<_> = rungs
+        .iter()
+        .map(|&(step, slope, error)| {
+            [steps.at(step.log2()), slopes.at(slope), slopes.at(slope - error), slopes.at(slope + error)]
+        })
+        .collect();
     Some(context! {
         element => element_name(&input.name, &input.shape, worst.index),
         first_step => rungs.first()?.0,
@@ -70,7 +79,12 @@ fn ladder(input: &InputReport) -> Option<Value> {
 
 fn input_view(input: &InputReport, illustrated: bool) -> Value {
     let picture = Some(&input.picture).filter(|picture| illustrated && picture.columns > 0);
-    let faults: Vec<_> = input.faults.iter().take(8).map(|fault| (element_name(&input.name, &input.shape, fault.index), fault)).collect();
+    let faults: Vec<_> = input
+        .faults
+        .iter()
+        .take(8)
+        .map(|fault| (element_name(&input.name, &input.shape, fault.index), fault))
+        .collect();
     context! {
         coverage => coverage(input),
         faults => Serde(faults),
@@ -118,6 +132,8 @@ impl CheckReport {
         let mut environment = Environment::new();
         environment.add_filter("number", number);
         // The name's ending is what switches escaping on.
-        environment.render_named_str("report.html", include_str!("report.html"), page).expect("the template fits its data")
+        environment
+            .render_named_str("report.html", include_str!("report.html"), page)
+            .expect("the template fits its data")
     }
 }

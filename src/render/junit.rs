@@ -14,7 +14,8 @@ fn non_success(kind: NonSuccessKind, label: &str, message: &str, description: &s
 
 /// An inconclusive case is an error, not a skip, which CI would show as green.
 fn test_case(case: &CaseReport) -> TestCase {
-    let cause = case.findings.iter().find(|finding| finding.effect == case.outcome).map_or("", |finding| &finding.message);
+    let cause =
+        case.findings.iter().find(|finding| finding.effect == case.outcome).map_or("", |finding| &finding.message);
     let status = match case.outcome {
         Outcome::Ok => TestCaseStatus::success(),
         Outcome::Inconclusive => non_success(NonSuccessKind::Error, "inconclusive", cause, &case.to_string()),
@@ -34,7 +35,10 @@ pub(crate) fn to_junit(report: &CheckReport) -> String {
     suite.add_test_cases(report.cases.iter().map(test_case));
     for error in &report.errors {
         let first_line = error.message.lines().next().unwrap_or_default();
-        suite.add_test_case(TestCase::new(error.name.as_str(), non_success(NonSuccessKind::Error, "unchecked", first_line, &error.message)));
+        suite.add_test_case(TestCase::new(
+            error.name.as_str(),
+            non_success(NonSuccessKind::Error, "unchecked", first_line, &error.message),
+        ));
     }
     let mut junit = Report::new("gradprobe");
     junit.add_test_suite(suite);

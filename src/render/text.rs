@@ -41,19 +41,30 @@ impl Text {
 
     pub fn headline(self, f: &mut impl Write, case: &CaseReport) -> fmt::Result {
         let outcome = self.paint(case.outcome, case.outcome);
-        writeln!(f, "{outcome}  {}  ({} forwards, {:.2} s)", printable(&case.title()), case.cost.forwards, case.cost.seconds)
+        writeln!(
+            f,
+            "{outcome}  {}  ({} forwards, {:.2} s)",
+            printable(&case.title()),
+            case.cost.forwards,
+            case.cost.seconds
+        )
     }
 
     pub fn details(self, f: &mut impl Write, case: &CaseReport) -> fmt::Result {
         let is_ok = case.outcome == Outcome::Ok;
         // A module may have dozens of inputs that are fine.
-        for input in case.inputs.iter().filter(|input| is_ok || case.inputs.len() <= 4 || input.outcome != Outcome::Ok) {
+        for input in case.inputs.iter().filter(|input| is_ok || case.inputs.len() <= 4 || input.outcome != Outcome::Ok)
+        {
             writeln!(f, "  {}", printable(&coverage(input)))?;
         }
         let mut findings: Vec<&Finding> = case.findings.iter().collect();
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.effect));
         for finding in findings {
-            let kind = if finding.effect == Outcome::Ok { finding.kind.into() } else { self.paint(finding.effect, finding.kind) };
+            let kind = if finding.effect == Outcome::Ok {
+                finding.kind.into()
+            } else {
+                self.paint(finding.effect, finding.kind)
+            };
             writeln!(f, "  {kind}: {}", printable(&finding.message))?;
         }
         if is_ok {
@@ -63,7 +74,13 @@ impl Text {
             for fault in input.faults.iter().take(FAULTS_SHOWN) {
                 let place = printable(&element_name(&input.name, &input.shape, fault.index));
                 let (analytic, numeric) = (number(fault.analytic), number(fault.numeric));
-                writeln!(f, "    {place} (flat {}): backward {analytic}, forward {numeric} ± {:.1e}, weight {}", fault.index, fault.uncertainty, printable(&fault.weight))?;
+                writeln!(
+                    f,
+                    "    {place} (flat {}): backward {analytic}, forward {numeric} ± {:.1e}, weight {}",
+                    fault.index,
+                    fault.uncertainty,
+                    printable(&fault.weight)
+                )?;
             }
         }
         writeln!(f, "  replay: {}", printable(&case.replay))
@@ -71,15 +88,31 @@ impl Text {
 
     fn sweep(self, f: &mut impl Write, sweep: &SweepFailure) -> fmt::Result {
         let shared = sweep.shared.as_ref().map_or(String::new(), |shared| format!(", all with {shared}"));
-        let line = format!("{} fails at {} of its points{shared}. The smallest failing point is {}", sweep.name, sweep.failing.len(), sweep.smallest);
-        writeln!(f, "{}  {}\n  replay: {}", self.paint(Outcome::Fault, "sweep"), printable(&line), printable(&sweep.replay))
+        let line = format!(
+            "{} fails at {} of its points{shared}. The smallest failing point is {}",
+            sweep.name,
+            sweep.failing.len(),
+            sweep.smallest
+        );
+        writeln!(
+            f,
+            "{}  {}\n  replay: {}",
+            self.paint(Outcome::Fault, "sweep"),
+            printable(&line),
+            printable(&sweep.replay)
+        )
     }
 
     pub fn totals(self, f: &mut impl Write, report: &CheckReport) -> fmt::Result {
         let count = |outcome| report.cases.iter().filter(|case| case.outcome == outcome).count();
-        let present = [Outcome::Ok, Outcome::Inconclusive, Outcome::Fault].into_iter().filter(|&outcome| count(outcome) > 0);
-        let mut parts: Vec<String> = present.map(|outcome| self.paint(outcome, format!("{} {outcome}", count(outcome)))).collect();
-        parts.extend((!report.errors.is_empty()).then(|| self.paint(Outcome::Fault, format!("{} not checked", report.errors.len()))));
+        let present =
+            [Outcome::Ok, Outcome::Inconclusive, Outcome::Fault].into_iter().filter(|&outcome| count(outcome) > 0);
+        let mut parts: Vec<String> =
+            present.map(|outcome| self.paint(outcome, format!("{} {outcome}", count(outcome)))).collect();
+        parts.extend(
+            (!report.errors.is_empty())
+                .then(|| self.paint(Outcome::Fault, format!("{} not checked", report.errors.len()))),
+        );
         write!(f, "{}", parts.join(", "))?;
         if !report.cases.is_empty() {
             write!(f, " on {} ({}, {} sums)", report.adapter.name, report.adapter.backend, report.adapter.accumulator)?;
@@ -95,10 +128,17 @@ fn printable(text: &str) -> String {
 
 /// One line on what was established about an input.
 pub(crate) fn coverage(input: &InputReport) -> String {
-    let counts = [(input.certified, "certified"), (input.cleared, "cleared"), (input.mismatched, "mismatched"), (input.unchecked, "unchecked")];
-    let counts: Vec<String> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}")).collect();
+    let counts = [
+        (input.certified, "certified"),
+        (input.cleared, "cleared"),
+        (input.mismatched, "mismatched"),
+        (input.unchecked, "unchecked"),
+    ];
+    let counts: Vec<String> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}")).collect();
     let limit = input.detection_limit.filter(|_| input.gradient_rms > 0.0 && input.mismatched == 0);
-    let limit = limit.map_or(String::new(), |limit| format!("; limit {limit:.1e} ({} of RMS)", percent(limit / input.gradient_rms)));
+    let limit = limit
+        .map_or(String::new(), |limit| format!("; limit {limit:.1e} ({} of RMS)", percent(limit / input.gradient_rms)));
     format!("{} {:?}: {}{limit}", input.name, input.shape, counts.join(", "))
 }
 

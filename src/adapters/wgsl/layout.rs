@@ -43,12 +43,14 @@ impl BufferLayout<'_> {
         let (name, place) = (self.name, &self.owner.place);
         let declared = if self.is_gradient { self.owner.grad_dtype } else { self.owner.dtype };
         let key = if self.is_gradient { "grad_dtype" } else { "dtype" };
-        let floats: Vec<Dtype> = self.views.iter().filter_map(|view| view.dtype).filter(|dtype| dtype.is_float()).collect();
+        let floats: Vec<Dtype> =
+            self.views.iter().filter_map(|view| view.dtype).filter(|dtype| dtype.is_float()).collect();
         let is_differentiated = self.owner.grad.is_some();
         if is_differentiated && self.views.iter().any(|view| view.dtype.is_none()) {
             return Err(place.error(format!("`{name}` is differentiated, so its elements must be one scalar type without gaps; vec3 and mixed structs are not")));
         }
-        let in_shader = floats.first().copied().or(owner_dtype).or(self.views.first().map(|view| view.dtype.unwrap_or(Dtype::U32)));
+        let in_shader =
+            floats.first().copied().or(owner_dtype).or(self.views.first().map(|view| view.dtype.unwrap_or(Dtype::U32)));
         self.dtype = if self.owner.raw { Dtype::U32 } else { declared.or(in_shader).unwrap_or(Dtype::F32) };
         if let Some(other) = floats.iter().find(|&&other| other != self.dtype && !self.owner.raw) {
             return Err(place.error(format!("`{name}` is {} here, but a shader declares it as {other}", self.dtype)));
@@ -102,16 +104,29 @@ impl<'a> Layout<'a> {
 
     fn add(&mut self, name: &'a str, owner: &'a Declaration, is_gradient: bool, shape: &[usize]) -> Result<usize> {
         let Some(known) = self.find(name) else {
-            self.buffers.push(BufferLayout { name, owner, is_gradient, shape: shape.into(), dtype: Dtype::F32, size: 0, views: Vec::new() });
+            self.buffers.push(BufferLayout {
+                name,
+                owner,
+                is_gradient,
+                shape: shape.into(),
+                dtype: Dtype::F32,
+                size: 0,
+                views: Vec::new(),
+            });
             return Ok(self.buffers.len() - 1);
         };
         // An op may work in place: its output in an input's buffer, a gradient in a cotangent's.
         let first = &self.buffers[known];
-        let in_place = first.owner.role == Role::Input && owner.role == Role::Output && first.is_gradient == is_gradient && (is_gradient || first.owner.in_place);
+        let in_place = first.owner.role == Role::Input
+            && owner.role == Role::Output
+            && first.is_gradient == is_gradient
+            && (is_gradient || first.owner.in_place);
         if !in_place || self.outputs.iter().any(|port| port.gradient == known) {
             return Err(owner.place.error(format!("two buffers are called `{name}`")));
         } else if first.len() != element_count(shape) {
-            return Err(owner.place.error(format!("`{name}` is shared by shapes {:?} and {shape:?}, which differ in size", first.shape)));
+            return Err(owner
+                .place
+                .error(format!("`{name}` is shared by shapes {:?} and {shape:?}, which differ in size", first.shape)));
         }
         Ok(known)
     }
@@ -127,11 +142,18 @@ impl<'a> Layout<'a> {
             let owner_dtype = owner.map(|owner| self.buffers[owner].dtype);
             let buffer = &mut self.buffers[at];
             buffer.settle_dtype(owner_dtype)?;
-            let bytes = if buffer.owner.raw { buffer.owner.raw_bytes()?.len() } else { buffer.len() * buffer.dtype.size() };
-            if let Some(view) = buffer.views.iter().find(|view| view.stride.is_none() && view.fixed.next_multiple_of(4) < bytes) {
-                return Err(buffer.owner.place.error(format!("`{}` has {bytes} bytes, but a shader declares only {}", buffer.name, view.fixed)));
+            let bytes =
+                if buffer.owner.raw { buffer.owner.raw_bytes()?.len() } else { buffer.len() * buffer.dtype.size() };
+            if let Some(view) =
+                buffer.views.iter().find(|view| view.stride.is_none() && view.fixed.next_multiple_of(4) < bytes)
+            {
+                return Err(buffer
+                    .owner
+                    .place
+                    .error(format!("`{}` has {bytes} bytes, but a shader declares only {}", buffer.name, view.fixed)));
             }
-            buffer.size = buffer.views.iter().map(|view| view.padded(bytes)).fold(bytes.max(1), usize::max).next_multiple_of(4);
+            buffer.size =
+                buffer.views.iter().map(|view| view.padded(bytes)).fold(bytes.max(1), usize::max).next_multiple_of(4);
         }
         Ok(())
     }
@@ -139,7 +161,13 @@ impl<'a> Layout<'a> {
     pub fn signature(&self) -> Signature {
         let slot = |port: &Port| {
             let (value, gradient) = (&self.buffers[port.value], &self.buffers[port.gradient]);
-            Slot { name: value.name.into(), shape: value.shape.clone(), dtype: value.dtype, grad_name: gradient.name.into(), grad_dtype: gradient.dtype }
+            Slot {
+                name: value.name.into(),
+                shape: value.shape.clone(),
+                dtype: value.dtype,
+                grad_name: gradient.name.into(),
+                grad_dtype: gradient.dtype,
+            }
         };
         Signature {
             inputs: self.inputs.iter().map(slot).collect(),

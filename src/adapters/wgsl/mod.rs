@@ -19,15 +19,16 @@ pub(crate) use self::subject::WgslSubject;
 use crate::case::declaration::{Buffer, Role, expressions};
 use crate::case::expr::Expr;
 use crate::case::place::{Place, Source};
-use crate::check::sweep::{self, Kind};
+use crate::check::agreement::{self, Evaluation};
+use crate::check::kind::{Kind, NO_F64_TENSORS, Setting, Use};
+use crate::check::sweep;
 use crate::check::{Check, Spec};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::adapter::Gpu;
 use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
 use crate::host::dtype::Dtype;
-use crate::host::report::{AdapterReport, CaseReport, CheckReport, Finding, Params};
-use crate::probe::case::{run_case, run_case_on_host};
+use crate::host::report::{CheckReport, Finding, Params};
 use crate::probe::executor::Meter;
 use crate::probe::subject::Subject;
 use crate::probe::via_host::ViaHost;
@@ -208,13 +209,27 @@ impl Check<Wgsl> {
     pub fn run(self) -> Result<CheckReport> {
         sweep::run(&self)
     }
+
+    /// Runs forward and backward without probing, to [compare](Evaluation::compare) them with another op's.
+    ///
+    /// # Errors
+    /// As for `run`, and if the check sweeps.
+    pub fn evaluate(self) -> Result<Evaluation> {
+        agreement::evaluate(&self, true)
+    }
 }
 
 /// An executor on the chosen adapter, once the controls have passed there.
 pub(crate) fn admitted_executor(settings: &Settings) -> Result<DeviceExecutor<Session>> {
     let gpu = Gpu::open(settings.adapter.as_deref())?;
-    let executor = |accumulator| DeviceExecutor { launcher: Session::new(gpu.clone(), Meter::default(), settings.timeout), accumulator };
-    let for_controls = |accumulator| DeviceExecutor { launcher: Session::new(gpu.clone(), Meter::default(), Settings::default().timeout), accumulator };
+    let executor = |accumulator| DeviceExecutor {
+        launcher: Session::new(gpu.clone(), Meter::default(), settings.timeout),
+        accumulator,
+    };
+    let for_controls = |accumulator| DeviceExecutor {
+        launcher: Session::new(gpu.clone(), Meter::default(), Settings::default().timeout),
+        accumulator,
+    };
     gpu.controls.admit(settings.accumulator, gpu.has_f64(), for_controls).map(executor)
 }
 
@@ -224,19 +239,22 @@ impl Kind for Wgsl {
         program.check_limits(&*Gpu::open(spec.settings.adapter.as_deref())?)
     }
 
-    fn run_point(&self, spec: &Spec, params: &Params) -> Result<(AdapterReport, CaseReport)> {
+    fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output> {
         let program = Program::new(self, spec, params)?;
         let executor = admitted_executor(&spec.settings)?;
         let adapter = executor.launcher.gpu.report(executor.accumulator.key());
         let subject = WgslSubject::new(executor, &program, params, spec.settings.seed)?;
         let job = spec.job(params, subject.signature())?;
-        let mut case = if program.layout.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64) {
-            run_case_on_host(ViaHost::new(subject), &job, "gradprobe's shaders do not read f64 tensors")?
+        let notes = program.notes.iter().map(|note| Finding::note("shader", note)).collect();
+        if program.layout.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64) {
+            usage.apply(
+                ViaHost::new(subject),
+                &job,
+                Setting { adapter, notes, host_reason: Some(NO_F64_TENSORS.into()) },
+            )
         } else {
-            run_case(subject, &job)?
-        };
-        case.findings.extend(program.notes.iter().map(|note| Finding::note("shader", note)));
-        Ok((adapter, case))
+            usage.apply(subject, &job, Setting { adapter, notes, host_reason: None })
+        }
     }
 }
 

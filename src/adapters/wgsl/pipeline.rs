@@ -25,28 +25,50 @@ impl<'a> Pipeline<'a> {
             let layout = session.guarded(|device| {
                 let layouts: Vec<_> = (0..groups).map(|group| group_layout(device, step, group)).collect();
                 let bind_group_layouts = &layouts.iter().map(Some).collect::<Vec<_>>();
-                device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor { label: None, bind_group_layouts, immediate_size: 0 })
+                device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                    label: None,
+                    bind_group_layouts,
+                    immediate_size: 0,
+                })
             });
             session.compile(&step.pass.entry, wgpu::ShaderSource::Naga(Cow::Owned(module.clone())), Some(&layout))
         });
         session.status().map_err(|error| step.pass.place.locate(shader_error(error)))?;
-        let fill = |(_, resource): &(_, Resource)| if let Resource::Bytes(bytes) = resource { Some(session.upload(bytes)) } else { None };
+        let fill = |(_, resource): &(_, Resource)| {
+            if let Resource::Bytes(bytes) = resource { Some(session.upload(bytes)) } else { None }
+        };
         let layouts = (0..groups).map(|group| compiled.get_bind_group_layout(group)).collect();
         Ok(Self { step, compiled, layouts, filled: step.bindings.iter().map(fill).collect() })
     }
 
     /// `region` says which part of which device buffer stands for each of the case's buffers.
-    pub fn bind<'b>(&'b self, session: &Session, region: impl Fn(usize) -> wgpu::BufferBinding<'b>) -> Vec<wgpu::BindGroup> {
+    pub fn bind<'b>(
+        &'b self,
+        session: &Session,
+        region: impl Fn(usize) -> wgpu::BufferBinding<'b>,
+    ) -> Vec<wgpu::BindGroup> {
         let group = |(group, layout)| {
-            let in_group = self.step.bindings.iter().zip(&self.filled).filter(|((variable, _), _)| variable.group == group);
-            let entries: Vec<_> = in_group.filter_map(|((variable, resource), filled)| {
-                let binding = match resource {
-                    Resource::Buffer(buffer) => region(*buffer),
-                    Resource::Bytes(_) => filled.as_ref()?.as_entire_buffer_binding(),
-                };
-                Some(wgpu::BindGroupEntry { binding: variable.binding, resource: wgpu::BindingResource::Buffer(binding) })
-            }).collect();
-            session.guarded(|device| device.create_bind_group(&wgpu::BindGroupDescriptor { label: Some(&self.step.pass.entry), layout, entries: &entries }))
+            let in_group =
+                self.step.bindings.iter().zip(&self.filled).filter(|((variable, _), _)| variable.group == group);
+            let entries: Vec<_> = in_group
+                .filter_map(|((variable, resource), filled)| {
+                    let binding = match resource {
+                        Resource::Buffer(buffer) => region(*buffer),
+                        Resource::Bytes(_) => filled.as_ref()?.as_entire_buffer_binding(),
+                    };
+                    Some(wgpu::BindGroupEntry {
+                        binding: variable.binding,
+                        resource: wgpu::BindingResource::Buffer(binding),
+                    })
+                })
+                .collect();
+            session.guarded(|device| {
+                device.create_bind_group(&wgpu::BindGroupDescriptor {
+                    label: Some(&self.step.pass.entry),
+                    layout,
+                    entries: &entries,
+                })
+            })
         };
         (0..).zip(&self.layouts).map(group).collect()
     }
@@ -54,10 +76,19 @@ impl<'a> Pipeline<'a> {
 
 fn group_layout(device: &wgpu::Device, step: &Step, group: u32) -> wgpu::BindGroupLayout {
     let in_group = step.bindings.iter().map(|(variable, _)| variable).filter(|variable| variable.group == group);
-    let entries: Vec<_> = in_group.map(|variable| {
-        let ty = variable.access.map_or(wgpu::BufferBindingType::Uniform, |_| wgpu::BufferBindingType::Storage { read_only: variable.is_read_only() });
-        let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
-        wgpu::BindGroupLayoutEntry { binding: variable.binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
-    }).collect();
+    let entries: Vec<_> = in_group
+        .map(|variable| {
+            let ty = variable.access.map_or(wgpu::BufferBindingType::Uniform, |_| wgpu::BufferBindingType::Storage {
+                read_only: variable.is_read_only(),
+            });
+            let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
+            wgpu::BindGroupLayoutEntry {
+                binding: variable.binding,
+                visibility: wgpu::ShaderStages::COMPUTE,
+                ty,
+                count: None,
+            }
+        })
+        .collect();
     device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries })
 }

@@ -75,25 +75,65 @@ impl<'a> Program<'a> {
 
     pub fn check_limits(&self, gpu: &Gpu) -> Result<()> {
         let (limits, adapter) = (gpu.device.limits(), &gpu.info.name);
-        let exceeded = |what: String, limit: &str, most: usize| Error::limit(format!("{what}, but {limit} is {most} on {adapter}"));
+        let exceeded = |what: String, limit: &str, most: usize| {
+            Error::limit(format!("{what}, but {limit} is {most} on {adapter}"))
+        };
         if let Some(buffer) = self.layout.buffers.iter().find(|buffer| buffer.size > gpu.largest_buffer()) {
             let what = format!("`{}` needs {} bytes", buffer.name, buffer.size);
-            return Err(buffer.owner.place.locate(exceeded(what, "max_storage_buffer_binding_size", gpu.largest_buffer())));
+            return Err(buffer.owner.place.locate(exceeded(
+                what,
+                "max_storage_buffer_binding_size",
+                gpu.largest_buffer(),
+            )));
         }
         for step in self.forward.iter().chain(&self.backward).chain(&self.surrogate) {
             let (entry, size) = (&step.pass.entry, step.module.entry_points[0].workgroup_size);
             let demands = [
-                ("workgroups along one axis", step.workgroups.into_iter().max().unwrap_or(1) as usize, "max_compute_workgroups_per_dimension", limits.max_compute_workgroups_per_dimension),
-                ("threads in a workgroup", size.into_iter().fold(1, |all: usize, size| all.saturating_mul(size as usize)), "max_compute_invocations_per_workgroup", limits.max_compute_invocations_per_workgroup),
-                ("storage buffers", step.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count(), "max_storage_buffers_per_shader_stage", limits.max_storage_buffers_per_shader_stage),
-                ("bind groups", step.bindings.iter().map(|(variable, _)| variable.group as usize + 1).max().unwrap_or(0), "max_bind_groups", limits.max_bind_groups),
+                (
+                    "workgroups along one axis",
+                    step.workgroups.into_iter().max().unwrap_or(1) as usize,
+                    "max_compute_workgroups_per_dimension",
+                    limits.max_compute_workgroups_per_dimension,
+                ),
+                (
+                    "threads in a workgroup",
+                    size.into_iter().fold(1, |all: usize, size| all.saturating_mul(size as usize)),
+                    "max_compute_invocations_per_workgroup",
+                    limits.max_compute_invocations_per_workgroup,
+                ),
+                (
+                    "storage buffers",
+                    step.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count(),
+                    "max_storage_buffers_per_shader_stage",
+                    limits.max_storage_buffers_per_shader_stage,
+                ),
+                (
+                    "bind groups",
+                    step.bindings.iter().map(|(variable, _)| variable.group as usize + 1).max().unwrap_or(0),
+                    "max_bind_groups",
+                    limits.max_bind_groups,
+                ),
             ];
-            if let Some((what, count, limit, most)) = demands.into_iter().find(|&(_, count, _, most)| count > most as usize) {
-                return Err(step.pass.place.locate(exceeded(format!("`{entry}` needs {count} {what}"), limit, most as usize)));
+            if let Some((what, count, limit, most)) =
+                demands.into_iter().find(|&(_, count, _, most)| count > most as usize)
+            {
+                return Err(step.pass.place.locate(exceeded(
+                    format!("`{entry}` needs {count} {what}"),
+                    limit,
+                    most as usize,
+                )));
             }
-            for (scalar, feature, name) in [(naga::Scalar::F16, wgpu::Features::SHADER_F16, "f16"), (naga::Scalar::F64, wgpu::Features::SHADER_F64, "f64")] {
-                if !gpu.device.features().contains(feature) && step.module.types.iter().any(|(_, ty)| ty.inner.scalar() == Some(scalar)) {
-                    return Err(step.pass.place.locate(Error::new(ErrorKind::Adapter, format!("`{entry}` uses {name}, which {adapter} does not have"))));
+            for (scalar, feature, name) in [
+                (naga::Scalar::F16, wgpu::Features::SHADER_F16, "f16"),
+                (naga::Scalar::F64, wgpu::Features::SHADER_F64, "f64"),
+            ] {
+                if !gpu.device.features().contains(feature)
+                    && step.module.types.iter().any(|(_, ty)| ty.inner.scalar() == Some(scalar))
+                {
+                    return Err(step.pass.place.locate(Error::new(
+                        ErrorKind::Adapter,
+                        format!("`{entry}` uses {name}, which {adapter} does not have"),
+                    )));
                 }
             }
         }
@@ -111,19 +151,26 @@ struct Resolver<'a, 'p> {
 impl<'a> Resolver<'a, '_> {
     fn parse(&mut self, pass: &Pass) -> Result<Parsed> {
         let shader = pass.shader.as_ref().or(self.wgsl.shader.as_ref());
-        let shader = shader.ok_or_else(|| pass.place.error("this pass has no `shader`, and the case has none for all passes"))?;
-        let mut files: Vec<Source> = self.wgsl.prelude.iter().chain([shader]).map(|shader| shader.read()).collect::<Result<_>>()?;
+        let shader = shader
+            .ok_or_else(|| pass.place.error("this pass has no `shader`, and the case has none for all passes"))?;
+        let mut files: Vec<Source> =
+            self.wgsl.prelude.iter().chain([shader]).map(|shader| shader.read()).collect::<Result<_>>()?;
         for (text, value) in &self.wgsl.replacements {
             let replacement = value.evaluate(self.params)?.to_string();
             let grown = |file: &Source| file.text.len() + file.text.matches(text.as_str()).count() * replacement.len();
             if text.is_empty() || files.iter().any(|file| grown(file) as u64 > crate::case::limits::TEXT_FILE_BYTES) {
-                return Err(value.place.error("the text to `replace` is empty, or replacing it makes the shader too large"));
+                return Err(value
+                    .place
+                    .error("the text to `replace` is empty, or replacing it makes the shader too large"));
             }
             files.iter_mut().for_each(|file| file.text = file.text.replace(text, &replacement));
         }
         let parsed = Parsed::new(files)?;
         if parsed.dropped_subgroups {
-            self.notes.push(format!("`enable subgroups;` was dropped from {}: naga has subgroups without it, and refuses it", parsed.name()));
+            self.notes.push(format!(
+                "`enable subgroups;` was dropped from {}: naga has subgroups without it, and refuses it",
+                parsed.name()
+            ));
         }
         Ok(parsed)
     }
@@ -132,24 +179,42 @@ impl<'a> Resolver<'a, '_> {
         let parsed = self.parse(pass)?;
         let (entry, file) = (&pass.entry, parsed.name());
         let declared = || parsed.module.global_variables.iter().filter_map(|(_, global)| global.name.as_deref());
-        if let Some(unknown) = pass.bind.keys().chain(&pass.unused).find(|name| !declared().any(|declared| declared == *name)) {
-            return Err(pass.place.error(format!("{file} has no variable `{unknown}`. {}", suggestion(unknown, declared()))));
+        if let Some(unknown) =
+            pass.bind.keys().chain(&pass.unused).find(|name| !declared().any(|declared| declared == *name))
+        {
+            return Err(pass
+                .place
+                .error(format!("{file} has no variable `{unknown}`. {}", suggestion(unknown, declared()))));
         }
         let mut module = parsed.module.clone();
         module.entry_points.retain(|point| point.name == *entry && point.stage == ShaderStage::Compute);
         if module.entry_points.is_empty() {
-            let known = parsed.module.entry_points.iter().filter(|point| point.stage == ShaderStage::Compute).map(|point| point.name.as_str());
-            return Err(pass.place.error(format!("{file} has no compute entry point `{entry}`. {}", suggestion(entry, known))));
+            let known = parsed
+                .module
+                .entry_points
+                .iter()
+                .filter(|point| point.stage == ShaderStage::Compute)
+                .map(|point| point.name.as_str());
+            return Err(pass
+                .place
+                .error(format!("{file} has no compute entry point `{entry}`. {}", suggestion(entry, known))));
         }
         naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
         let constants = Filler { module: &module, pass, params: self.params }.overrides()?;
-        let refused = |error: &dyn std::fmt::Display| pass.place.locate(shader_error(format!("`{entry}` in {file} does not compile with these overrides: {error}")));
+        let refused = |error: &dyn std::fmt::Display| {
+            pass.place
+                .locate(shader_error(format!("`{entry}` in {file} does not compile with these overrides: {error}")))
+        };
         let info = validate(&module).map_err(|error| refused(&error))?;
-        let (module, info) = naga::back::pipeline_constants::process_overrides(&module, &info, None, &constants).map_err(|error| refused(&error))?;
+        let (module, info) = naga::back::pipeline_constants::process_overrides(&module, &info, None, &constants)
+            .map_err(|error| refused(&error))?;
 
-        let unbindable = |name| pass.place.error(format!("`{entry}` uses `{name}`, but only uniform and storage buffers can be bound"));
+        let unbindable = |name| {
+            pass.place.error(format!("`{entry}` uses `{name}`, but only uniform and storage buffers can be bound"))
+        };
         let bind = |variable: Variable| Ok((variable.clone(), self.resource(pass, &module, &variable)?));
-        let bindings = variables(&module, &info, 0).map_err(unbindable)?.into_iter().map(bind).collect::<Result<_>>()?;
+        let bindings =
+            variables(&module, &info, 0).map_err(unbindable)?.into_iter().map(bind).collect::<Result<_>>()?;
         let mut constants: Vec<_> = constants.iter().collect();
         constants.sort_by_key(|(name, _)| *name);
         Ok(Step {
@@ -184,11 +249,17 @@ impl<'a> Resolver<'a, '_> {
         let (counts, per_group) = match (&pass.threads, &pass.workgroups) {
             (Some(threads), None) if (1..=3).contains(&threads.len()) => (threads, size),
             (None, Some(workgroups)) if (1..=3).contains(&workgroups.len()) => (workgroups, [1; 3]),
-            _ => return Err(pass.place.error(format!("`{}` needs either `threads` or `workgroups`, with one to three entries", pass.entry))),
+            _ => {
+                return Err(pass.place.error(format!(
+                    "`{}` needs either `threads` or `workgroups`, with one to three entries",
+                    pass.entry
+                )));
+            }
         };
         let mut workgroups = [1; 3];
         for (axis, count) in counts.iter().enumerate() {
-            workgroups[axis] = count.count(self.params)?.div_ceil(per_group[axis].max(1) as usize).try_into().unwrap_or(u32::MAX);
+            workgroups[axis] =
+                count.count(self.params)?.div_ceil(per_group[axis].max(1) as usize).try_into().unwrap_or(u32::MAX);
         }
         Ok(workgroups)
     }

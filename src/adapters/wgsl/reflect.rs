@@ -38,7 +38,15 @@ pub(crate) fn variables(module: &Module, info: &ModuleInfo, entry: usize) -> Res
         };
         let binding = global.binding.as_ref().ok_or_else(|| name.clone())?;
         let written = usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC);
-        variables.push(Variable { handle, name, ty: global.ty, group: binding.group, binding: binding.binding, access, written });
+        variables.push(Variable {
+            handle,
+            name,
+            ty: global.ty,
+            group: binding.group,
+            binding: binding.binding,
+            access,
+            written,
+        });
     }
     Ok(variables)
 }
@@ -58,11 +66,15 @@ impl Element {
     pub fn of(module: &Module, ty: Handle<Type>) -> Self {
         let dtype = dense_scalar(module, ty).map(|(dtype, _)| dtype);
         match &module.types[ty].inner {
-            TypeInner::Array { size: ArraySize::Dynamic, stride, .. } => Self { dtype, fixed: 0, stride: Some(*stride as usize) },
-            TypeInner::Struct { members, span } => match members.last().map(|last| (last.offset as usize, Self::of(module, last.ty).stride)) {
-                Some((fixed, stride @ Some(_))) => Self { dtype, fixed, stride },
-                _ => Self { dtype, fixed: *span as usize, stride: None },
-            },
+            TypeInner::Array { size: ArraySize::Dynamic, stride, .. } => {
+                Self { dtype, fixed: 0, stride: Some(*stride as usize) }
+            }
+            TypeInner::Struct { members, span } => {
+                match members.last().map(|last| (last.offset as usize, Self::of(module, last.ty).stride)) {
+                    Some((fixed, stride @ Some(_))) => Self { dtype, fixed, stride },
+                    _ => Self { dtype, fixed: *span as usize, stride: None },
+                }
+            }
             other => Self { dtype, fixed: other.size(module.to_ctx()) as usize, stride: None },
         }
     }
@@ -109,6 +121,10 @@ fn dense_scalar(module: &Module, ty: Handle<Type>) -> Option<(Dtype, u32)> {
 
 /// Whether a storage variable is a scalar or a struct of fixed size, which params can fill.
 pub(crate) fn takes_params(module: &Module, variable: &Variable) -> bool {
-    let is_plain = matches!(module.types[variable.ty].inner, TypeInner::Scalar(_) | TypeInner::Vector { .. } | TypeInner::Struct { .. });
-    variable.access.is_none() || (variable.is_read_only() && is_plain && Element::of(module, variable.ty).stride.is_none())
+    let is_plain = matches!(
+        module.types[variable.ty].inner,
+        TypeInner::Scalar(_) | TypeInner::Vector { .. } | TypeInner::Struct { .. }
+    );
+    variable.access.is_none()
+        || (variable.is_read_only() && is_plain && Element::of(module, variable.ty).stride.is_none())
 }

@@ -71,7 +71,8 @@ impl<'a> Replicas<'a> {
 
     pub fn stacking(&mut self, route: Route) -> std::result::Result<Stacking, String> {
         let buffers = &self.program.layout.buffers;
-        let strides: Vec<usize> = (0..buffers.len()).filter(|&buffer| self.is_replicated(buffer)).map(|buffer| self.stride(buffer)).collect();
+        let strides: Vec<usize> =
+            (0..buffers.len()).filter(|&buffer| self.is_replicated(buffer)).map(|buffer| self.stride(buffer)).collect();
         let mut max_replicas = self.largest_buffer / strides.iter().max().expect("the input is replicated");
         if route == Route::Stacked {
             if self.rewritten.is_none() {
@@ -91,9 +92,11 @@ impl<'a> Replicas<'a> {
     /// The step's module for many replicas, and what sets it apart from other rewrites of that module.
     fn rewrite(&self, step: &Step) -> std::result::Result<(naga::Module, String), String> {
         let replicated = step.bindings.iter().filter_map(|(variable, resource)| match *resource {
-            Resource::Buffer(buffer) if self.is_replicated(buffer) => {
-                Some(Replicated { variable: variable.handle, size: self.program.layout.buffers[buffer].size, stride: self.stride(buffer) })
-            }
+            Resource::Buffer(buffer) if self.is_replicated(buffer) => Some(Replicated {
+                variable: variable.handle,
+                size: self.program.layout.buffers[buffer].size,
+                stride: self.stride(buffer),
+            }),
             _ => None,
         });
         let (replicated, layers): (Vec<_>, _) = (replicated.collect(), step.workgroups[2]);
@@ -105,7 +108,14 @@ impl<'a> Replicas<'a> {
         let layout = &self.program.layout;
         let written = |buffer: usize| {
             let (dtype, stride) = (layout.buffers[buffer].dtype, self.stride(buffer));
-            let allocate = || executor.allocate_stack(dtype, layout.buffers[buffer].size / dtype.size(), stride / dtype.size(), capacity);
+            let allocate = || {
+                executor.allocate_stack(
+                    dtype,
+                    layout.buffers[buffer].size / dtype.size(),
+                    stride / dtype.size(),
+                    capacity,
+                )
+            };
             let start = (buffer != self.input).then(|| {
                 if capacity == 1 {
                     return pristine[buffer].clone();
@@ -116,7 +126,8 @@ impl<'a> Replicas<'a> {
             });
             let first = allocate().buffer;
             // Only outputs are still needed once the other side runs.
-            let second = if layout.outputs.iter().any(|port| port.value == buffer) { allocate().buffer } else { first.clone() };
+            let second =
+                if layout.outputs.iter().any(|port| port.value == buffer) { allocate().buffer } else { first.clone() };
             (buffer, Written { start, sides: [first, second] })
         };
         self.written = (0..layout.buffers.len()).filter(|&buffer| self.is_written(buffer)).map(written).collect();
@@ -138,7 +149,9 @@ impl<'a> Replicas<'a> {
             self.grow(executor, pristine, (stack.buffer.size() as usize / self.stride(self.input)).max(count));
         }
         if let (Route::Stacked, true, Some(Ok(modules))) = (route, self.stacked.is_empty(), &self.rewritten) {
-            let compile = |(step, (module, variation)): (&'a Step, &(naga::Module, String))| Pipeline::new(session, step, module, variation);
+            let compile = |(step, (module, variation)): (&'a Step, &(naga::Module, String))| {
+                Pipeline::new(session, step, module, variation)
+            };
             self.stacked = self.program.probed().iter().zip(modules).map(compile).collect::<Result<_>>()?;
         }
         for (&buffer, written) in &self.written {
@@ -151,11 +164,17 @@ impl<'a> Replicas<'a> {
             bound.groups.clear();
         }
         let region = |buffer: usize, replica: Option<usize>| {
-            let copies = self.written.get(&buffer).map(|written| &written.sides[side]).or((buffer == self.input).then_some(&stack.buffer));
+            let copies = self
+                .written
+                .get(&buffer)
+                .map(|written| &written.sides[side])
+                .or((buffer == self.input).then_some(&stack.buffer));
             match (copies, replica) {
-                (Some(copies), Some(replica)) => {
-                    wgpu::BufferBinding { buffer: copies, offset: (replica * self.stride(buffer)) as u64, size: NonZeroU64::new(layout.buffers[buffer].size as u64) }
-                }
+                (Some(copies), Some(replica)) => wgpu::BufferBinding {
+                    buffer: copies,
+                    offset: (replica * self.stride(buffer)) as u64,
+                    size: NonZeroU64::new(layout.buffers[buffer].size as u64),
+                },
                 _ => copies.unwrap_or(&pristine[buffer]).as_entire_buffer_binding(),
             }
         };
@@ -166,7 +185,10 @@ impl<'a> Replicas<'a> {
         for (number, pipeline) in pipelines.iter().enumerate() {
             let [x, y, z] = pipeline.step.workgroups;
             for &replica in &replicas {
-                let groups = bound.groups.entry((number, replica)).or_insert_with(|| pipeline.bind(session, |buffer| region(buffer, replica)));
+                let groups = bound
+                    .groups
+                    .entry((number, replica))
+                    .or_insert_with(|| pipeline.bind(session, |buffer| region(buffer, replica)));
                 session.dispatch(&pipeline.compiled, groups.clone(), [x, y, z * layers]);
             }
         }
@@ -174,7 +196,12 @@ impl<'a> Replicas<'a> {
 
         let output = |buffer: usize| {
             let (dtype, len) = (layout.buffers[buffer].dtype, layout.buffers[buffer].len());
-            Stack { buffer: self.written[&buffer].sides[side].clone(), dtype, len, stride: self.stride(buffer) / dtype.size() }
+            Stack {
+                buffer: self.written[&buffer].sides[side].clone(),
+                dtype,
+                len,
+                stride: self.stride(buffer) / dtype.size(),
+            }
         };
         Ok(layout.outputs.iter().map(|port| output(port.value)).collect())
     }

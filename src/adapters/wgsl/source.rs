@@ -10,7 +10,8 @@ use crate::case::place::{Place, Source};
 use crate::error::{Error, Result};
 
 /// What naga says when valid WGSL is beyond it.
-const NAGA_LIMITS: [&str; 5] = ["not yet", "unimplemented", "not implemented", "can't be passed into functions", "recursion limit"];
+const NAGA_LIMITS: [&str; 5] =
+    ["not yet", "unimplemented", "not implemented", "can't be passed into functions", "recursion limit"];
 
 pub(crate) struct Parsed {
     pub text: String,
@@ -20,7 +21,9 @@ pub(crate) struct Parsed {
     parts: Vec<(Arc<Source>, usize)>,
 }
 
-pub(crate) fn validate(module: &Module) -> std::result::Result<ModuleInfo, Box<naga::WithSpan<naga::valid::ValidationError>>> {
+pub(crate) fn validate(
+    module: &Module,
+) -> std::result::Result<ModuleInfo, Box<naga::WithSpan<naga::valid::ValidationError>>> {
     Validator::new(ValidationFlags::all(), Capabilities::all()).validate(module).map_err(Box::new)
 }
 
@@ -36,12 +39,17 @@ impl Parsed {
         }
         parsed.module = module.map_err(|error| {
             let details = error.labels().map(|(_, label)| label).chain(error.notes());
-            let parts: Vec<&str> = [error.message()].into_iter().chain(details.filter(|detail| !detail.is_empty())).collect();
+            let parts: Vec<&str> =
+                [error.message()].into_iter().chain(details.filter(|detail| !detail.is_empty())).collect();
             parsed.error(error.labels().next().map(|(span, _)| span), &parts.join("; "))
         })?;
         validate(&parsed.module).map_err(|error| {
-            let causes = std::iter::successors(Some(error.as_inner() as &dyn std::error::Error), |cause| cause.source());
-            parsed.error(error.spans().last().map(|(span, _)| *span), &causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+            let causes =
+                std::iter::successors(Some(error.as_inner() as &dyn std::error::Error), |cause| cause.source());
+            parsed.error(
+                error.spans().last().map(|(span, _)| *span),
+                &causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),
+            )
         })?;
         Ok(parsed)
     }
@@ -55,7 +63,9 @@ impl Parsed {
             let mut in_header = true;
             for line in file.text.split_inclusive('\n') {
                 let code = line.trim_start();
-                let end = line.find(';').filter(|_| in_header && ["enable ", "requires ", "diagnostic("].iter().any(|word| code.starts_with(word)));
+                let end = line.find(';').filter(|_| {
+                    in_header && ["enable ", "requires ", "diagnostic("].iter().any(|word| code.starts_with(word))
+                });
                 in_header &= !["@", "fn ", "var", "struct ", "const "].iter().any(|word| code.starts_with(word));
                 let Some(end) = end.filter(|_| number > 0 || (dropped_subgroups && line.contains("subgroups"))) else {
                     body += line;
@@ -63,7 +73,11 @@ impl Parsed {
                 };
                 let directive = line[..end].trim();
                 match directive.strip_prefix("enable ") {
-                    Some(names) => names.split(',').map(str::trim).filter(|name| !name.is_empty() && !(dropped_subgroups && *name == "subgroups")).for_each(|name| directives += &format!("enable {name};")),
+                    Some(names) => names
+                        .split(',')
+                        .map(str::trim)
+                        .filter(|name| !name.is_empty() && !(dropped_subgroups && *name == "subgroups"))
+                        .for_each(|name| directives += &format!("enable {name};")),
                     None => directives += &format!("{directive};"),
                 }
                 body += &(" ".repeat(end + 1) + &line[end + 1..]);
@@ -81,11 +95,15 @@ impl Parsed {
     pub fn error(&self, span: Option<Span>, message: &str) -> Error {
         let is_limit = NAGA_LIMITS.iter().any(|limit| message.to_lowercase().contains(limit));
         let error = match is_limit {
-            true => shader_error(format!("this may be valid WGSL, but it is beyond naga, the compiler that wgpu uses: {message}")),
+            true => shader_error(format!(
+                "this may be valid WGSL, but it is beyond naga, the compiler that wgpu uses: {message}"
+            )),
             false => shader_error(message),
         };
         let range = span.and_then(Span::to_range);
-        match range.and_then(|range| self.parts.iter().rfind(|(_, start)| *start <= range.start).map(|part| (range, part))) {
+        match range
+            .and_then(|range| self.parts.iter().rfind(|(_, start)| *start <= range.start).map(|part| (range, part)))
+        {
             Some((range, (file, start))) => Place::new(file, range.start - start..range.end - start).locate(error),
             None => error.within(self.name()),
         }

@@ -26,12 +26,18 @@ pub(crate) struct WgslSubject<'a> {
 }
 
 impl<'a> WgslSubject<'a> {
-    pub fn new(executor: DeviceExecutor<Session>, program: &'a Program<'a>, params: &Params, seed: u64) -> Result<Self> {
+    pub fn new(
+        executor: DeviceExecutor<Session>,
+        program: &'a Program<'a>,
+        params: &Params,
+        seed: u64,
+    ) -> Result<Self> {
         let session = &executor.launcher;
         let (mut pristine, mut poisoned) = (Vec::new(), Vec::new());
         for buffer in &program.layout.buffers {
             let (owner, is_value) = (buffer.owner, !buffer.is_gradient);
-            let has_values = is_value && (owner.role == Role::Constant || (owner.role == Role::Scratch && owner.init.is_some()));
+            let has_values =
+                is_value && (owner.role == Role::Constant || (owner.role == Role::Scratch && owner.init.is_some()));
             // An input's values and an output's cotangent come later.
             let is_written_first = is_value != (owner.role == Role::Input);
             let poison = is_written_first && !has_values && !owner.zeroed;
@@ -46,9 +52,22 @@ impl<'a> WgslSubject<'a> {
             });
             poisoned.push(poison);
         }
-        let compile = |steps: &'a [Step<'a>]| steps.iter().map(|step| Pipeline::new(session, step, &step.module, "")).collect::<Result<Vec<_>>>();
-        let (probed, forward, backward) = (compile(program.probed())?, compile(&program.forward)?, compile(&program.backward)?);
-        Ok(Self { executor, program, signature: program.layout.signature(), pristine, poisoned, probed, forward, backward, replicas: None })
+        let compile = |steps: &'a [Step<'a>]| {
+            steps.iter().map(|step| Pipeline::new(session, step, &step.module, "")).collect::<Result<Vec<_>>>()
+        };
+        let (probed, forward, backward) =
+            (compile(program.probed())?, compile(&program.forward)?, compile(&program.backward)?);
+        Ok(Self {
+            executor,
+            program,
+            signature: program.layout.signature(),
+            pristine,
+            poisoned,
+            probed,
+            forward,
+            backward,
+            replicas: None,
+        })
     }
 
     fn fresh(&self, buffer: usize, source: &wgpu::Buffer, fill: Fill) -> wgpu::Buffer {
@@ -62,7 +81,9 @@ impl<'a> WgslSubject<'a> {
 
     /// The buffers for one run: copies of those that `is_copied`, and the pristine ones otherwise.
     fn state(&self, fill: Fill, is_copied: impl Fn(usize) -> bool) -> Vec<wgpu::Buffer> {
-        let start = |(buffer, pristine): (usize, &wgpu::Buffer)| if is_copied(buffer) { self.fresh(buffer, pristine, fill) } else { pristine.clone() };
+        let start = |(buffer, pristine): (usize, &wgpu::Buffer)| {
+            if is_copied(buffer) { self.fresh(buffer, pristine, fill) } else { pristine.clone() }
+        };
         self.pristine.iter().enumerate().map(start).collect()
     }
 
@@ -75,14 +96,20 @@ impl<'a> WgslSubject<'a> {
     }
 
     fn guard(&self, buffer: usize, now: &wgpu::Buffer, before: &wgpu::Buffer) -> Guard<wgpu::Buffer> {
-        let (layout, input) = (&self.program.layout.buffers[buffer], self.program.layout.inputs.iter().position(|port| port.value == buffer));
+        let (layout, input) = (
+            &self.program.layout.buffers[buffer],
+            self.program.layout.inputs.iter().position(|port| port.value == buffer),
+        );
         let pair = Pair { subject: Stack::single(now.clone(), layout.dtype, layout.len()), reference: before.clone() };
         Guard { name: layout.name.into(), input, shape: layout.shape.clone(), pair }
     }
 
     fn input_guards(&self, steps: &[Step], state: &[wgpu::Buffer]) -> Vec<Guard<wgpu::Buffer>> {
         let at_risk = self.program.layout.buffers.iter().enumerate().filter(|(at, buffer)| {
-            matches!(buffer.owner.role, Role::Input | Role::Constant) && !buffer.is_gradient && !buffer.owner.in_place && writes(steps, *at)
+            matches!(buffer.owner.role, Role::Input | Role::Constant)
+                && !buffer.is_gradient
+                && !buffer.owner.in_place
+                && writes(steps, *at)
         });
         at_risk.map(|(at, _)| self.guard(at, &state[at], &self.pristine[at])).collect()
     }
@@ -102,7 +129,8 @@ impl Subject for WgslSubject<'_> {
     fn load(&mut self, point: &[Values]) -> Result<()> {
         self.replicas = None;
         for (port, values) in self.program.layout.inputs.iter().zip(point) {
-            self.pristine[port.value] = self.executor.launcher.upload_padded(values.bytes(), self.program.layout.buffers[port.value].size);
+            self.pristine[port.value] =
+                self.executor.launcher.upload_padded(values.bytes(), self.program.layout.buffers[port.value].size);
         }
         self.executor.launcher.status()
     }
@@ -119,7 +147,14 @@ impl Subject for WgslSubject<'_> {
         Ok(Forward { outputs, guards: self.input_guards(steps, &state) })
     }
 
-    fn forward_replicas(&mut self, input: usize, stack: &Stack<wgpu::Buffer>, count: usize, route: Route, side: usize) -> Result<Vec<Stack<wgpu::Buffer>>> {
+    fn forward_replicas(
+        &mut self,
+        input: usize,
+        stack: &Stack<wgpu::Buffer>,
+        count: usize,
+        route: Route,
+        side: usize,
+    ) -> Result<Vec<Stack<wgpu::Buffer>>> {
         self.replicas_of(input);
         let replicas = self.replicas.as_mut().expect("just made");
         replicas.run(&self.executor, &self.pristine, &self.probed, stack, count, route, side)
@@ -128,7 +163,10 @@ impl Subject for WgslSubject<'_> {
     fn backward(&mut self, cotangents: &[Values], fill: Fill, _: Variant) -> Result<Backward<wgpu::Buffer>> {
         let (program, session) = (self.program, &self.executor.launcher);
         let layout = &program.layout;
-        let is_written = |buffer| writes(&program.forward, buffer) || (writes(&program.backward, buffer) && !layout.buffers[buffer].is_gradient);
+        let is_written = |buffer| {
+            writes(&program.forward, buffer)
+                || (writes(&program.backward, buffer) && !layout.buffers[buffer].is_gradient)
+        };
         let mut state = self.state(fill, is_written);
         self.run(&self.forward, &state);
 
@@ -138,7 +176,8 @@ impl Subject for WgslSubject<'_> {
         let mut guards = self.input_guards(&program.backward, &state);
         for (port, cotangent) in layout.outputs.iter().zip(cotangents) {
             let given = session.upload_padded(cotangent.bytes(), layout.buffers[port.gradient].size);
-            let may_change = port.declaration.in_place || layout.inputs.iter().any(|input| input.gradient == port.gradient);
+            let may_change =
+                port.declaration.in_place || layout.inputs.iter().any(|input| input.gradient == port.gradient);
             state[port.gradient] = given.clone();
             if writes(&program.backward, port.gradient) && !may_change {
                 state[port.gradient] = self.fresh(port.gradient, &given, Fill::Poison);
@@ -148,9 +187,20 @@ impl Subject for WgslSubject<'_> {
         self.run(&self.backward, &state);
 
         let slots = &self.signature.inputs;
-        let wanted: Vec<_> = layout.inputs.iter().zip(slots).map(|(port, slot)| (&state[port.gradient], slot.grad_dtype.padded_size(slot.len()))).collect();
-        let found = |(bytes, slot): (Vec<u8>, &crate::probe::subject::Slot)| Gradient::Found(Values::from_bytes(slot.grad_dtype, slot.len(), bytes));
-        Ok(Backward { gradients: session.download(&wanted)?.into_iter().zip(slots).map(found).collect(), tracked_outputs: None, guards })
+        let wanted: Vec<_> = layout
+            .inputs
+            .iter()
+            .zip(slots)
+            .map(|(port, slot)| (&state[port.gradient], slot.grad_dtype.padded_size(slot.len())))
+            .collect();
+        let found = |(bytes, slot): (Vec<u8>, &crate::probe::subject::Slot)| {
+            Gradient::Found(Values::from_bytes(slot.grad_dtype, slot.len(), bytes))
+        };
+        Ok(Backward {
+            gradients: session.download(&wanted)?.into_iter().zip(slots).map(found).collect(),
+            tracked_outputs: None,
+            guards,
+        })
     }
 
     fn restores_inputs(&self) -> bool {

@@ -47,7 +47,9 @@ impl Filler<'_> {
                 None if constant.init.is_some() => continue,
                 None => return Err(self.missing("override", name)),
             };
-            if let Some(scalar) = self.module.types[constant.ty].inner.scalar().filter(|&scalar| dtype_of(scalar).is_some()) {
+            if let Some(scalar) =
+                self.module.types[constant.ty].inner.scalar().filter(|&scalar| dtype_of(scalar).is_some())
+            {
                 self.write(name, scalar, value, &mut [0; 8])?;
             }
             constants.insert(constant.id.map_or_else(|| name.clone(), |id| id.to_string()), value);
@@ -58,7 +60,8 @@ impl Filler<'_> {
     pub fn bytes(&self, name: &str, ty: Handle<Type>) -> Result<Vec<u8>> {
         let size = self.module.types[ty].inner.size(self.module.to_ctx()) as usize;
         if size > MOST_BYTES {
-            return Err(self.error(format!("`{name}` has {size} bytes, too many to fill from params; declare it as a constant")));
+            return Err(self
+                .error(format!("`{name}` has {size} bytes, too many to fill from params; declare it as a constant")));
         }
         let mut bytes = vec![0; size.next_multiple_of(16)];
         self.fill(name, ty, &mut bytes)?;
@@ -68,21 +71,32 @@ impl Filler<'_> {
     fn fill(&self, name: &str, ty: Handle<Type>, bytes: &mut [u8]) -> Result<()> {
         let is_padding = name.starts_with('_') || name.starts_with("pad");
         if let TypeInner::Struct { members, .. } = &self.module.types[ty].inner {
-            return members.iter().try_for_each(|member| self.fill(member.name.as_deref().unwrap_or("_"), member.ty, &mut bytes[member.offset as usize..]));
+            return members.iter().try_for_each(|member| {
+                self.fill(member.name.as_deref().unwrap_or("_"), member.ty, &mut bytes[member.offset as usize..])
+            });
         }
         let Some(values) = self.lookup(name)? else {
             return if is_padding { Ok(()) } else { Err(self.missing("uniform field", name)) };
         };
         let scalars = self.scalars(ty, 0);
         if values.len() != scalars.len() {
-            return Err(self.error(format!("`{name}` holds {} values, but its param has {}. Give a list in the pass's `params`", scalars.len(), values.len())));
+            return Err(self.error(format!(
+                "`{name}` holds {} values, but its param has {}. Give a list in the pass's `params`",
+                scalars.len(),
+                values.len()
+            )));
         }
-        scalars.into_iter().zip(values).try_for_each(|((offset, scalar), value)| self.write(name, scalar, value, &mut bytes[offset..]))
+        scalars
+            .into_iter()
+            .zip(values)
+            .try_for_each(|((offset, scalar), value)| self.write(name, scalar, value, &mut bytes[offset..]))
     }
 
     /// Each scalar within `ty`, with its offset. Matrices go column by column.
     fn scalars(&self, ty: Handle<Type>, offset: usize) -> Vec<(usize, naga::Scalar)> {
-        let run = |start: usize, count: usize, scalar: naga::Scalar| (0..count).map(move |at| (start + at * usize::from(scalar.width), scalar));
+        let run = |start: usize, count: usize, scalar: naga::Scalar| {
+            (0..count).map(move |at| (start + at * usize::from(scalar.width), scalar))
+        };
         let inner = &self.module.types[ty].inner;
         match *inner {
             TypeInner::Scalar(scalar) => vec![(offset, scalar)],
@@ -94,13 +108,16 @@ impl Filler<'_> {
             TypeInner::Array { base, size: ArraySize::Constant(count), stride } => {
                 (0..count.get() as usize).flat_map(|at| self.scalars(base, offset + at * stride as usize)).collect()
             }
-            TypeInner::Struct { ref members, .. } => members.iter().flat_map(|member| self.scalars(member.ty, offset + member.offset as usize)).collect(),
+            TypeInner::Struct { ref members, .. } => {
+                members.iter().flat_map(|member| self.scalars(member.ty, offset + member.offset as usize)).collect()
+            }
             _ => Vec::new(),
         }
     }
 
     fn write(&self, name: &str, scalar: naga::Scalar, value: f64, bytes: &mut [u8]) -> Result<()> {
-        let dtype = dtype_of(scalar).ok_or_else(|| self.error(format!("`{name}` has a type that params cannot fill")))?;
+        let dtype =
+            dtype_of(scalar).ok_or_else(|| self.error(format!("`{name}` has a type that params cannot fill")))?;
         let kept = dtype.round(value);
         if if dtype.is_float() { !kept.is_finite() } else { kept != value } {
             return Err(self.error(format!("`{name}` is {dtype}, which cannot hold {value}")));

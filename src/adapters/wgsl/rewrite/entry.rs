@@ -1,6 +1,9 @@
 //! The new entry point: it works out its replica, and calls the old one with that replica's builtins.
 
-use naga::{BinaryOperator, Binding, Block, BuiltIn, Expression as E, Function, FunctionArgument, GlobalVariable, Handle, Module, Span, Statement, Type, TypeInner};
+use naga::{
+    BinaryOperator, Binding, Block, BuiltIn, Expression as E, Function, FunctionArgument, GlobalVariable, Handle,
+    Module, Span, Statement, Type, TypeInner,
+};
 
 use super::{add_type, emits};
 
@@ -22,7 +25,10 @@ pub(super) fn wrap(module: &mut Module, replica: Handle<GlobalVariable>, layers:
     for argument in &mut inner.arguments {
         arguments.push(match (argument.binding.take(), &module.types[argument.ty].inner) {
             (None, TypeInner::Struct { members, .. }) => {
-                let components = members.iter().map(|member| wrapper.as_seen_alone(member.binding.as_ref(), member.ty)).collect::<Result<_, _>>()?;
+                let components = members
+                    .iter()
+                    .map(|member| wrapper.as_seen_alone(member.binding.as_ref(), member.ty))
+                    .collect::<Result<_, _>>()?;
                 wrapper.add(E::Compose { ty: argument.ty, components })
             }
             (binding, _) => wrapper.as_seen_alone(binding.as_ref(), argument.ty)?,
@@ -63,7 +69,9 @@ impl Wrapper {
     }
 
     fn as_seen_alone(&mut self, binding: Option<&Binding>, ty: Handle<Type>) -> Result<Handle<E>, String> {
-        let Some(&Binding::BuiltIn(builtin)) = binding else { return Err("the entry point has an argument that is no builtin".into()) };
+        let Some(&Binding::BuiltIn(builtin)) = binding else {
+            return Err("the entry point has an argument that is no builtin".into());
+        };
         let base = self.builtin(builtin, ty);
         let z = match builtin {
             BuiltIn::WorkGroupId => self.on_z(base, BinaryOperator::Modulo, self.layers),
@@ -71,7 +79,8 @@ impl Wrapper {
             BuiltIn::NumWorkGroups => self.add(E::Literal(naga::Literal::U32(self.layers))),
             _ => return Ok(base),
         };
-        let components = vec![self.add(E::AccessIndex { base, index: 0 }), self.add(E::AccessIndex { base, index: 1 }), z];
+        let components =
+            vec![self.add(E::AccessIndex { base, index: 0 }), self.add(E::AccessIndex { base, index: 1 }), z];
         Ok(self.add(E::Compose { ty: self.vector, components }))
     }
 }

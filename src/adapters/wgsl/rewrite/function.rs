@@ -6,7 +6,9 @@
 use std::ops::Range;
 
 use naga::valid::FunctionInfo;
-use naga::{Arena, ArraySize, Block, Expression as E, Function, GlobalVariable, Handle, Module, Span, Statement as S, TypeInner};
+use naga::{
+    Arena, ArraySize, Block, Expression as E, Function, GlobalVariable, Handle, Module, Span, Statement as S, TypeInner,
+};
 
 use super::{Form, Target, emits};
 
@@ -29,7 +31,13 @@ struct Rebuild<'a> {
     moved: Vec<(Expr, Range<usize>, Reach)>,
 }
 
-pub(super) fn redirect(function: &mut Function, module: &Module, info: &FunctionInfo, targets: &[Target], replica: Handle<GlobalVariable>) -> Result<(), String> {
+pub(super) fn redirect(
+    function: &mut Function,
+    module: &Module,
+    info: &FunctionInfo,
+    targets: &[Target],
+    replica: Handle<GlobalVariable>,
+) -> Result<(), String> {
     let mut rebuild = Rebuild { arena: Arena::new(), module, info, moved: Vec::new() };
     let pointer = rebuild.add(E::GlobalVariable(replica));
     let replica = rebuild.add(E::Load { pointer });
@@ -84,7 +92,9 @@ impl Rebuild<'_> {
             ref value_pointer => value_pointer,
         };
         match *pointee {
-            TypeInner::Vector { size, .. } | TypeInner::ValuePointer { size: Some(size), .. } | TypeInner::Matrix { columns: size, .. } => size as u32 - 1,
+            TypeInner::Vector { size, .. }
+            | TypeInner::ValuePointer { size: Some(size), .. }
+            | TypeInner::Matrix { columns: size, .. } => size as u32 - 1,
             TypeInner::Array { size: ArraySize::Constant(len), .. } => len.get() - 1,
             _ => 0,
         }
@@ -102,13 +112,21 @@ impl Rebuild<'_> {
         let new = match (old, new, reach) {
             (_, new, Reach::Elsewhere) => return Ok((self.add(new), Reach::Elsewhere)),
             (_, E::AccessIndex { base, .. }, Reach::Wrapper { len }) => return Ok((base, Reach::Copy { len })),
-            (_, E::ArrayLength(_), Reach::Copy { len }) => return Ok((self.add(E::Literal(naga::Literal::U32(len))), Reach::Elsewhere)),
+            (_, E::ArrayLength(_), Reach::Copy { len }) => {
+                return Ok((self.add(E::Literal(naga::Literal::U32(len))), Reach::Elsewhere));
+            }
             (_, E::AccessIndex { base, index }, Reach::Copy { len }) => E::AccessIndex { base, index: index.min(len) },
             (&E::Access { base: old_base, .. }, E::Access { base, index }, _) => {
                 let last = if let Reach::Copy { len } = reach { len } else { self.last_index(old_base) };
                 let last = self.add(E::Literal(naga::Literal::U32(last)));
                 let unsigned = self.add(E::As { expr: index, kind: naga::ScalarKind::Uint, convert: Some(4) });
-                let index = self.add(E::Math { fun: naga::MathFunction::Min, arg: unsigned, arg1: Some(last), arg2: None, arg3: None });
+                let index = self.add(E::Math {
+                    fun: naga::MathFunction::Min,
+                    arg: unsigned,
+                    arg1: Some(last),
+                    arg2: None,
+                    arg3: None,
+                });
                 E::Access { base, index }
             }
             (_, new, _) => new,
@@ -121,7 +139,10 @@ impl Rebuild<'_> {
         for statement in old {
             if let S::Emit(range) = statement {
                 if let Some((first, last)) = range.first_and_last() {
-                    block.extend_block(Block::from_vec(emits(&self.arena, self.moved[first.index()].1.start..self.moved[last.index()].1.end)));
+                    block.extend_block(Block::from_vec(emits(
+                        &self.arena,
+                        self.moved[first.index()].1.start..self.moved[last.index()].1.end,
+                    )));
                 }
                 continue;
             }
@@ -139,10 +160,25 @@ impl Rebuild<'_> {
 
 fn operands(expression: &mut E) -> Option<Vec<&mut Expr>> {
     Some(match expression {
-        E::Literal(_) | E::Constant(_) | E::ZeroValue(_) | E::FunctionArgument(_) | E::GlobalVariable(_) | E::LocalVariable(_) => vec![],
-        E::CallResult(_) | E::AtomicResult { .. } | E::WorkGroupUniformLoadResult { .. } | E::SubgroupBallotResult | E::SubgroupOperationResult { .. } => vec![],
-        E::AccessIndex { base: only, .. } | E::Splat { value: only, .. } | E::Swizzle { vector: only, .. } | E::Load { pointer: only } => vec![only],
-        E::Unary { expr: only, .. } | E::Relational { argument: only, .. } | E::As { expr: only, .. } | E::ArrayLength(only) => vec![only],
+        E::Literal(_)
+        | E::Constant(_)
+        | E::ZeroValue(_)
+        | E::FunctionArgument(_)
+        | E::GlobalVariable(_)
+        | E::LocalVariable(_) => vec![],
+        E::CallResult(_)
+        | E::AtomicResult { .. }
+        | E::WorkGroupUniformLoadResult { .. }
+        | E::SubgroupBallotResult
+        | E::SubgroupOperationResult { .. } => vec![],
+        E::AccessIndex { base: only, .. }
+        | E::Splat { value: only, .. }
+        | E::Swizzle { vector: only, .. }
+        | E::Load { pointer: only } => vec![only],
+        E::Unary { expr: only, .. }
+        | E::Relational { argument: only, .. }
+        | E::As { expr: only, .. }
+        | E::ArrayLength(only) => vec![only],
         E::Access { base: left, index: right } | E::Binary { left, right, .. } => vec![left, right],
         E::Select { condition, accept, reject } => vec![condition, accept, reject],
         E::Math { arg, arg1, arg2, arg3, .. } => [arg].into_iter().chain(arg1).chain(arg2).chain(arg3).collect(),
@@ -157,11 +193,15 @@ fn parts(statement: &mut S) -> Option<(Vec<&mut Expr>, Vec<&mut Block>)> {
     let operands = match statement {
         S::Block(block) => return Some((vec![], vec![block])),
         S::If { condition, accept, reject } => return Some((vec![condition], vec![accept, reject])),
-        S::Switch { selector, cases } => return Some((vec![selector], cases.iter_mut().map(|case| &mut case.body).collect())),
+        S::Switch { selector, cases } => {
+            return Some((vec![selector], cases.iter_mut().map(|case| &mut case.body).collect()));
+        }
         S::Loop { body, continuing, break_if } => return Some((break_if.iter_mut().collect(), vec![body, continuing])),
         S::Break | S::Continue | S::ControlBarrier(_) | S::MemoryBarrier(_) => vec![],
         S::Return { value } => value.iter_mut().collect(),
-        S::Store { pointer: first, value: second } | S::WorkGroupUniformLoad { pointer: first, result: second } => vec![first, second],
+        S::Store { pointer: first, value: second } | S::WorkGroupUniformLoad { pointer: first, result: second } => {
+            vec![first, second]
+        }
         S::SubgroupCollectiveOperation { argument, result, .. } => vec![argument, result],
         S::Atomic { pointer, fun, value, result } => {
             let compare = if let naga::AtomicFunction::Exchange { compare } = fun { compare.as_mut() } else { None };
@@ -170,7 +210,17 @@ fn parts(statement: &mut S) -> Option<(Vec<&mut Expr>, Vec<&mut Block>)> {
         S::Call { arguments, result, .. } => arguments.iter_mut().chain(result).collect(),
         S::SubgroupBallot { result, predicate } => [result].into_iter().chain(predicate).collect(),
         S::SubgroupGather { mode: G::BroadcastFirst | G::QuadSwap(_), argument, result } => vec![argument, result],
-        S::SubgroupGather { mode: G::Broadcast(index) | G::Shuffle(index) | G::ShuffleDown(index) | G::ShuffleUp(index) | G::ShuffleXor(index) | G::QuadBroadcast(index), argument, result } => {
+        S::SubgroupGather {
+            mode:
+                G::Broadcast(index)
+                | G::Shuffle(index)
+                | G::ShuffleDown(index)
+                | G::ShuffleUp(index)
+                | G::ShuffleXor(index)
+                | G::QuadBroadcast(index),
+            argument,
+            result,
+        } => {
             vec![index, argument, result]
         }
         _ => return None,

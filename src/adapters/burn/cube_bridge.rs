@@ -1,0 +1,144 @@
+//! Shares buffers between burn's wgpu tensors and our shaders, without copying.
+
+use burn::backend::{Backend, DispatchDevice};
+use burn::tensor::{Device, Tensor};
+use burn_cubecl::kernel::into_contiguous;
+use burn_cubecl::tensor::CubeTensor;
+use burn_cubecl::{Cube, CubeBackend, CubeDevice};
+use burn_fusion::stream::StreamId;
+use burn_fusion::{Fusion, FusionBackend, NoOp, get_client};
+use burn_ir::{InitOperationIr, OperationIr, OperationOutput};
+use cubecl::server::Handle;
+
+use super::bridge::{Bridge, burn_dtype};
+use super::supply::{sliced, transposed};
+use crate::adapters::cubecl::device::{self, Admission};
+use crate::adapters::cubecl::launcher::{CubeLauncher, view};
+use crate::check::Spec;
+use crate::check::kind::{NO_F64_TENSORS, Setting};
+use crate::error::{Result, catch_panic};
+use crate::gpu::adapter::is_chosen;
+use crate::gpu::executor::{DeviceExecutor, Launcher};
+use crate::host::dtype::Dtype;
+use crate::host::report::Params;
+use crate::probe::executor::Stack;
+use crate::probe::subject::{Signature, Variant};
+
+/// The user's features decide whether `Cube` fuses, and no `cfg` of ours can see them; a trait can.
+trait Unfused: Backend {
+    fn resolve(tensor: Self::FloatTensorPrimitive) -> CubeTensor;
+    fn adopt(tensor: CubeTensor, device: &Self::Device) -> Self::FloatTensorPrimitive;
+}
+
+impl Unfused for CubeBackend {
+    fn resolve(tensor: CubeTensor) -> CubeTensor {
+        tensor
+    }
+
+    fn adopt(tensor: CubeTensor, _: &Self::Device) -> CubeTensor {
+        tensor
+    }
+}
+
+impl<B: FusionBackend<FloatTensorPrimitive = CubeTensor>> Unfused for Fusion<B> {
+    fn resolve(tensor: Self::FloatTensorPrimitive) -> CubeTensor {
+        tensor.client.clone().resolve_tensor_float::<B>(tensor)
+    }
+
+    fn adopt(tensor: CubeTensor, device: &Self::Device) -> Self::FloatTensorPrimitive {
+        let client = get_client::<B>(device);
+        let (shape, dtype) = (tensor.meta.shape().clone(), tensor.dtype);
+        let init =
+            InitOperationIr::create(shape, dtype, || client.register_tensor_handle(B::float_tensor_handle(tensor)));
+        client.register(StreamId::current(), OperationIr::Init(init), NoOp::<B>::new()).output()
+    }
+}
+
+fn primitive<const D: usize>(tensor: Tensor<D>) -> CubeTensor {
+    Cube::resolve(tensor.try_into_primitive::<Cube>().expect("the op's outputs are on the check's device"))
+}
+
+/// The wgpu device that the user chose, or that is burn's default. `None` if that is another backend's.
+pub(super) fn chosen_device(adapter: Option<&str>) -> Result<Option<Device>> {
+    let chosen = device::chosen_device(adapter);
+    let default = catch_panic("`Device::default()`", Device::default);
+    let wgpu = match default.as_ref().map(Device::as_dispatch) {
+        _ if is_chosen(adapter) => chosen?,
+        Ok(DispatchDevice::Cube(CubeDevice::Wgpu(wgpu))) => chosen.map(|_| wgpu.clone())?,
+        Ok(_) => return Ok(None),
+        Err(error) => return Err(chosen.err().unwrap_or_else(|| error.clone())),
+    };
+    device::set_up(&wgpu)?;
+    Ok(Some(Device::new(wgpu)))
+}
+
+pub(super) struct CubeBridge {
+    executor: DeviceExecutor<CubeLauncher>,
+    device: CubeDevice,
+}
+
+/// A CubeCL device whose controls have passed.
+pub(super) struct Admitted {
+    admission: Admission,
+    device: CubeDevice,
+}
+
+/// `None` for a device that is not CubeCL's.
+pub(super) fn admit(device: &Device, spec: &Spec, params: &Params) -> Result<Option<Admitted>> {
+    let DispatchDevice::Cube(device) = device.as_dispatch() else { return Ok(None) };
+    let client = if let CubeDevice::Wgpu(wgpu) = device { device::set_up(wgpu)? } else { device.client() };
+    let admission = device::admit(&client, &spec.settings)?;
+    spec.validate_tensors(params, admission.executor.launcher.largest_buffer())?;
+    Ok(Some(Admitted { admission, device: device.clone() }))
+}
+
+impl Admitted {
+    /// The bridge, unless the setting has a reason to use the host.
+    pub fn bridge(self, signature: &Signature) -> (Option<CubeBridge>, Setting) {
+        let Admission { executor, adapter, host_reason } = self.admission;
+        let has_f64 = signature.inputs.iter().chain(&signature.outputs).any(|slot| slot.dtype == Dtype::F64);
+        let host_reason = host_reason.or(has_f64.then(|| NO_F64_TENSORS.into()));
+        (
+            host_reason.is_none().then_some(CubeBridge { executor, device: self.device }),
+            Setting { adapter, host_reason, notes: Vec::new() },
+        )
+    }
+}
+
+impl Bridge for CubeBridge {
+    type Executor = DeviceExecutor<CubeLauncher>;
+
+    fn executor(&self) -> &Self::Executor {
+        &self.executor
+    }
+
+    fn aligned_stride(&self, len: usize, dtype: Dtype) -> usize {
+        self.executor.launcher.aligned_stride(len, dtype.size())
+    }
+
+    /// The stack keeps its own handle, so burn never takes the tensor for one that it may change in place.
+    fn tensor(&self, stack: &Stack<Handle>, start: usize, len: usize) -> Tensor<1> {
+        let handle = view(&stack.buffer, start * stack.dtype.size(), len * stack.dtype.size());
+        let tensor = CubeTensor::new_contiguous(
+            self.executor.launcher.client.clone(),
+            self.device.clone(),
+            [len].into(),
+            handle,
+            burn_dtype(stack.dtype),
+        );
+        Tensor::from_primitive::<Cube>(Cube::adopt(tensor, &self.device))
+    }
+
+    fn buffer(&self, tensor: Tensor<1>, _: Dtype) -> Handle {
+        into_contiguous(primitive(tensor)).handle
+    }
+
+    fn keeps(&self, variant: Variant) -> bool {
+        let sample = || Tensor::<2>::ones([2, 4], &Device::new(self.device.clone()));
+        match variant {
+            Variant::Transposed | Variant::StridedCotangent => !primitive(transposed(sample())).is_contiguous(),
+            Variant::Sliced => !primitive(sliced(sample())).is_contiguous(),
+            _ => true,
+        }
+    }
+}

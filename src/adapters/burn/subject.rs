@@ -1,0 +1,421 @@
+//! Runs a burn closure as a subject.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use burn::tensor::{Device, Tensor};
+
+use super::arguments::{Call, Sort};
+use super::bridge::{Bridge, Buffer, burn_dtype, data_of, dtype_of, tensor_of, values_of};
+use super::supply::{Entry, Flat, Returned, SLICE_PADDING, Supply, swappable};
+use super::{Batching, BurnOp};
+use crate::case::declaration::Role;
+use crate::check::Spec;
+use crate::error::{Error, ErrorKind, Result, catch_panic};
+use crate::host::dtype::Dtype;
+use crate::host::report::Params;
+use crate::host::shape::element_count;
+use crate::host::values::Values;
+use crate::probe::executor::{Executor, GATHERED_AT_ONCE, Pair, Stack};
+use crate::probe::subject::{
+    Backward, Fill, Forward, Gradient, Guard, Route, Signature, Slot, Stacking, Subject, Variant,
+};
+
+/// How many blocks of each tensor's size are dirtied before a run.
+const DIRTIED_BLOCKS: usize = 3;
+/// Beyond this many inputs, tracking each alone costs more than the rest of the check.
+const MOST_TRACKED_ALONE: usize = 8;
+
+/// burn has one random generator for all threads, so a seeded run must have it to itself.
+pub(super) fn exclusive_randomness() -> MutexGuard<'static, ()> {
+    static RANDOMNESS: Mutex<()> = Mutex::new(());
+    RANDOMNESS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// An argument or a parameter.
+struct Held {
+    name: String,
+    entry: Entry,
+    /// A float's values.
+    values: Option<Values>,
+    guarded: bool,
+}
+
+/// An op whose outputs are known from a first run.
+pub(super) struct Described<'a> {
+    op: &'a BurnOp,
+    params: &'a Params,
+    device: Device,
+    seed: u64,
+    held: Vec<Held>,
+    /// The place in `held` of each differentiated input.
+    inputs: Vec<usize>,
+    pub signature: Signature,
+}
+
+impl<'a> Described<'a> {
+    pub fn new(op: &'a BurnOp, spec: &Spec, params: &'a Params, device: &Device) -> Result<Self> {
+        let (mut held, mut slots) = (Vec::new(), Vec::new());
+        let mut hold = |name: &str, shape: Vec<usize>, sort: Sort, values: Values, is_input: bool, guarded: bool| {
+            let dtype = values.dtype();
+            if sort == Sort::Float && !device.supports_dtype(burn_dtype(dtype)) {
+                return Err(Error::new(
+                    ErrorKind::Adapter,
+                    format!("`{name}` is {dtype}, which {device:?} does not have"),
+                ));
+            }
+            let whole = || Tensor::from_data(data_of(dtype, values.bytes(), values.len()), device);
+            let flat = catch_panic("creating a tensor", || match sort {
+                Sort::Float => Flat::Float(tensor_of(&values, device)),
+                Sort::Int => Flat::Int(whole()),
+                Sort::Bool => Flat::Bool(whole().not_equal_elem(0)),
+            })?;
+            slots.extend(is_input.then(|| Slot::plain(name, &shape, dtype)));
+            held.push(Held {
+                name: name.into(),
+                entry: Entry { flat, shape, is_input, tracked: false },
+                values: (sort == Sort::Float).then_some(values),
+                guarded,
+            });
+            Ok(())
+        };
+        for (tensor, &(sort, _)) in spec.read().zip(&op.op.arguments) {
+            let dtype = if sort == Sort::Float { tensor.dtype.unwrap_or(Dtype::F32) } else { Dtype::I32 };
+            let shape = Some(tensor.shape(params)?).filter(|shape| !shape.is_empty()).unwrap_or(vec![1]);
+            hold(
+                &tensor.name,
+                shape,
+                sort,
+                tensor.values(dtype, params, spec.settings.seed)?,
+                tensor.role == Role::Input,
+                !tensor.in_place,
+            )?;
+        }
+        for parameter in op.parameters.clone()?.iter() {
+            hold(
+                &parameter.slot.name,
+                parameter.slot.shape.clone(),
+                Sort::Float,
+                parameter.values.clone(),
+                true,
+                true,
+            )?;
+        }
+        let zeroing_advice =
+            "The op uses memory from `empty` that it has not filled; write every element, or start from `zeros`";
+        let inputs = (0..held.len()).filter(|&at| held[at].entry.is_input).collect();
+        let signature = Signature { inputs: slots, outputs: Vec::new(), zeroing_advice };
+        let mut described =
+            Self { op, params, device: device.clone(), seed: spec.settings.seed, held, inputs, signature };
+
+        let _randomness = exclusive_randomness();
+        let outputs = described.call(op.probed(), &mut described.supply(described.entries(), Variant::Plain))?;
+        let slot = |(number, output): (usize, &Box<dyn Returned>)| {
+            let name = if number == 0 { "y".into() } else { format!("y{number}") };
+            Ok(Slot::plain(&name, &output.sizes(), dtype_of(output.element_type())?))
+        };
+        described.signature.outputs = outputs.iter().enumerate().map(slot).collect::<Result<_>>()?;
+        if outputs.is_empty() || described.signature.outputs.iter().any(|slot| slot.len() == 0) {
+            return Err(Error::case("the closure returns no output, or an empty one"));
+        }
+        Ok(described)
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        self.held.iter().map(|held| held.entry.clone()).collect()
+    }
+
+    fn supply(&self, entries: Vec<Entry>, variant: Variant) -> Supply<'a> {
+        Supply::new(entries, self.op.op.arguments.len(), self.params, variant)
+    }
+
+    /// Reseeds first, so that dropout drops the same elements every time.
+    fn call(&self, call: &Call, supply: &mut Supply) -> Result<Vec<Box<dyn Returned>>> {
+        supply.rewind();
+        catch_panic("the forward", || {
+            self.device.seed(self.seed);
+            call(supply)
+        })
+    }
+}
+
+pub(super) struct BurnSubject<'a, B: Bridge> {
+    op: Described<'a>,
+    bridge: B,
+}
+
+impl<'a, B: Bridge> BurnSubject<'a, B> {
+    pub fn new(op: Described<'a>, bridge: B) -> Self {
+        Self { op, bridge }
+    }
+
+    /// Leaves free blocks in the memory pool, of the sizes that the op is likely to ask for next.
+    fn dirty_pool(&self, slots: &[Slot], fill: Fill) {
+        let block = |slot: &Slot| {
+            if fill == Fill::Poison {
+                Values::poisoned(slot.dtype, slot.len())
+            } else {
+                Values::zeros(slot.dtype, slot.len())
+            }
+        };
+        let blocks = slots
+            .iter()
+            .take(8)
+            .map(block)
+            .flat_map(|block| [(); DIRTIED_BLOCKS].map(|()| self.bridge.executor().upload(block.bytes())));
+        drop(blocks.collect::<Vec<_>>());
+    }
+
+    /// Entries whose floats are copies, so that an op which overwrites one does no lasting harm.
+    fn private_entries(&self) -> Vec<Entry> {
+        let copy = |held: &Held| match &held.values {
+            Some(values) => Entry { flat: Flat::Float(tensor_of(values, &self.op.device)), ..held.entry.clone() },
+            None => held.entry.clone(),
+        };
+        self.op.held.iter().map(copy).collect()
+    }
+
+    fn guards(&self, supply: &Supply) -> Vec<Guard<Buffer<B>>> {
+        let guard = |(at, held): (usize, &Held)| {
+            let (Some(values), Flat::Float(after), Flat::Float(before), true) =
+                (&held.values, supply.flat(at), &held.entry.flat, held.guarded)
+            else {
+                return None;
+            };
+            let [after, reference] = [after, before.clone()].map(|tensor| self.bridge.buffer(tensor, values.dtype()));
+            let pair = Pair { subject: Stack::single(after, values.dtype(), values.len()), reference };
+            Some(Guard {
+                name: held.name.clone(),
+                input: self.op.inputs.iter().position(|&input| input == at),
+                shape: held.entry.shape.clone(),
+                pair,
+            })
+        };
+        self.op.held.iter().enumerate().filter_map(guard).collect()
+    }
+
+    /// The outputs' buffers, which must hold `replicas` copies of what the first run gave.
+    fn buffers(&self, outputs: &[Box<dyn Returned>], replicas: usize) -> Result<Vec<Buffer<B>>> {
+        self.bridge.executor().meter().add(|cost| cost.dispatches += 1);
+        let slots = &self.op.signature.outputs;
+        let fits = |(output, slot): (&Box<dyn Returned>, &Slot)| {
+            element_count(&output.sizes()) == replicas * slot.len() && output.element_type() == burn_dtype(slot.dtype)
+        };
+        if outputs.len() != slots.len() || !outputs.iter().zip(slots).all(fits) {
+            let shapes: Vec<_> = outputs.iter().map(|output| output.sizes()).collect();
+            let first: Vec<_> = slots.iter().map(|slot| &slot.shape).collect();
+            return Err(Error::new(
+                ErrorKind::Panic,
+                format!(
+                    "the forward gave shapes {shapes:?} for {replicas} copies, where it first gave {first:?} for one"
+                ),
+            ));
+        }
+        catch_panic("the forward", || {
+            outputs.iter().zip(slots).map(|(output, slot)| self.bridge.buffer(output.flattened(), slot.dtype)).collect()
+        })
+    }
+
+    fn probe(&self, call: &Call, entries: Vec<Entry>, replicas: usize) -> Result<Vec<Buffer<B>>> {
+        // A fusing backend draws its random numbers only when the outputs are asked for.
+        let _randomness = exclusive_randomness();
+        self.buffers(&self.op.call(call, &mut self.op.supply(entries, Variant::Plain))?, replicas)
+    }
+
+    fn is_stacked(&self, at: usize) -> bool {
+        match &self.op.op.batching {
+            Some(Batching::Axis(names)) => names.contains(&self.op.held[at].name),
+            other => other.is_some() && at < self.op.op.op.arguments.len(),
+        }
+    }
+
+    fn forward_stacked(&self, focus: usize, stack: &Stack<Buffer<B>>, count: usize) -> Result<Vec<Stack<Buffer<B>>>> {
+        let stacked_forward =
+            if let Some(Batching::Stacked(closure)) = &self.op.op.batching { Some(&closure.call) } else { None };
+        let mut entries = self.op.entries();
+        for (at, entry) in entries.iter_mut().enumerate().filter(|(at, _)| self.is_stacked(*at)) {
+            entry.flat = match entry.flat.clone() {
+                _ if at == focus => Flat::Float(self.bridge.tensor(stack, 0, count * stack.len)),
+                Flat::Float(flat) => Flat::Float(flat.repeat_dim(0, count)),
+                Flat::Int(flat) => Flat::Int(flat.repeat_dim(0, count)),
+                Flat::Bool(flat) => Flat::Bool(flat.repeat_dim(0, count)),
+            };
+            if stacked_forward.is_some() { entry.shape.insert(0, count) } else { entry.shape[0] *= count }
+        }
+        let buffers = self.probe(stacked_forward.unwrap_or(self.op.op.probed()), entries, count)?;
+        Ok(buffers
+            .into_iter()
+            .zip(&self.op.signature.outputs)
+            .map(|(buffer, slot)| Stack::single(buffer, slot.dtype, slot.len()))
+            .collect())
+    }
+
+    fn read_gradient(&self, gradient: Option<Box<dyn Returned>>, slot: &Slot, factor: f64) -> Gradient {
+        let Some(gradient) = gradient else { return Gradient::Missing };
+        if gradient.sizes() != slot.shape {
+            return Gradient::WrongShape(gradient.sizes());
+        }
+        let values = values_of(gradient.flattened(), slot.grad_dtype);
+        self.bridge.executor().meter().add(|cost| {
+            cost.readback_bytes += values.bytes().len() as u64;
+            cost.submits += 1;
+        });
+        Gradient::Found(if factor == 1.0 {
+            values
+        } else {
+            Values::from_fn(values.dtype(), values.len(), |index| factor * values.get(index))
+        })
+    }
+}
+
+impl<B: Bridge> Subject for BurnSubject<'_, B> {
+    type Executor = B::Executor;
+
+    fn executor(&self) -> &B::Executor {
+        self.bridge.executor()
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.op.signature
+    }
+
+    fn load(&mut self, point: &[Values]) -> Result<()> {
+        for (&at, values) in self.op.inputs.iter().zip(point) {
+            self.op.held[at].entry.flat = Flat::Float(tensor_of(values, &self.op.device));
+            self.op.held[at].values = Some(values.clone());
+        }
+        Ok(())
+    }
+
+    fn stacking(&mut self, input: usize, route: Route) -> std::result::Result<Stacking, String> {
+        if route == Route::Stacked && !self.is_stacked(self.op.inputs[input]) {
+            return Err("declare a `batch_axis`, or give a `stacked` forward".into());
+        }
+        let Signature { inputs, outputs, .. } = &self.op.signature;
+        let stride = |slot: &Slot| {
+            if route == Route::Stacked { slot.len() } else { self.bridge.aligned_stride(slot.len(), slot.dtype) }
+        };
+        let copied = inputs
+            .iter()
+            .enumerate()
+            .filter(|(other, _)| *other == input || route == Route::Stacked)
+            .map(|(_, slot)| slot);
+        let sizes = copied.chain(outputs).map(|slot| stride(slot) * slot.dtype.size());
+        let max_replicas = self.executor().largest_buffer() / sizes.clone().max().unwrap_or(1);
+        // As much again for the op's own temporaries.
+        Ok(Stacking { stride: stride(&inputs[input]), max_replicas, bytes_per_replica: 4 * sizes.sum::<usize>() })
+    }
+
+    fn forward(&mut self, fill: Fill) -> Result<Forward<Buffer<B>>> {
+        let mut supply = self.op.supply(self.private_entries(), Variant::Plain);
+        let _randomness = exclusive_randomness();
+        self.dirty_pool(&self.op.signature.outputs, fill);
+        let outputs = self.buffers(&self.op.call(self.op.op.probed(), &mut supply)?, 1)?;
+        Ok(Forward { outputs, guards: self.guards(&supply) })
+    }
+
+    fn forward_replicas(
+        &mut self,
+        input: usize,
+        stack: &Stack<Buffer<B>>,
+        count: usize,
+        route: Route,
+        _: usize,
+    ) -> Result<Vec<Stack<Buffer<B>>>> {
+        let focus = self.op.inputs[input];
+        if route == Route::Stacked {
+            return self.forward_stacked(focus, stack, count);
+        }
+        let slots = &self.op.signature.outputs;
+        let run = |replica: usize| {
+            let mut entries =
+                if self.op.held.iter().all(|held| held.guarded) { self.op.entries() } else { self.private_entries() };
+            let x = self.bridge.tensor(stack, replica * stack.stride, stack.len);
+            entries[focus].flat = Flat::Float(if self.op.held[focus].guarded { x } else { x.mul_scalar(1) });
+            self.probe(self.op.op.probed(), entries, 1)
+        };
+        if count == 1 {
+            return Ok(run(0)?
+                .into_iter()
+                .zip(slots)
+                .map(|(buffer, slot)| Stack::single(buffer, slot.dtype, slot.len()))
+                .collect());
+        }
+        let gathered =
+            |slot: &Slot| self.executor().allocate_stack(slot.dtype, slot.len(), slot.len().next_multiple_of(2), count);
+        let stacks: Vec<_> = slots.iter().map(gathered).collect();
+        for first in (0..count).step_by(GATHERED_AT_ONCE) {
+            let runs = (first..count.min(first + GATHERED_AT_ONCE)).map(run).collect::<Result<Vec<_>>>()?;
+            for (output, stack) in stacks.iter().enumerate() {
+                self.executor().gather(&runs.iter().map(|outputs| &outputs[output]).collect::<Vec<_>>(), stack, first);
+            }
+        }
+        Ok(stacks)
+    }
+
+    fn backward(&mut self, cotangents: &[Values], fill: Fill, variant: Variant) -> Result<Backward<Buffer<B>>> {
+        let op = &self.op;
+        let mut entries = self.private_entries();
+        for (input, &at) in op.inputs.iter().enumerate() {
+            entries[at].tracked = !matches!(variant, Variant::Alone(other) if other != input);
+        }
+        let mut supply = op.supply(entries, variant);
+        let cotangents: Vec<Tensor<1>> = cotangents.iter().map(|cotangent| tensor_of(cotangent, &op.device)).collect();
+
+        let _randomness = exclusive_randomness();
+        let outputs = op.call(&op.op.op.call, &mut supply)?;
+        let tracked_outputs = self.buffers(&outputs, 1)?;
+        let twins = (variant == Variant::UsedTwice).then(|| op.call(&op.op.op.call, &mut supply)).transpose()?;
+        let gradients = catch_panic("the backward", || {
+            let objective = |(at, cotangent): (usize, Tensor<1>)| {
+                outputs[at].objective(
+                    twins.as_ref().map(|twins| &*twins[at]),
+                    cotangent,
+                    variant == Variant::StridedCotangent,
+                )
+            };
+            let objectives = cotangents.into_iter().enumerate().filter_map(objective);
+            let total = objectives.reduce(|total, objective| {
+                let dtype = total.dtype();
+                total + objective.cast(dtype)
+            });
+            self.dirty_pool(&op.signature.inputs, fill);
+            let gradients = total.map(|total| total.backward());
+            let factor = if twins.is_some() { 0.5 } else { 1.0 };
+            let read = |(&at, slot): (&usize, &Slot)| {
+                self.read_gradient(
+                    supply.leaf(at).zip(gradients.as_ref()).and_then(|(leaf, all)| leaf.gradient(all)),
+                    slot,
+                    factor,
+                )
+            };
+            op.inputs.iter().zip(&op.signature.inputs).map(read).collect()
+        })?;
+        Ok(Backward {
+            gradients,
+            tracked_outputs: op.op.surrogate.is_none().then_some(tracked_outputs),
+            guards: self.guards(&supply),
+        })
+    }
+
+    fn variants(&self) -> (Vec<Variant>, Vec<Variant>) {
+        let Signature { inputs, outputs, .. } = &self.op.signature;
+        let shapes = || self.op.held.iter().map(|held| &held.entry.shape);
+        let padded = |shape: &Vec<usize>| element_count(&shape[..shape.len() - 1]) * SLICE_PADDING;
+        let applicable = [
+            (Variant::Transposed, shapes().any(|shape| swappable(shape).is_some())),
+            (Variant::Sliced, shapes().any(|shape| shape.len() > 1) && shapes().all(|shape| padded(shape) <= 1 << 22)),
+            (Variant::StridedCotangent, outputs.iter().any(|slot| swappable(&slot.shape).is_some())),
+            (Variant::UsedTwice, self.op.held.iter().all(|held| held.guarded)),
+        ];
+        let alone = (0..inputs.len()).filter(|_| (2..=MOST_TRACKED_ALONE).contains(&inputs.len())).map(Variant::Alone);
+        // Last, since it moves the point.
+        let broadcast = inputs.iter().any(|slot| slot.len() > 1).then_some(Variant::Broadcast);
+        let variants = applicable
+            .into_iter()
+            .filter(|(_, applies)| *applies)
+            .map(|(variant, _)| variant)
+            .chain(alone)
+            .chain(broadcast);
+        variants.partition(|&variant| self.bridge.keeps(variant))
+    }
+}

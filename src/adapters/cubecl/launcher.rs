@@ -1,0 +1,146 @@
+//! Launches our shaders on a CubeCL client's own buffers.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use cubecl::client::Client;
+use cubecl::ir::UIntKind;
+use cubecl::ir::metadata::Info;
+use cubecl::prelude::*;
+use cubecl::server::{Handle, KernelArguments};
+use cubecl::wgpu::{AutoCompiler, WgpuServer};
+use cubecl::{CubeKernel, PrecompiledSource};
+
+use crate::error::{Error, Result};
+use crate::gpu::adapter::Gpu;
+use crate::gpu::executor::Launcher;
+use crate::gpu::kernel::{Kernel, WORKGROUP};
+use crate::gpu::session::Session;
+use crate::probe::executor::Meter;
+use crate::settings::Settings;
+
+pub(crate) struct CubeLauncher {
+    pub client: Client,
+    meter: Meter,
+    /// Our own pipelines on the client's device, where its compiler refuses WGSL.
+    own: Option<Session>,
+}
+
+pub(crate) fn launch_failure(error: impl std::fmt::Display) -> Error {
+    Error::device(format!("a CubeCL launch failed: {}", error.to_string().trim()))
+}
+
+/// The bytes of a handle from `start` on, `size` long.
+pub(crate) fn view(handle: &Handle, start: usize, size: usize) -> Handle {
+    let beyond = handle.size_in_used().saturating_sub((start + size) as u64);
+    handle.clone().offset_start(start as u64).offset_end(beyond)
+}
+
+impl CubeLauncher {
+    pub fn new(client: Client, gpu: Option<Arc<Gpu>>) -> Self {
+        let meter = Meter::default();
+        Self { client, own: gpu.map(|gpu| Session::new(gpu, meter.clone(), Settings::default().timeout)), meter }
+    }
+
+    /// The elements from one replica to the next, if each is to be bound by itself.
+    pub fn aligned_stride(&self, len: usize, element_size: usize) -> usize {
+        len.next_multiple_of((self.client.properties().memory.alignment as usize).max(16) / element_size)
+    }
+
+    /// The two queues are one, so submitting CubeCL's work and then ours keeps their order.
+    fn launch_own(&self, session: &Session, kernel: Kernel, handles: &[&Handle], workgroups: [u32; 3]) -> Result<()> {
+        let resource = |handle: &&Handle| {
+            self.client.get_resource::<WgpuServer<AutoCompiler>>((*handle).clone()).map_err(launch_failure)
+        };
+        let resources = handles.iter().map(resource).collect::<Result<Vec<_>>>()?;
+        self.client.flush().map_err(launch_failure)?;
+        let bindings = resources.iter().map(|managed| managed.resource()).map(|resource| wgpu::BufferBinding {
+            buffer: &resource.buffer,
+            offset: resource.offset,
+            size: NonZeroU64::new(resource.size.next_multiple_of(4)),
+        });
+        session.launch_on(kernel, bindings.collect(), workgroups);
+        session.submit().map(drop)
+    }
+}
+
+impl Launcher for CubeLauncher {
+    type Buffer = Handle;
+
+    fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    fn largest_buffer(&self) -> usize {
+        self.client.properties().memory.max_page_size.min(u32::MAX.into()) as usize
+    }
+
+    fn upload(&self, bytes: &[u8]) -> Handle {
+        self.client.create_from_slice(bytes)
+    }
+
+    fn allocate(&self, size: usize) -> Handle {
+        self.client.empty(size)
+    }
+
+    fn allocate_zeroed(&self, size: usize) -> Handle {
+        self.upload(&vec![0; size])
+    }
+
+    fn download(&self, buffers: &[(&Handle, usize)]) -> Result<Vec<Vec<u8>>> {
+        self.own.iter().try_for_each(Session::status)?;
+        self.meter.add(|cost| {
+            cost.submits += 1;
+            cost.readback_bytes += buffers.iter().map(|(_, size)| *size as u64).sum::<u64>();
+        });
+        let read = self
+            .client
+            .read(buffers.iter().map(|(handle, size)| view(handle, 0, *size)).collect())
+            .map_err(launch_failure)?;
+        // A tensor of halves may end in the middle of a word.
+        Ok(read
+            .iter()
+            .zip(buffers)
+            .map(|(bytes, (_, size))| [&bytes[..], &vec![0; size.saturating_sub(bytes.len())]].concat())
+            .collect())
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.meter.add(|cost| cost.submits += 1);
+        self.client.flush().map_err(launch_failure)
+    }
+
+    fn launch(&self, kernel: Kernel, bindings: &[&Handle], workgroups @ [x, y, z]: [u32; 3]) {
+        if let Some(session) = &self.own {
+            return self.launch_own(session, kernel, bindings, workgroups).unwrap_or_else(|error| session.fail(error));
+        }
+        self.meter.add(|cost| cost.dispatches += 1);
+        let arguments =
+            KernelArguments::new().with_buffers(bindings.iter().map(|&handle| handle.clone().binding()).collect());
+        self.client.launch(Box::new(Precompiled(kernel)), CubeCount::Static(x, y, z), arguments);
+    }
+}
+
+struct Precompiled(Kernel);
+
+impl KernelMetadata for Precompiled {
+    fn id(&self) -> KernelId {
+        KernelId::new::<Self>().info(self.0)
+    }
+
+    fn address_type(&self) -> ElemType {
+        UIntKind::U32.into()
+    }
+}
+
+impl CubeKernel for Precompiled {
+    fn define(&self) -> KernelDefinition {
+        let settings =
+            KernelSettings::new(CubeDim::new_1d(WORKGROUP as u32).0, ExecutionMode::Unchecked, AddressType::U32);
+        KernelDefinition { body: Scope::root(settings.clone()), settings, info: Info::default() }
+    }
+
+    fn source(&self) -> Option<PrecompiledSource> {
+        Some(PrecompiledSource { source: self.0.source(), entrypoint_name: "main".into(), lang: "wgsl" })
+    }
+}

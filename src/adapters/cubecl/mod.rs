@@ -1,0 +1,197 @@
+//! Checks CubeCL kernels, on the user's own client and buffers.
+#![doc = include_str!("../../../docs/cubecl.md")]
+
+pub(crate) mod device;
+pub(crate) mod launcher;
+mod subject;
+
+use std::rc::Rc;
+
+use cubecl::client::Client;
+use cubecl::server::Handle;
+use indexmap::IndexMap;
+
+use self::subject::CubeSubject;
+use crate::case::declaration::{Buffer, Role};
+use crate::case::place::suggestion;
+use crate::check::agreement::{self, Evaluation};
+use crate::check::kind::{Kind, NO_F64_TENSORS, Setting, Use};
+use crate::check::{Check, Spec, sweep};
+use crate::error::{Error, Result};
+use crate::host::dtype::Dtype;
+use crate::host::report::{CheckReport, Params};
+use crate::host::shape::element_count;
+use crate::probe::subject::Subject;
+use crate::probe::via_host::ViaHost;
+
+/// A wgpu client on the adapter that `WGPU_ADAPTER_NAME` and `WGPU_BACKEND` choose.
+///
+/// Under CubeCL's SPIR-V and MSL compilers, probes stay on the device only if this call is the
+/// device's first use.
+///
+/// # Errors
+/// If there is no such adapter.
+pub fn client() -> Result<Client> {
+    device::set_up(&device::chosen_device(None)?)
+}
+
+/// The buffers of one launch. Its methods panic on a name that the check does not declare.
+pub struct Launch<'a> {
+    client: &'a Client,
+    params: &'a Params,
+    replicas: usize,
+    tensors: IndexMap<&'a str, (Handle, Vec<usize>)>,
+    gradients: IndexMap<&'a str, Handle>,
+}
+
+impl Launch<'_> {
+    /// The client to launch on.
+    pub fn client(&self) -> &Client {
+        self.client
+    }
+
+    /// The params of this case.
+    pub fn params(&self) -> &Params {
+        self.params
+    }
+
+    /// How many copies each buffer holds, one after another. It is 1 except in a stacked forward.
+    pub fn replicas(&self) -> usize {
+        self.replicas
+    }
+
+    fn tensor(&self, name: &str) -> &(Handle, Vec<usize>) {
+        self.tensors.get(name).unwrap_or_else(|| {
+            panic!("there is no buffer `{name}`. {}", suggestion(name, self.tensors.keys().copied()))
+        })
+    }
+
+    /// An input, constant, output or scratch buffer: contiguous and row-major.
+    pub fn buffer(&self, name: &str) -> Handle {
+        self.tensor(name).0.clone()
+    }
+
+    /// In backward: where an output's cotangent is read, or an input's gradient written.
+    pub fn grad(&self, name: &str) -> Handle {
+        self.gradients
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| panic!("`{name}` has no gradient here; only inputs and outputs do, in backward"))
+    }
+
+    /// A buffer's shape.
+    pub fn shape(&self, name: &str) -> &[usize] {
+        &self.tensor(name).1
+    }
+
+    /// A buffer's number of elements.
+    pub fn elements(&self, name: &str) -> usize {
+        element_count(self.shape(name))
+    }
+}
+
+type Closure = Rc<dyn Fn(&Launch)>;
+
+#[derive(Clone)]
+enum Batching {
+    /// These inputs and constants, and all outputs and scratch, grow along their first axis.
+    Axis(Vec<String>),
+    Stacked(Closure),
+}
+
+/// The kind of a [`Check`] of CubeCL kernels.
+#[derive(Clone)]
+pub struct Kernels {
+    client: Client,
+    forward: Closure,
+    backward: Closure,
+    batching: Option<Batching>,
+}
+
+impl Check<Kernels> {
+    /// Starts a check of the kernels that two closures launch on `client`.
+    pub fn cubecl(
+        name: impl Into<String>,
+        client: &Client,
+        forward: impl Fn(&Launch) + 'static,
+        backward: impl Fn(&Launch) + 'static,
+    ) -> Self {
+        Self {
+            spec: Spec::new(name),
+            kind: Kernels {
+                client: client.clone(),
+                forward: Rc::new(forward),
+                backward: Rc::new(backward),
+                batching: None,
+            },
+        }
+    }
+
+    /// Adds an output. Every output is differentiated.
+    pub fn output(mut self, buffer: Buffer) -> Self {
+        self.spec.declare(Role::Output, buffer.0);
+        self
+    }
+
+    /// Adds a buffer for saved activations or temporaries.
+    pub fn scratch(mut self, buffer: impl Into<Buffer>) -> Self {
+        self.spec.declare(Role::Scratch, buffer.into().0);
+        self
+    }
+
+    /// Declares that the first axis of these inputs, and of all outputs and scratch, is a batch. The
+    /// forward then gets many perturbed copies at once, so it must take its sizes from the [`Launch`].
+    pub fn batch_axis(mut self, inputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.kind.batching = Some(Batching::Axis(inputs.into_iter().map(Into::into).collect()));
+        self
+    }
+
+    /// A forward for [`Launch::replicas`] copies of every buffer, whose shapes gain a first axis.
+    pub fn stacked(mut self, forward: impl Fn(&Launch) + 'static) -> Self {
+        self.kind.batching = Some(Batching::Stacked(Rc::new(forward)));
+        self
+    }
+
+    /// Runs the check.
+    ///
+    /// # Errors
+    /// If nothing could be checked, as when a launch fails or a closure panics.
+    pub fn run(self) -> Result<CheckReport> {
+        sweep::run(&self)
+    }
+
+    /// Runs forward and backward without probing, to [compare](Evaluation::compare) them with another op's.
+    ///
+    /// # Errors
+    /// As for `run`, and if the check sweeps.
+    pub fn evaluate(self) -> Result<Evaluation> {
+        agreement::evaluate(&self, true)
+    }
+}
+
+impl Kind for Kernels {
+    fn validate(&self, spec: &Spec, params: &Params) -> Result<()> {
+        spec.validate_tensors(params, self.client.properties().memory.max_page_size as usize)?;
+        if let Some(Batching::Axis(names)) = &self.batching {
+            spec.validate_names("batch_axis", names)?;
+        }
+        if spec.with_role(Role::Input).next().is_none() || spec.with_role(Role::Output).next().is_none() {
+            return Err(Error::case("a check needs at least one `input` and one `output`"));
+        }
+        Ok(())
+    }
+
+    fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output> {
+        let device::Admission { executor, adapter, host_reason } = device::admit(&self.client, &spec.settings)?;
+        let has_f64 = spec.tensors.iter().any(|tensor| [tensor.dtype, tensor.grad_dtype].contains(&Some(Dtype::F64)));
+        let host_reason = host_reason.or(has_f64.then(|| NO_F64_TENSORS.into()));
+        let subject = CubeSubject::new(self, executor, spec, params, host_reason.is_some())?;
+        let job = spec.job(params, subject.signature())?;
+        let setting = Setting { adapter, host_reason, notes: Vec::new() };
+        if setting.host_reason.is_some() {
+            usage.apply(ViaHost::new(subject), &job, setting)
+        } else {
+            usage.apply(subject, &job, setting)
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Compares two ops, or one op on two backends. Both may be wrong alike, so this says "agrees", never "correct".
+
+use std::fmt;
+
+use super::Check;
+use super::kind::{Kind, Setting, Use};
+use super::sweep::validated_points;
+use crate::error::{Error, Result};
+use crate::host::dtype::Dtype;
+use crate::host::report::number;
+use crate::host::rule::{Ruling, Tolerance};
+use crate::host::shape::element_name;
+use crate::host::stats::{median, rms};
+use crate::host::values::Values;
+use crate::probe::case::Job;
+use crate::probe::executor::Executor;
+use crate::probe::oracle::Rig;
+use crate::probe::subject::{Fill, Signature, Slot, Subject, Variant};
+use crate::settings::Settings;
+
+/// An op's outputs and gradients at one point, from a check's `evaluate`.
+#[derive(Debug, Clone)]
+pub struct Evaluation {
+    label: String,
+    settings: Settings,
+    signature: Signature,
+    point: Vec<Values>,
+    outputs: Vec<Values>,
+    /// Each weight's name, with each input's gradient under it.
+    gradients: Vec<(String, Vec<Option<Values>>)>,
+}
+
+struct Evaluate<'a> {
+    name: &'a str,
+    with_gradients: bool,
+}
+
+pub(crate) fn evaluate<K: Kind>(check: &Check<K>, with_gradients: bool) -> Result<Evaluation> {
+    let [point] = &validated_points(check)?[..] else {
+        return Err(Error::case("an evaluation is of one point; choose one of the sweep with `param`"));
+    };
+    check.kind.with_subject(&check.spec, point, Evaluate { name: &check.spec.name, with_gradients })
+}
+
+impl Use for Evaluate<'_> {
+    type Output = Evaluation;
+
+    fn apply<S: Subject>(self, subject: S, job: &Job, setting: Setting) -> Result<Evaluation> {
+        let mut rig = Rig::new(subject, job.settings, &job.weights);
+        rig.move_to(&job.point)?;
+        let slots = &rig.signature.outputs;
+        let wanted: Vec<_> =
+            rig.base.iter().zip(slots).map(|(buffer, slot)| (buffer, slot.dtype.padded_size(slot.len()))).collect();
+        let bytes = rig.subject.executor().download(&wanted)?;
+        let outputs = bytes
+            .into_iter()
+            .zip(slots)
+            .map(|(bytes, slot)| Values::from_bytes(slot.dtype, slot.len(), bytes))
+            .collect();
+        let under =
+            |weight| Ok((job.weights.name(weight), rig.gradients(&[(weight, 1.0)], Fill::Poison, Variant::Plain)?));
+        let gradients = (0..job.weights.len()).filter(|_| self.with_gradients).map(under).collect::<Result<_>>()?;
+        let label = format!("{} on {}", self.name, setting.adapter.name);
+        Ok(Evaluation {
+            label,
+            settings: job.settings.clone(),
+            signature: rig.signature,
+            point: job.point.clone(),
+            outputs,
+            gradients,
+        })
+    }
+}
+
+/// One output or gradient of two evaluations, side by side.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The output's name, or the gradient's with its weight.
+    pub name: String,
+    /// How many elements it has.
+    pub components: usize,
+    /// How many differ by more than the tolerance. NaN agrees with nothing.
+    pub differing: usize,
+    /// The element that differs most, with both values.
+    pub worst: Option<String>,
+}
+
+/// Whether two evaluations agree.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+#[must_use = "an agreement fails no test until `assert_agrees` is called"]
+pub struct Agreement {
+    /// What was compared: each op, and where it ran.
+    pub sides: [String; 2],
+    /// The outputs, and then the gradients if both sides have them.
+    pub comparisons: Vec<Comparison>,
+}
+
+impl Evaluation {
+    /// Compares the outputs, and the gradients if both sides have them, within this side's `rel_tol`.
+    ///
+    /// # Errors
+    /// Unless both sides had the same inputs, seed and weights, and outputs of the same sizes.
+    pub fn compare(&self, other: &Self) -> Result<Agreement> {
+        let sizes = |side: &Self| {
+            [&side.signature.inputs, &side.signature.outputs]
+                .map(|slots| slots.iter().map(Slot::len).collect::<Vec<_>>())
+        };
+        if sizes(self) != sizes(other) {
+            return Err(Error::case(format!(
+                "the two sides' inputs and outputs have different sizes: {:?} and {:?}",
+                sizes(self),
+                sizes(other)
+            )));
+        }
+        let same_values = |(a, b): (&Values, &Values)| {
+            let coarser = a.dtype().coarser(b.dtype());
+            a.iter().zip(b.iter()).all(|(a, b)| coarser.round(a) == coarser.round(b))
+        };
+        let same_weights = self.gradients.iter().zip(&other.gradients).all(|(a, b)| a.0 == b.0);
+        if self.settings.seed != other.settings.seed
+            || !same_weights
+            || !self.point.iter().zip(&other.point).all(same_values)
+        {
+            return Err(Error::case(
+                "the two sides had different values; give their inputs the same names and `init`, and both the same seed and weights",
+            ));
+        }
+        let slots =
+            [self, other].into_iter().flat_map(|side| side.signature.inputs.iter().chain(&side.signature.outputs));
+        let rel_tol = self
+            .settings
+            .targets(slots.fold(Dtype::F64, |precision, slot| precision.coarser(slot.dtype).coarser(slot.grad_dtype)))
+            .rel_tol;
+
+        let outputs = self.signature.outputs.iter().zip(self.outputs.iter().zip(&other.outputs));
+        let mut comparisons: Vec<Comparison> = outputs
+            .map(|(slot, (a, b))| compare_values(slot.name.clone(), &slot.name, &slot.shape, [a, b], rel_tol, 0.0))
+            .collect();
+        for ((weight, ours), (_, theirs)) in self.gradients.iter().zip(&other.gradients) {
+            for (input, slot) in self.signature.inputs.iter().enumerate() {
+                // Under all ones a gradient may be nothing but cancellation, so the first weight sets a least scale.
+                let least_scale = self.gradients[0].1[input].as_ref().map_or(0.0, typical);
+                let absent = Values::poisoned(Dtype::F32, slot.len());
+                let both = [&ours[input], &theirs[input]].map(|gradient| gradient.as_ref().unwrap_or(&absent));
+                comparisons.push(compare_values(
+                    format!("{} under {weight}", slot.grad_name),
+                    &slot.grad_name,
+                    &slot.shape,
+                    both,
+                    rel_tol,
+                    least_scale,
+                ));
+            }
+        }
+        Ok(Agreement { sides: [self.label.clone(), other.label.clone()], comparisons })
+    }
+}
+
+fn typical(values: &Values) -> f64 {
+    median(values.iter().map(f64::abs).filter(|&size| size > 0.0))
+        .unwrap_or(0.0)
+        .max(values.dtype().epsilon().sqrt() * rms(values.iter()))
+}
+
+fn compare_values(
+    name: String,
+    tensor: &str,
+    shape: &[usize],
+    [a, b]: [&Values; 2],
+    rel_tol: f64,
+    least_scale: f64,
+) -> Comparison {
+    let tolerance = Tolerance::scaled(rel_tol, 5.0 * typical(b).max(least_scale));
+    let differs = |&index: &usize| {
+        let (a, b) = (a.get(index), b.get(index));
+        a != b && (!(a - b).is_finite() || tolerance.rule(a, b, 0.0) == Ruling::Mismatch)
+    };
+    let gap = |index: &usize| (a.get(*index) - b.get(*index)).abs();
+    let worst = (0..a.len()).filter(differs).max_by(|x, y| gap(x).total_cmp(&gap(y)));
+    let worst = worst.map(|index| {
+        format!("{} is {} against {}", element_name(tensor, shape, index), number(a.get(index)), number(b.get(index)))
+    });
+    Comparison { name, components: a.len(), differing: (0..a.len()).filter(differs).count(), worst }
+}
+
+impl Agreement {
+    /// Whether nothing differs.
+    pub fn agrees(&self) -> bool {
+        self.comparisons.iter().all(|comparison| comparison.differing == 0)
+    }
+
+    /// # Panics
+    /// Unless the two sides agree.
+    #[track_caller]
+    pub fn assert_agrees(&self) {
+        assert!(self.agrees(), "{self}");
+    }
+}
+
+impl fmt::Display for Agreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} {} {}",
+            self.sides[0],
+            if self.agrees() { "agrees with" } else { "differs from" },
+            self.sides[1]
+        )?;
+        for Comparison { name, components, differing, worst } in &self.comparisons {
+            worst.iter().try_for_each(|worst| write!(f, "\n  {name}: {differing} of {components} differ; {worst}"))?;
+        }
+        Ok(())
+    }
+}
