@@ -9,6 +9,8 @@ pub(crate) struct Ladder {
     pub gains: Vec<f64>,
     /// The step beyond which a function may have flattened out.
     pub natural_step: f64,
+    /// Whether a step beyond that may give the best estimate.
+    pub takes_long_steps: bool,
     pub half_precision: bool,
     /// The noise of all outputs, for when none moves at all.
     pub idle_noise: f64,
@@ -48,7 +50,7 @@ impl Ladder {
         let mut estimate = Estimate::from_rungs(rungs);
         estimate.noise = estimate.noise.hypot(self.hidden_slope(at + 1));
         // A saturated function seems to have slope zero at a long step, with ever less noise.
-        if rungs[0].step > self.natural_step && (self.half_precision || !stands_out(rungs)) {
+        if rungs[0].step > self.natural_step && !stands_out(rungs) {
             return None;
         }
         Some(estimate)
@@ -78,7 +80,7 @@ impl Ladder {
 
         // Small steps are trusted first: a longer one counts only while it agrees with them.
         let mut best = Stencil { step: self.rungs[0].step, estimate: Estimate::UNKNOWN, moved: false };
-        for stencil in &stencils {
+        for stencil in stencils.iter().filter(|stencil| self.takes_long_steps || stencil.step <= self.natural_step) {
             if !stencil.estimate.agrees_with(&best.estimate) {
                 break;
             }

@@ -38,9 +38,9 @@ impl Fit {
         Some(Self { beta, error: 4.0 * scatter + bias, support })
     }
 
-    /// Whether the factor is surely further from one than `rel_tol`. A large one is for lone probes to show.
+    /// Whether the factor is surely further from one than half of `rel_tol`. A large one is for lone probes to show.
     pub fn rejects(&self, rel_tol: f64) -> bool {
         let excess = (self.beta - 1.0).abs();
-        excess > rel_tol + self.error && excess < 0.5 && self.support > 0.8
+        excess > rel_tol / 2.0 + self.error && excess < 0.5 && self.support > 0.7
     }
 }

@@ -399,7 +399,9 @@ pub(crate) enum Shade {
 pub(crate) fn number(x: f64) -> String {
     match x.abs() {
         0.0 => "0".into(),
-        size if (1e-3..1e5).contains(&size) => format!("{x:.*}", (3 - size.log10().floor() as i32).max(0) as usize),
+        size if (1e-3..1e5).contains(&size) => {
+            format!("{x:.*}", (3 - (1.00005 * size).log10().floor() as i32).max(0) as usize)
+        }
         _ => format!("{x:.3e}"),
     }
 }

@@ -72,6 +72,11 @@ impl Weights {
         matches!(self.list[weight], Weight::Signs(_))
     }
 
+    /// A weight whose sizes vary, if there is one: the errors of tied elements do not cancel under it.
+    pub fn graded(&self) -> usize {
+        usize::from(self.len() > 1 && self.is_random(1))
+    }
+
     fn members(&self, quad: usize) -> &[Weight] {
         &self.list[4 * quad..self.len().min(4 * quad + 4)]
     }

@@ -1,16 +1,18 @@
 //! Runs one case from end to end.
 
-use super::contracts::{BackwardAudit, RACE_ADVICE};
+use super::backward_audit::{BackwardAudit, RACE_ADVICE};
 use super::executor::Executor;
 use super::input::check_input;
 use super::judge::Claim;
 use super::ledger::{Ledger, Standing};
+use super::non_finite::non_finite;
 use super::nudge::{Fate, fates};
 use super::oracle::{Halt, Measured, Rig};
 use super::prober::{Context, Prober};
-use super::special::{Domain, SpecialFinding, Trials, non_finite, tie_sum};
+use super::special::{Domain, SpecialFinding, Trials};
 use super::subject::{Fill, Route, Subject};
 use super::summary::{Summary, strict_verdict, unprobed};
+use super::ties::tie_sum;
 use super::variants::run_variants;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
@@ -268,22 +270,15 @@ impl<S: Subject> Case<'_, S> {
                 .for_each(|index| ledger.set(index, standing, f64::INFINITY));
             if found.is_none() {
                 let message = format!(
-                    "{} is not finite where the forward is infinitely steep. Choose an `init` that keeps clear of such points",
+                    "{} is not finite where the forward is infinitely steep, or too steep for the gradient's type. Choose an `init` that keeps clear of such points",
                     slot.grad_name
                 );
                 self.findings.push(Finding::doubt("special_point", message).about(&slot.name));
             }
             self.specials.extend(found);
         } else if ledger.convictions.is_empty() && ledger.count(Standing::Rough) > 1 {
-            let weight = usize::from(context.weights.len() > 1 && context.weights.is_random(1));
-            self.findings.extend(tie_sum(
-                &mut self.rig,
-                context,
-                input,
-                &job.point[input],
-                &claim.gradients[weight],
-                weight,
-            )?);
+            let gradient = &claim.gradients[context.weights.graded()];
+            self.findings.extend(tie_sum(&mut self.rig, context, &job.point, fill, input, gradient)?);
         }
         if !ledger.convictions.is_empty() && ledger.pooled.is_none() {
             self.nudge(context, input, fill, ledger)?;
@@ -320,7 +315,7 @@ impl<S: Subject> Case<'_, S> {
             );
         } else if ledger.convictions.is_empty() {
             let message = format!(
-                "{place} is {} and the forward gives {}, but they agree once the inputs move a little: the point has a tie or an exact zero. Choose an `init` without those",
+                "{place} is {} and the forward gives {}, but that is gone once the inputs move a little: the point has a tie, a kink or an exact zero. Choose an `init` without those",
                 number(first.analytic),
                 number(first.numeric)
             );

@@ -8,7 +8,7 @@ use super::subject::Route;
 use crate::host::batch::Probe;
 use crate::host::ladder::{Ladder, Reading};
 use crate::host::pooling::{Fit, LEAST_SAMPLES};
-use crate::host::stencil::Estimate;
+use crate::host::stencil::{Estimate, NoiseLaw};
 
 /// The ladder never starts further below the natural step than this many doublings.
 const MOST_RUNGS: i32 = 40;
@@ -16,12 +16,10 @@ const MOST_RUNGS: i32 = 40;
 /// The ladders of each component at `indices`, one for each weight.
 pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Vec<Ladder>>> {
     let survey = prober.survey;
-    let outputs: usize = prober.output_lens().iter().sum();
     let steps = |index: usize| {
         let x = prober.x.get(index);
         let natural = survey.natural_step(x);
-        // One loss over many elements only shows one of them at a long step.
-        let longest = natural * if outputs < prober.x.len() / 16 { 4096.0 } else { 32.0 };
+        let longest = natural * if prober.takes_long_steps() { 4096.0 } else { 32.0 };
         let least = survey
             .least_step(x)
             .max(survey.least_step(survey.unit(x)) / 16.0)
@@ -48,6 +46,7 @@ pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Ve
             rungs: steps.iter().enumerate().map(|(at, &step)| prober.rung(&sums, first + at, step, weight)).collect(),
             gains: steps.iter().map(|&step| survey.dtype.realized_span(x, step) / (2.0 * step)).collect(),
             natural_step: survey.natural_step(x),
+            takes_long_steps: prober.takes_long_steps(),
             half_precision: survey.precision.is_half(),
             idle_noise: prober.laws[weight].amplitude * prober.laws[weight].output_epsilon * prober.context.output_size,
         };
@@ -58,8 +57,20 @@ pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Ve
     Ok(indices.iter().zip(&steps).map(of_component).collect())
 }
 
-pub(crate) fn best_estimates(readings: &[Reading]) -> Vec<Estimate> {
-    readings.iter().map(|reading| reading.best.estimate).collect()
+/// Half precision cannot step past nearby kinks, and several may cancel under one weight; there, what
+/// is rough under one random weight counts under all.
+fn best_estimates(prober: &Prober, readings: &[Reading]) -> Vec<Estimate> {
+    let estimate = |(reading, law): (&Reading, &NoiseLaw)| {
+        let peers =
+            readings.iter().zip(&prober.laws).filter(|(_, law)| law.in_squares && prober.survey.precision.is_half());
+        let at_same_step =
+            peers.flat_map(|(peer, _)| &peer.stencils).filter(|stencil| stencil.step == reading.best.step);
+        let shared = at_same_step
+            .filter(|stencil| stencil.estimate.is_rough())
+            .map(|stencil| law.amplitude * stencil.estimate.roughness);
+        Estimate { roughness: shared.fold(reading.best.estimate.roughness, f64::max), ..reading.best.estimate }
+    };
+    readings.iter().zip(&prober.laws).map(estimate).collect()
 }
 
 fn readings(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Vec<Reading>>> {
@@ -125,7 +136,8 @@ pub(crate) fn try_suspects(
         waiting = rest;
         chunk_size = if ledger.convictions.is_empty() && !ledger.lanes_leak { (2 * chunk_size).min(32) } else { 0 };
     }
-    if !ledger.convictions.is_empty() {
+    // Where ladders acquitted most, the screening is not to be trusted with the rest.
+    if 2 * ledger.convictions.len() >= (suspects.len() - waiting.len()).max(1) {
         for suspect in waiting {
             ledger.standings[suspect.index] = Standing::Mismatched;
             ledger.witness(suspect.index, &suspect.screening.estimates, false);
@@ -136,7 +148,7 @@ pub(crate) fn try_suspects(
 
 fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspect, readings: &[Reading]) {
     let index = suspect.index;
-    let estimates = best_estimates(readings);
+    let estimates = best_estimates(prober, readings);
     let limit = judge.limit(index, &estimates);
     let Some(Excess { weight, .. }) = judge.excess(index, &estimates) else {
         let sharp = 16.0 * estimates[suspect.excess.weight].uncertainty() < suspect.excess.difference;
@@ -172,24 +184,22 @@ pub(crate) fn try_shared_factor(
 ) -> Measured<()> {
     let gradient = &judge.claim.gradients[judge.lead];
     let mut largest: Vec<usize> = (0..gradient.len()).filter(|&index| gradient.get(index).is_finite()).collect();
-    let count = largest.len().min(2 * LEAST_SAMPLES);
+    let count = largest.len().min(LEAST_SAMPLES * if prober.survey.precision.is_half() { 4 } else { 2 });
     if count < largest.len() {
         largest.select_nth_unstable_by(count, |&a, &b| gradient.get(b).abs().total_cmp(&gradient.get(a).abs()));
     }
     largest.truncate(count);
     let readings = readings(prober, &largest)?;
-    let pairs: Vec<_> = largest
-        .iter()
-        .zip(&readings)
-        .map(|(&index, readings)| (gradient.get(index), readings[judge.lead].best.estimate))
-        .collect();
-    let fit = Fit::of(&pairs);
+    let estimates: Vec<_> = readings.iter().map(|readings| best_estimates(prober, readings)).collect();
+    let pairs = largest.iter().zip(&estimates).flat_map(|(&index, estimates)| judge.pairs(index, estimates));
+    let fit = Fit::of(&pairs.collect::<Vec<_>>());
     let Some(fit) = fit.filter(|fit| fit.rejects(judge.targets.rel_tol)) else {
         let refuted = fit.is_some_and(|fit| (fit.beta - 1.0).abs() + fit.error < (suggested - 1.0).abs());
         ledger.unconfirmed_factor = (!refuted).then_some(suggested);
         return Ok(());
     };
-    for ((&index, readings), (analytic, estimate)) in largest.iter().zip(&readings).zip(pairs) {
+    for (&index, readings) in largest.iter().zip(&readings) {
+        let (analytic, estimate) = (gradient.get(index), readings[judge.lead].best.estimate);
         if estimate.is_resolved() && (estimate.slope - fit.beta * analytic).abs() < (estimate.slope - analytic).abs() {
             ledger.standings[index] = Standing::Mismatched;
             ledger.convictions.push(conviction(judge, index, judge.lead, &readings[judge.lead]));

@@ -8,7 +8,8 @@ use super::ledger::Ledger;
 use super::lone::probe_all;
 use super::oracle::{Halt, Measured};
 use super::prober::Prober;
-use super::subject::Route;
+use super::subject::{Route, Slot};
+use super::survey::Survey;
 use crate::error::ErrorKind;
 use crate::host::batch::Probe;
 use crate::host::hash::spread_sample;
@@ -28,12 +29,7 @@ pub(crate) fn check_input(
     ledger: &mut Ledger,
     findings: &mut Vec<Finding>,
 ) -> Measured<()> {
-    prober.survey_noise(3)?;
-    let whole = Probe { draw: prober.draw(), ..Probe::new(0..prober.x.len(), prober.survey.scale / 4.0) };
-    let stirred = prober.sums(&[whole])?[0];
-    if stirred.moved > 0 {
-        prober.idle_noise = stirred.noise_sum / f64::from(stirred.moved);
-    }
+    survey(prober)?;
     if settings.plan != Plan::Exhaustive && prober.x.len() > 8 {
         prober.lanes = find_lanes(prober)?;
     }
@@ -46,6 +42,27 @@ pub(crate) fn check_input(
     Ok(())
 }
 
+/// Measures the outputs' noise, and what a probe that moves none of them may hide.
+fn survey(prober: &mut Prober) -> Measured<()> {
+    prober.survey_noise(3)?;
+    let Survey { scale, precision, .. } = prober.survey;
+    let steps =
+        if scale < 1.0 / 16.0 { &[scale / 4.0, 64.0 * precision.epsilon() * scale][..] } else { &[scale / 4.0] };
+    let probes: Vec<Probe> =
+        steps.iter().map(|&step| Probe { draw: prober.draw(), ..Probe::new(0..prober.x.len(), step) }).collect();
+    let mut sums = prober.sums(&probes)?;
+    // Tiny inputs that meet a number near one, as in `log(1 + x)`, are rounded at that number's scale.
+    if sums.get(prober.context.weights.quads()).is_some_and(|slight| 2 * slight.moved <= sums[0].moved) {
+        prober.survey.rounds_at_one = true;
+        prober.survey_noise(3)?;
+        sums = prober.sums(&[probes[0].with_step(scale.max(32.0 * precision.epsilon()) / 4.0)])?;
+    }
+    if sums[0].moved > 0 {
+        prober.idle_noise = sums[0].noise_sum / f64::from(sums[0].moved);
+    }
+    Ok(())
+}
+
 fn run_plan(
     prober: &mut Prober,
     claim: &Claim,
@@ -54,7 +71,8 @@ fn run_plan(
     findings: &mut Vec<Finding>,
 ) -> Measured<()> {
     let len = prober.x.len();
-    let elements = len + prober.output_lens().iter().sum::<usize>();
+    let signature = prober.context.signature;
+    let elements: usize = signature.inputs.iter().chain(&signature.outputs).map(Slot::len).sum();
     let stackable = settings.batched && prober.oracle.stackable(prober.input).is_ok();
     // An op that is launched once a forward costs as much as a large one, however small it is.
     let work = if stackable { elements } else { elements.max(1 << 16) };

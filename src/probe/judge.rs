@@ -86,6 +86,11 @@ impl<'a> Judge<'a> {
             .reduce(|first, other| if other.over_bound > 8.0 * first.over_bound { other } else { first })
     }
 
+    /// The analytic value and the estimate under each weight, for pooling.
+    pub fn pairs(&self, index: usize, estimates: &[Estimate]) -> impl Iterator<Item = (f64, Estimate)> {
+        estimates.iter().enumerate().map(move |(weight, estimate)| (self.analytic(weight, index), *estimate))
+    }
+
     pub fn certifies(&self, index: usize, estimates: &[Estimate]) -> bool {
         estimates.iter().enumerate().any(|(weight, estimate)| {
             self.tolerances[weight].rule(

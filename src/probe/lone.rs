@@ -69,10 +69,8 @@ pub(crate) fn probe_all(
     ledger.numeric_rms = rms(measured.iter().map(slope));
     ledger.observe(&measured);
     let judge = Judge::new(prober, claim, targets, &measured, if ledger.observed { ledger.numeric_rms } else { 0.0 });
-    let pairs: Vec<_> = measured
-        .iter()
-        .map(|found| (judge.analytic(judge.lead, prober.index(&found.probe)), found.estimates[judge.lead]))
-        .collect();
+    let pooled = measured.iter().step_by(measured.len() / 4096 + 1);
+    let pairs: Vec<_> = pooled.flat_map(|found| judge.pairs(prober.index(&found.probe), &found.estimates)).collect();
     // Entered at once, so that they count if the budget ends during the refinement.
     for found in &measured {
         let index = prober.index(&found.probe);

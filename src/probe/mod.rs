@@ -1,10 +1,12 @@
 //! The engine: what to perturb next, and what the answers mean. It sees ops and devices only through traits.
 
+mod backward_audit;
 pub(crate) mod case;
 mod confirm;
-mod contracts;
 pub(crate) mod control;
+mod disagreement;
 pub(crate) mod executor;
+mod forward_audit;
 mod group_design;
 mod group_judge;
 mod groups;
@@ -14,6 +16,7 @@ mod judge;
 mod lane_finder;
 mod ledger;
 mod lone;
+mod non_finite;
 mod nudge;
 pub(crate) mod oracle;
 mod prober;
@@ -22,5 +25,6 @@ pub(crate) mod special;
 pub(crate) mod subject;
 mod summary;
 mod survey;
+mod ties;
 mod variants;
 pub(crate) mod via_host;

@@ -7,6 +7,7 @@ use super::prober::{Context, Prober};
 use super::subject::{Fill, Subject, Variant};
 use super::survey::Survey;
 use crate::host::hash::{stream, unit};
+use crate::host::ladder::Ladder;
 use crate::host::values::Values;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,7 +20,7 @@ pub(crate) enum Fate {
 }
 
 /// Moves every value by about a thousandth of its input's spread, and never across zero.
-fn nudged(point: &[Values], seed: u64) -> Vec<Values> {
+pub(crate) fn nudged(point: &[Values], seed: u64) -> Vec<Values> {
     let nudge = |(input, x): (usize, &Values)| {
         let (seed, scale) = (stream(seed, &format!("nudge {input}")), Survey::of(x, x.dtype()).scale);
         Values::from_fn(x.dtype(), x.len(), |index| {
@@ -65,13 +66,14 @@ pub(crate) fn fates<S: Subject>(
     let ladders = Prober::new(rig, context, input, &moved[input]).and_then(|mut prober| ladders(&mut prober, &indices));
     rig.move_to(point)?;
 
-    let fate = |((conviction, ladders), analytic): ((&Conviction, Vec<crate::host::ladder::Ladder>), f64)| {
+    let fate = |((conviction, ladders), analytic): ((&Conviction, Vec<Ladder>), f64)| {
         let estimate = ladders[conviction.weight].read().best.estimate;
-        // A nudged point that the forward cannot resolve acquits nothing.
-        let gone = (analytic - estimate.slope).abs() + estimate.uncertainty() < conviction.difference() / 2.0;
-        let blurred_by_ties = (analytic - estimate.slope).abs() <= estimate.uncertainty()
-            && (analytic - conviction.analytic).abs() > conviction.difference() / 2.0;
-        if gone || blurred_by_ties { Fate::Vanishes } else { Fate::Survives }
+        let difference = (analytic - estimate.slope).abs();
+        let acquitted = difference <= (1.5 * estimate.uncertainty()).max(conviction.difference() / 16.0);
+        // A nudge may also land on a kink or leave the domain, which says nothing if backward has not changed.
+        let is_blurred = estimate.uncertainty() > 16.0 * conviction.uncertainty
+            && (analytic - conviction.analytic).abs() < conviction.difference() / 2.0;
+        if acquitted && !is_blurred { Fate::Vanishes } else { Fate::Survives }
     };
     let mut fates: Vec<Fate> = convictions.iter().zip(ladders?).zip(there).map(fate).collect();
     if fates.contains(&Fate::Vanishes) {

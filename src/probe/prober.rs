@@ -112,6 +112,13 @@ impl<'a> Prober<'a> {
         self.context.signature.outputs.iter().map(Slot::len).collect()
     }
 
+    /// Whether steps past the natural one count. A loss over many elements shows one of them only at
+    /// such a step; anywhere else it could only mistake a trend for the slope.
+    pub fn takes_long_steps(&self) -> bool {
+        !self.survey.precision.is_half()
+            && 16 * self.context.signature.outputs.iter().map(Slot::len).sum::<usize>() < self.x.len()
+    }
+
     pub fn whole(&self) -> Lanes {
         Lanes::single(self.x.len(), &self.output_lens())
     }

@@ -28,7 +28,7 @@ impl Hunt {
             // The last move overshot: try halfway, once.
             if last_step > best_step { 2.0 * best_step } else { best_step / 2.0 }
         } else if best.roughness <= 4.0 * best.noise {
-            let longest = if self.best.stands_out && !half { REACH * range.end } else { range.end };
+            let longest = if self.best.stands_out && prober.takes_long_steps() { REACH * range.end } else { range.end };
             (best_step * if half && best.is_resolved() { 2.0 } else { 4.0 }).min(longest.max(best_step))
         } else {
             best_step / 2.0

@@ -1,17 +1,17 @@
 //! Values that random inputs never hit: exact zeros, ties and large magnitudes.
 
 use super::confirm::ladders;
-use super::group_judge::Trial;
 use super::ledger::Conviction;
+use super::non_finite::non_finite;
 use super::nudge::{Fate, fates};
 use super::oracle::{Measured, Rig};
 use super::prober::{Context, Prober};
 use super::subject::{Fill, Slot, Subject, Variant};
+use super::ties::tie_sum;
 use crate::host::batch::Probe;
 use crate::host::hash::{spread_sample, stream};
 use crate::host::report::{Fault, Finding, number};
 use crate::host::shape::{element_name, stride};
-use crate::host::stats::rms;
 use crate::host::values::Values;
 
 const MOST_PLANTED: usize = 6;
@@ -84,11 +84,6 @@ pub(crate) struct Trials<'a, 'r, S: Subject> {
 }
 
 impl<S: Subject> Trials<'_, '_, S> {
-    /// Varied sizes keep the errors of tied elements from cancelling.
-    fn weight(&self) -> usize {
-        usize::from(self.context.weights.len() > 1 && self.context.weights.is_random(1))
-    }
-
     /// Leaves the rig at another point.
     pub fn run(&mut self, point: &[Values], domains: &[Domain]) -> Measured<()> {
         let all: Vec<usize> = (0..point.len()).collect();
@@ -133,14 +128,14 @@ impl<S: Subject> Trials<'_, '_, S> {
     }
 
     fn examine(&mut self, special: Special, point: &[Values], planted: &[Vec<usize>]) -> Measured<()> {
-        let gradients = self.rig.gradients(&[(self.weight(), 1.0)], self.fill, Variant::Plain)?;
+        let gradients = self.rig.gradients(&[(self.context.weights.graded(), 1.0)], self.fill, Variant::Plain)?;
         let mut found = Vec::new();
         for (input, gradient) in gradients.iter().enumerate() {
             let (Some(gradient), Some(typical)) = (gradient, self.typical[input]) else { continue };
             if gradient.iter().all(f64::is_finite) {
                 found.extend(match special {
                     _ if planted[input].is_empty() => None,
-                    Special::Ties => tie_sum(self.rig, self.context, input, &point[input], gradient, self.weight())?
+                    Special::Ties => tie_sum(self.rig, self.context, point, self.fill, input, gradient)?
                         .map(|finding| SpecialFinding { input, finding, fault: None }),
                     _ => self.wrong_value(special, point, input, gradient, &planted[input], typical)?,
                 });
@@ -148,7 +143,7 @@ impl<S: Subject> Trials<'_, '_, S> {
             }
             let mut prober = Prober::new(self.rig, self.context, input, &point[input])?;
             prober.survey_noise(2)?;
-            let weight = usize::from(prober.laws.get(1).is_some_and(|law| law.in_squares));
+            let weight = self.context.weights.graded();
             // Where the forward itself is singular, infinity spreads rightly to every input.
             let Some(mut fault) = non_finite(&mut prober, gradient, weight, special == Special::Zeros)? else {
                 return Ok(());
@@ -171,7 +166,7 @@ impl<S: Subject> Trials<'_, '_, S> {
         planted: &[usize],
         typical: f64,
     ) -> Measured<Option<SpecialFinding>> {
-        let weight = self.weight();
+        let weight = self.context.weights.graded();
         let mut prober = Prober::new(self.rig, self.context, input, &point[input])?;
         let share = if prober.survey.precision.is_half() { 0.5 } else { 0.1 };
         let is_gross = |index: usize, slope: f64, uncertainty: f64| {
@@ -234,90 +229,4 @@ impl<S: Subject> Trials<'_, '_, S> {
         };
         Ok(Some(SpecialFinding { input, finding: finding.about(&slot.name), fault }))
     }
-}
-
-/// Rules on a gradient that is not finite. That is right only where the forward is infinitely steep,
-/// or too steep for the type; at a kink any finite subgradient would do, but NaN is none.
-pub(crate) fn non_finite(
-    prober: &mut Prober,
-    gradient: &Values,
-    weight: usize,
-    kinks_count: bool,
-) -> Measured<Option<SpecialFinding>> {
-    let broken: Vec<usize> = (0..gradient.len()).filter(|&index| !gradient.get(index).is_finite()).collect();
-    let mut sample: Vec<usize> = spread_sample(1, broken.len(), 2).into_iter().map(|at| broken[at]).collect();
-    // A singular element spreads NaN to its neighbours, and is most often the one nearest zero.
-    sample.extend(broken.iter().min_by(|&&a, &&b| prober.x.get(a).abs().total_cmp(&prober.x.get(b).abs())));
-    let ladders = ladders(prober, &sample)?;
-    let slot = prober.slot();
-    let blameless = ladders.iter().any(|ladders| {
-        let estimate = ladders[weight].read().best.estimate;
-        let kinked = estimate.is_rough() && !estimate.is_resolved();
-        !ladders[weight].is_lipschitz()
-            || estimate.slope.abs() > slot.grad_dtype.largest() / 16.0
-            || (kinked && !kinks_count)
-    });
-    if blameless {
-        return Ok(None);
-    }
-    let (index, estimate) = (sample[0], ladders[0][weight].read().best.estimate);
-    let more = if broken.len() > 1 { format!(", as are {} more,", broken.len() - 1) } else { String::new() };
-    let message = format!(
-        "{} is {}{more} where {} is {} and the forward has a finite slope. Look for 0/0, or 0·∞ from a branch that is not taken",
-        element_name(&slot.grad_name, &slot.shape, index),
-        gradient.get(index),
-        slot.name,
-        number(prober.x.get(index)),
-    );
-    let fault = Fault {
-        index,
-        weight: prober.context.weights.name(weight),
-        analytic: gradient.get(index),
-        numeric: estimate.slope,
-        uncertainty: estimate.uncertainty(),
-    };
-    Ok(Some(SpecialFinding {
-        input: prober.input,
-        finding: Finding::fault("non_finite", message).about(&slot.name).in_buffer(&slot.grad_name),
-        fault: Some(fault),
-    }))
-}
-
-/// Moves all elements alike, which keeps ties tied. Each of eight tied maxima may claim the whole
-/// gradient and pass its lone probe; together they cannot.
-pub(crate) fn tie_sum<S: Subject>(
-    rig: &mut Rig<S>,
-    context: Context,
-    input: usize,
-    x: &Values,
-    gradient: &Values,
-    weight: usize,
-) -> Measured<Option<Finding>> {
-    if x.len() < 2 {
-        return Ok(None);
-    }
-    let mut prober = Prober::new(rig, context, input, x)?;
-    let survey = prober.survey;
-    let share = if survey.precision.is_half() { 0.25 } else { 0.02 };
-    let step = survey.relative_step(2) * survey.scale;
-    let mut evidence = None;
-    for (lines, step) in [(0, step), (3, step), (3, step / 4.0), (3, step * 2.0)] {
-        prober.survey_noise(lines)?;
-        let found = prober.measure(&[Probe::new(0..x.len(), step)], 2)?.swap_remove(0);
-        let estimate = found.estimates[weight];
-        let Trial { reach, predictions, .. } = Trial::predict(&prober, std::slice::from_ref(gradient), found);
-        let (sum, size) = predictions[0];
-        // Harmless errors add up over all components, but need not exceed a share of the largest few.
-        let largest = gradient.iter().fold(rms(gradient.iter()), |largest, value| value.abs().max(largest));
-        let slack = 8.0 * estimate.uncertainty() + share * (largest + (size + sum.abs()) / 4.0);
-        if reach.least < 0.5 || (sum - estimate.slope).abs() <= slack || largest <= 16.0 * prober.idle_noise {
-            return Ok(None);
-        }
-        evidence = Some((sum, estimate.slope));
-    }
-    let slot = prober.slot();
-    Ok(evidence.map(|(sum, slope)| {
-        let message = format!("with tied values, {} adds up to {}, but moving all of {} together changes the output by {}. Tied elements must share one gradient, not each get the whole", slot.grad_name, number(sum), slot.name, number(slope));
-        Finding::fault("ties", message).about(&slot.name)
-    }))
 }

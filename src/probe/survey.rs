@@ -16,6 +16,8 @@ pub(crate) struct Survey {
     pub scale: f64,
     /// The smallest magnitude, if values span decades so that steps may have to follow them.
     pub wide_from: Option<f64>,
+    /// Whether the forward rounds as if the values were near one, although they are tiny.
+    pub rounds_at_one: bool,
 }
 
 impl Survey {
@@ -33,7 +35,13 @@ impl Survey {
         }
         // One sign only hints at a domain that ends at zero.
         let wide = (signs != [true; 2] && least < scale / 16.0) || most > 1024.0 * scale;
-        Self { dtype: x.dtype(), precision, scale, wide_from: wide.then(|| binade(least).max(2f64.powi(-90))) }
+        Self {
+            rounds_at_one: false,
+            dtype: x.dtype(),
+            precision,
+            scale,
+            wide_from: wide.then(|| binade(least).max(2f64.powi(-90))),
+        }
     }
 
     /// The usual best step for a stencil of `width` rungs, over the scale on which the function bends.
@@ -51,7 +59,11 @@ impl Survey {
 
     /// What a lone probe's step at `x` is a multiple of.
     pub fn unit(&self, x: f64) -> f64 {
-        if self.wide_from.is_some() && x != 0.0 { binade(x) } else { self.scale }
+        match self.wide_from {
+            _ if self.rounds_at_one => self.scale.max(binade(self.precision.epsilon().sqrt())),
+            Some(_) if x != 0.0 => binade(x),
+            _ => self.scale,
+        }
     }
 
     /// The step beyond which an ordinary function may have flattened out.
@@ -75,10 +87,14 @@ impl Survey {
             (false, false) => [(32.0, true), (64.0, false), (4096.0, false)],
         };
         let line = |(number, (ulps, proportional)): (u32, (f64, bool))| {
-            let least = self.wide_from.or(proportional.then_some(self.scale / 64.0));
-            let step = ulps * epsilon * if least.is_some() { 1.0 } else { self.scale };
+            let least = self.wide_from.or(proportional.then_some(self.scale / 64.0)).filter(|_| !self.rounds_at_one);
+            let step = if self.rounds_at_one {
+                epsilon * f64::from(1 << number)
+            } else {
+                ulps * epsilon * if least.is_some() { 1.0 } else { self.scale }
+            };
             // Varied sizes need four more bits than half precision has to spare.
-            let draw = (hash(seed, number) & !1) | 2 | u32::from(!self.dtype.is_half());
+            let draw = (hash(seed, number) & !1) | 2 | u32::from(!self.dtype.is_half() || self.rounds_at_one);
             Line {
                 probe: Probe { draw, least_magnitude: least.unwrap_or(0.0) as f32, ..Probe::new(0..len, step) },
                 capped: number == 2,

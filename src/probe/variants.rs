@@ -1,6 +1,7 @@
 //! Presents the same values to backward in other layouts and graphs. The gradient must not change.
 
-use super::contracts::{BackwardAudit, Charge, Disagreement, rounding_share};
+use super::backward_audit::BackwardAudit;
+use super::disagreement::{Charge, Disagreement, rounding_share};
 use super::oracle::Rig;
 use super::subject::{Slot, Subject, Variant};
 use crate::error::{ErrorKind, Result};

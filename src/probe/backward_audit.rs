@@ -1,129 +1,21 @@
-//! What must hold of a forward and a backward whatever they compute: they write all their results,
-//! leave their inputs alone, repeat themselves, and backward is linear in its cotangent.
+//! What must hold of a backward whatever it computes: it writes every gradient, leaves its inputs
+//! alone, repeats itself, and is linear in its cotangent.
 
-use std::time::Instant;
-
-use super::executor::{Executor, Pair, Stack};
+use super::disagreement::{Charge, Disagreement, rounding_share};
+use super::executor::Executor;
+use super::forward_audit::extent;
 use super::judge::Claim;
-use super::ledger::Ledger;
 use super::oracle::Rig;
-use super::subject::{Backward, Buffer, Fill, Gradient, Guard, Slot, Subject, Variant};
+use super::subject::{Backward, Buffer, Fill, Gradient, Slot, Subject, Variant};
 use crate::error::Result;
 use crate::host::batch::{Census, Tally};
-use crate::host::dtype::Dtype;
+use crate::host::dtype::{Dtype, binade};
 use crate::host::hash::spread_sample;
 use crate::host::report::{Finding, number};
-use crate::host::shape::element_name;
 use crate::host::stats::{quantile, rms};
 use crate::host::values::Values;
 
-/// The share of a value by which two runs may differ through rounding alone.
-pub(crate) fn rounding_share(precision: Dtype) -> f64 {
-    if precision.is_half() { 0.25 } else { 0.008 }
-}
-
-fn extent(tally: Tally, name: &str, shape: &[usize]) -> String {
-    let first = element_name(name, shape, tally.first);
-    if tally.count == 1 { first } else { format!("{} elements of {name} (the first is {first})", tally.count) }
-}
-
 impl<S: Subject> Rig<'_, S> {
-    fn compare_outputs(&self, outputs: &[Buffer<S>]) -> Result<Vec<Census>> {
-        let pair = |((slot, base), other): ((&Slot, &Buffer<S>), &Buffer<S>)| Pair {
-            subject: Stack::single(base.clone(), slot.dtype, slot.len()),
-            reference: other.clone(),
-        };
-        self.subject
-            .executor()
-            .census(&self.signature.outputs.iter().zip(&self.base).zip(outputs).map(pair).collect::<Vec<_>>())
-    }
-
-    /// The largest magnitude among the outputs at the loaded point, if all are finite.
-    pub fn output_size(&self) -> Result<Option<f64>> {
-        let censuses = self.compare_outputs(&self.base)?;
-        Ok(censuses
-            .iter()
-            .try_fold(0.0, |size: f64, census| (!census.non_finite.any()).then(|| size.max(census.largest_magnitude))))
-    }
-
-    fn mutations(&self, pass: &str, guards: Vec<Guard<Buffer<S>>>) -> Result<Vec<Finding>> {
-        if guards.is_empty() {
-            return Ok(Vec::new());
-        }
-        let censuses =
-            self.subject.executor().census(&guards.iter().map(|guard| guard.pair.clone()).collect::<Vec<_>>())?;
-        let finding = |(guard, census): (&Guard<Buffer<S>>, Census)| {
-            let changed = extent(census.changed, &guard.name, &guard.shape);
-            let message = format!(
-                "{pass} overwrote {changed}, which its caller still needs. If that is meant, declare it `in_place`"
-            );
-            let input = guard.input.map(|input| self.signature.inputs[input].name.clone());
-            Finding { input, ..Finding::fault("input_mutated", message).in_buffer(&guard.name) }
-        };
-        Ok(guards.iter().zip(censuses).filter(|(_, census)| census.changed.any()).map(finding).collect())
-    }
-
-    /// Runs the forward three times. Returns the outputs' size if it is fit to be probed.
-    pub fn audit_forward(&mut self, point: &[Values], findings: &mut Vec<Finding>) -> Result<Option<f64>> {
-        self.subject.load(point)?;
-        let first = self.subject.forward(Fill::Poison)?;
-        self.base = first.outputs;
-        let mutations = self.mutations("forward", first.guards)?;
-        let zeroed = self.subject.forward(Fill::Zero)?.outputs;
-        let against_zeroed = self.compare_outputs(&zeroed)?;
-        drop(zeroed);
-        let started = Instant::now();
-        let again = self.subject.forward(Fill::Poison)?.outputs;
-        let against_repeat = self.compare_outputs(&again)?;
-        self.forward_time = started.elapsed();
-        self.subject.executor().meter().add(|cost| cost.forwards += 3);
-
-        let mut fit = mutations.is_empty() || self.subject.restores_inputs();
-        findings.extend(mutations);
-        for ((slot, repeat), zeroed) in self.signature.outputs.iter().zip(&against_repeat).zip(against_zeroed) {
-            let differs =
-                |census: &Census| census.largest_change > rounding_share(slot.dtype) * census.largest_magnitude;
-            let place = |tally| extent(tally, &slot.name, &slot.shape);
-            let finding = if differs(repeat) {
-                let (changed, by) = (place(repeat.changed), number(repeat.largest_change));
-                Finding::fault(
-                    "nondeterministic",
-                    format!(
-                        "two forwards on the same inputs differ by up to {by} in {changed}: look for a missing barrier or a write that is not atomic"
-                    ),
-                )
-            } else if zeroed.poisoned.any()
-                || differs(&zeroed)
-                || (zeroed.non_finite.any() && zeroed.changed.count > repeat.changed.count)
-            {
-                let unwritten = place(if zeroed.poisoned.any() { zeroed.poisoned } else { zeroed.changed });
-                Finding::fault(
-                    "unwritten",
-                    format!(
-                        "forward leaves {unwritten} unwritten, or reads memory that it never wrote. {}",
-                        self.signature.zeroing_advice
-                    ),
-                )
-            } else if repeat.non_finite.any() {
-                let message = format!(
-                    "forward gives NaN or infinity in {}. Choose an `init` inside the op's domain",
-                    place(repeat.non_finite)
-                );
-                Finding::doubt("forward_non_finite", message)
-            } else if repeat.changed.any() {
-                Finding::note(
-                    "reordered",
-                    format!("{} varies within rounding from run to run, as sums by float atomics do", slot.name),
-                )
-            } else {
-                continue;
-            };
-            fit &= finding.kind == "reordered";
-            findings.push(finding.in_buffer(&slot.name));
-        }
-        Ok(fit.then(|| against_repeat.iter().map(|census| census.largest_magnitude).fold(0.0, f64::max)))
-    }
-
     /// Backward under a sum of multiples of the weight vectors.
     pub fn backward(&mut self, mix: &[(usize, f64)], fill: Fill, variant: Variant) -> Result<Backward<Buffer<S>>> {
         let cotangent = |(output, slot): (usize, &Slot)| {
@@ -141,76 +33,6 @@ impl<S: Subject> Rig<'_, S> {
     /// Each input's gradient, where backward gives one of the right shape.
     pub fn gradients(&mut self, mix: &[(usize, f64)], fill: Fill, variant: Variant) -> Result<Vec<Option<Values>>> {
         Ok(self.backward(mix, fill, variant)?.gradients.into_iter().map(Gradient::found).collect())
-    }
-}
-
-/// Components in which two gradients that should be equal are not.
-pub(crate) struct Disagreement {
-    count: usize,
-    /// Index, expected and got, for the first few.
-    examples: Vec<(usize, f64, f64)>,
-}
-
-impl Disagreement {
-    /// `size` is the magnitude of what was added up to give a component, which its rounding follows.
-    pub fn of(got: &Values, share: f64, expected: impl Fn(usize) -> f64, size: impl Fn(usize) -> f64) -> Self {
-        let all = (0..got.len()).map(|index| (index, expected(index), got.get(index)));
-        let mut differing = all.filter(|&(index, expected, got)| {
-            expected.is_finite() && (got.is_nan() || (got - expected).abs() > share * size(index))
-        });
-        let examples: Vec<_> = differing.by_ref().take(64).collect();
-        Self { count: examples.len() + differing.count(), examples }
-    }
-
-    pub fn between(expected: &Values, got: &Values, precision: Dtype) -> Self {
-        let typical = rms(expected.iter());
-        Self::of(
-            got,
-            rounding_share(precision),
-            |index| expected.get(index),
-            |index| expected.get(index).abs() + typical,
-        )
-    }
-
-    /// The clearest example that the forward could tell too. A gradient that is all cancellation
-    /// differs from run to run by its whole size, and at a kink either side's slope is right.
-    pub fn described(&self, slot: &Slot, ledger: &Ledger, scale: f64) -> Option<String> {
-        let gap =
-            |&(_, expected, got): &(usize, f64, f64)| if got.is_nan() { f64::INFINITY } else { (got - expected).abs() };
-        let matters = |example: &&(usize, f64, f64)| {
-            let limit = ledger.limit(example.0);
-            if limit.is_nan() { ledger.observed } else { gap(example) > scale * limit }
-        };
-        let &(index, expected, got) = self.examples.iter().filter(matters).max_by(|a, b| gap(a).total_cmp(&gap(b)))?;
-        let others = if self.count > 1 { format!(" ({} elements differ)", self.count) } else { String::new() };
-        Some(format!(
-            "{} is {} instead of {}{others}",
-            element_name(&slot.grad_name, &slot.shape, index),
-            number(got),
-            number(expected)
-        ))
-    }
-}
-
-/// A finding that stands only if the probes show that its disagreement is more than rounding.
-pub(crate) struct Charge {
-    pub input: usize,
-    pub kind: &'static str,
-    pub disagreement: Disagreement,
-    /// The cotangent's size, over that of the lead weight.
-    pub scale: f64,
-    pub circumstance: String,
-    pub advice: &'static str,
-}
-
-impl Charge {
-    pub fn finding(&self, slot: &Slot, ledger: &Ledger) -> Option<Finding> {
-        let evidence = self.disagreement.described(slot, ledger, self.scale)?;
-        Some(
-            Finding::fault(self.kind, format!("{}, {evidence}. {}", self.circumstance, self.advice))
-                .about(&slot.name)
-                .in_buffer(&slot.grad_name),
-        )
     }
 }
 
@@ -353,14 +175,22 @@ impl BackwardAudit {
         let relative = |weight| rig.weights.amplitude(weight).max(f64::MIN_POSITIVE);
         // Negative and, where the type has the range, large: that exposes `abs` and clipping too.
         let size = if precisions.iter().any(|precision| precision.is_half()) { 1.0 } else { 16.0 };
-        let mix = [(0, -0.75 * size), (last, 0.5 * size * crate::host::dtype::binade(relative(0) / relative(last)))];
+        let mix = [(0, -0.75 * size), (last, 0.5 * size * binade(relative(0) / relative(last)))];
         let amplitude = relative(0);
         let mixed = rig.gradients(&mix, self.fill, Variant::Plain)?;
         for (input, (claim, mixed)) in self.claims.iter_mut().zip(mixed).enumerate() {
             let (Some(claim), Some(mixed)) = (claim, mixed) else { continue };
             let terms =
                 mix.map(|(weight, factor)| (&claim.gradients[weight], factor, rms(claim.gradients[weight].iter())));
-            let expected = |index| terms.iter().map(|(gradient, factor, _)| factor * gradient.get(index)).sum::<f64>();
+            let expected = |index| {
+                let parts = terms.map(|(gradient, factor, _)| factor * gradient.get(index));
+                // The mixture may rightly overflow where its parts do not.
+                if parts[0].abs() + parts[1].abs() < mixed.dtype().largest() / 4.0 {
+                    parts[0] + parts[1]
+                } else {
+                    f64::NAN
+                }
+            };
             let summed = |index| {
                 terms
                     .iter()

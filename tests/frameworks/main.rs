@@ -1,0 +1,8 @@
+//! burn and CubeCL subjects. One binary, since each links much of burn.
+
+mod burn_ops;
+mod classic;
+mod cubecl_kernels;
+mod custom_op;
+mod modules;
+mod planted;
