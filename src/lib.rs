@@ -11,6 +11,8 @@ mod classic;
 pub mod cli;
 mod error;
 mod gpu;
+#[cfg(feature = "harness")]
+mod harness;
 mod host;
 mod probe;
 mod render;
@@ -28,6 +30,8 @@ pub use classic::backend::{
 pub use classic::config::{Config, Precision, realized_step, realized_step_with};
 pub use classic::report::{ComponentRecord, Report, SweepReport, compare};
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "harness")]
+pub use harness::Harness;
 pub use host::dtype::Dtype;
 pub use host::report::Outcome;
 pub use host::verdict::{InvalidReason, Stage, UncheckedReason, Verdict};

@@ -87,8 +87,9 @@ struct Reader<'a> {
     folder: &'a Path,
 }
 
-pub(crate) fn load(path: &Path) -> Result<Check<Wgsl>> {
-    let reader = Reader { source: Arc::new(Source::read(path)?), folder: path.parent().unwrap_or(Path::new("")) };
+/// `path` names the case, and is what its other paths are relative to.
+pub(crate) fn parse(source: Source, path: &Path) -> Result<Check<Wgsl>> {
+    let reader = Reader { source: Arc::new(source), folder: path.parent().unwrap_or(Path::new("")) };
     let file: CaseFile = toml::from_str(&reader.source.text).map_err(|error| {
         Place::new(&reader.source, error.span().unwrap_or(0..0)).error(with_suggestion(error.message()))
     })?;

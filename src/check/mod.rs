@@ -18,7 +18,7 @@ use crate::host::report::Params;
 use crate::host::values::Values;
 use crate::host::weights::{Weight, Weights};
 use crate::probe::case::Job;
-use crate::probe::subject::Signature;
+use crate::probe::subject::{Signature, Slot};
 use crate::settings::{Accumulator, Plan, Settings};
 
 /// A gradient check of one op, of kind `K`. Nothing runs until `run`.
@@ -143,7 +143,7 @@ fn given_weight(name: &str, values: &[f64], signature: &Signature) -> Result<Wei
     }
     let mut rest = values.iter();
     // The device keeps weights as f32, and backward gets them in the cotangent's type.
-    let of_output = |slot: &crate::probe::subject::Slot| {
+    let of_output = |slot: &Slot| {
         Values::from_fn(slot.grad_dtype, slot.len(), |_| rest.next().map_or(0.0, |&weight| (weight as f32).into()))
     };
     let outputs: Vec<Values> = signature.outputs.iter().map(of_output).collect();

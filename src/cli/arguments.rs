@@ -57,6 +57,18 @@ pub(super) enum Command {
         #[command(flatten)]
         device: Device,
     },
+    /// Time checks of built-in ops, or of your own cases, beside their bare forwards
+    #[command(after_help = "Examples:\n  gradprobe bench --max-elements 65536\n  gradprobe bench softmax.toml")]
+    #[command(mut_arg("paths", |paths| paths.required(false)))]
+    Bench {
+        #[command(flatten)]
+        cases: Cases,
+        #[command(flatten)]
+        device: Device,
+        /// The largest size of the built-in ops
+        #[arg(long, value_name = "N", default_value_t = 1 << 24)]
+        max_elements: usize,
+    },
 }
 
 #[derive(Args)]

@@ -1,6 +1,7 @@
 //! The command's implementation. It is no part of the library's interface.
 
 mod arguments;
+mod bench;
 mod check;
 mod doctor;
 mod init;
@@ -23,9 +24,9 @@ mod status {
     pub const INTERRUPTED: i32 = 130;
 }
 
-/// Runs the command line, and returns the exit status.
-pub fn main() -> i32 {
-    dispatch(Arguments::parse().command).unwrap_or_else(|error| {
+/// Runs a command line, and returns the exit status.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<std::ffi::OsString> + Clone>) -> i32 {
+    dispatch(Arguments::parse_from(arguments).command).unwrap_or_else(|error| {
         complain(&error);
         status::UNCHECKED
     })
@@ -36,6 +37,7 @@ fn dispatch(command: Command) -> Result<i32> {
         Command::Check { cases, run } => runner::run(check::tasks(&cases, &run)?, &run),
         Command::Init { shaders } => init::run(&shaders),
         Command::Doctor { device } => doctor::run(&device),
+        Command::Bench { cases, device, max_elements } => bench::run(&cases, &device, max_elements),
     }
 }
 

@@ -6,4 +6,4 @@ pub(crate) mod kernel;
 mod params;
 pub(crate) mod session;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -94,10 +94,12 @@ impl Session {
 
     /// Launches one of our kernels on parts of buffers.
     pub fn launch_on(&self, kernel: Kernel, bindings: Vec<wgpu::BufferBinding>, workgroups: [u32; 3]) {
-        let label = format!("{kernel:?}");
-        let pipeline = self.cached_pipeline(label.clone(), || {
-            self.compile(&label, wgpu::ShaderSource::Wgsl(kernel.source().into()), None)
-        });
+        self.launch_source(format!("{kernel:?}"), || kernel.source(), bindings, workgroups);
+    }
+
+    /// `label` must tell this source from every other.
+    pub(super) fn launch_source(&self, label: String, source: impl FnOnce() -> String, bindings: Vec<wgpu::BufferBinding>, workgroups: [u32; 3]) {
+        let pipeline = self.cached_pipeline(label.clone(), || self.compile(&label, wgpu::ShaderSource::Wgsl(source().into()), None));
         let entry =
             |(at, binding)| wgpu::BindGroupEntry { binding: at, resource: wgpu::BindingResource::Buffer(binding) };
         let entries: Vec<_> = (0..).zip(bindings).map(entry).collect();

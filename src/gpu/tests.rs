@@ -1,1 +1,195 @@
+//! Holds every shader against its twin, and against the compilers of other platforms.
 
+use std::time::Duration;
+
+use naga::back::{hlsl, msl, spv};
+use proptest::prelude::*;
+
+use super::adapter::Gpu;
+use super::executor::{DeviceExecutor, Launcher};
+use super::kernel::{Codec, Kernel};
+use super::session::Session;
+use crate::adapters::wgsl::source::validate;
+use crate::error::{ErrorKind, Result};
+use crate::host::batch::{Census, Probe, Sums};
+use crate::host::dtype::Dtype;
+use crate::host::hash::unit;
+use crate::host::lanes::{Digit, Lanes, Slicing};
+use crate::host::tests::seeded;
+use crate::host::values::Values;
+use crate::host::weights::{Weight, Weights};
+use crate::probe::control::{Controls, run_controls};
+use crate::probe::executor::{Executor, Meter, Pair, Sides, Stack, Term};
+use crate::probe::host_executor::HostExecutor;
+use crate::settings::Accumulator;
+
+fn session() -> Session {
+    Session::new(Gpu::open(None).unwrap(), Meter::default(), Duration::from_secs(120))
+}
+
+/// Metal has no f64, so a module that uses it is not translated to MSL.
+pub(crate) fn assert_translates(module: &naga::Module) {
+    let info = validate(module).unwrap();
+    spv::write_vec(module, &info, &spv::Options::default(), None).unwrap();
+    let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_2, ..Default::default() };
+    hlsl::Writer::new(&mut String::new(), &options, &hlsl::PipelineOptions::default()).write(module, &info, None).unwrap();
+    if module.types.iter().all(|(_, ty)| ty.inner.scalar() != Some(naga::Scalar::F64)) {
+        let options = msl::Options { lang_version: (2, 4), ..Default::default() };
+        let (_, translated) = msl::write_string(module, &info, &options, &msl::PipelineOptions::default()).unwrap();
+        assert!(translated.entry_point_names.iter().all(|name| name.is_ok()));
+    }
+}
+
+#[test]
+fn every_shader_translates_to_msl_hlsl_and_spirv() {
+    let mut kernels = Vec::new();
+    #[cfg(feature = "burn")]
+    kernels.push(Kernel::Gather);
+    for (codec, flat) in [Codec::Word, Codec::F16, Codec::Bf16].into_iter().flat_map(|codec| [(codec, true), (codec, false)]) {
+        kernels.extend([Kernel::Tile(codec), Kernel::Noise(codec), Kernel::Census(codec), Kernel::Perturb { codec, flat }]);
+        for accumulator in [Accumulator::F64, Accumulator::Compensated] {
+            kernels.extend([Kernel::Reduce { codec, flat, accumulator }, Kernel::Fold(accumulator)]);
+        }
+    }
+    kernels.iter().for_each(|kernel| assert_translates(&naga::front::wgsl::parse_str(&kernel.source()).unwrap()));
+}
+
+struct Stages {
+    stacks: Vec<Values>,
+    restored: bool,
+    noise: Vec<f32>,
+    sums: Vec<Sums>,
+    census: Census,
+}
+
+/// Takes the identity on a `rows` by `cols` tensor through every stage, with its columns as lanes.
+fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, draw: u32, least_magnitude: f32) -> Stages {
+    let (dtype, len, cols) = (x.dtype(), x.len(), x.len() / rows);
+    let column = Digit { count: cols, stride: 1 };
+    let lanes = Lanes::cut(len, &[len], &[Slicing { input: column, outputs: vec![column] }]).unwrap();
+    let probe = |replica, positions, step| Probe { replica, draw, least_magnitude, ..Probe::new(positions, step) };
+    let probes = [probe(0, 0..rows, 0.125), probe(0, rows..len, 0.5), probe(2, len - 1..len, 2.0)];
+
+    let base = executor.upload(x.bytes());
+    let [plus, minus] = [(); 2].map(|()| executor.allocate_stack(dtype, len, len, 3));
+    [&plus, &minus].iter().for_each(|stack| executor.tile(&base, stack, 0..3));
+    let read = || executor.download(&[&plus, &minus].map(|stack| (&stack.buffer, dtype.padded_size(3 * len)))).unwrap();
+    let (before, batch, sides) = (read(), executor.batch(&lanes, &probes), Sides { base: &base, plus: &plus, minus: &minus });
+    executor.perturb(&batch, &sides, false);
+    let stacks = read().into_iter().map(|bytes| Values::from_bytes(dtype, 3 * len, bytes)).collect();
+
+    let noise = executor.upload(&vec![0; 4 * len]);
+    executor.raise_noise(&Sides { base: &base, plus: &plus, minus: &plus }, &sides, &noise, draw.is_multiple_of(3));
+    let weights = Weights::new(5, 4, vec![Weight::Given { name: "own".into(), outputs: vec![x.clone()] }]);
+    let reduce = |quad| {
+        let table = weights.table(quad, 0, len).map(|table| executor.upload(bytemuck::cast_slice(&table)));
+        executor.reduce(&batch, &[Term { sides: Sides { ..sides }, noise: &noise, recipe: weights.recipe(quad, 0), table: table.as_ref() }])
+    };
+    let sums = executor.collect(vec![reduce(0), reduce(1)]).unwrap().concat();
+    let mut spoiled = Values::poisoned(dtype, len);
+    (0..len).filter(|index| index % 5 != 3).for_each(|index| spoiled.set(index, if index == 6 { f64::INFINITY } else { x.get(index) }));
+    let census = executor.census(&[Pair { subject: Stack::single(executor.upload(spoiled.bytes()), dtype, len), reference: plus.buffer.clone() }]).unwrap()[0];
+    executor.perturb(&batch, &sides, true);
+    let noise = bytemuck::pod_collect_to_vec(&executor.download(&[(&noise, 4 * len)]).unwrap()[0]);
+    Stages { stacks, restored: read() == before, noise, sums, census }
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn shaders_match_their_twins(
+        dtype in prop::sample::select(&[Dtype::F32, Dtype::F16, Dtype::Bf16][..]),
+        accumulator in prop::sample::select(&[Accumulator::F64, Accumulator::Compensated][..]),
+        (rows, cols) in (1..90_usize, 2..120_usize),
+        draw in 0..6_u32,
+        least_magnitude in prop::sample::select(&[0.0, 1.0 / 65_536.0_f32][..]),
+    ) {
+        let launcher = session();
+        let accumulator = if launcher.gpu.has_f64() { accumulator } else { Accumulator::Compensated };
+        // Down to f16's subnormals.
+        let x = Values::from_fn(dtype, rows * cols, |index| (unit(1, index) - 0.5) * 10f64.powf(8.0 * unit(2, index) - 6.0));
+        let device = stages(&DeviceExecutor { launcher, accumulator }, &x, rows, draw, least_magnitude);
+        let host = stages(&HostExecutor::default(), &x, rows, draw, least_magnitude);
+
+        prop_assert!(device.stacks == host.stacks && device.restored && host.restored);
+        let close = |a: f64, b: f64, scale: f64| (a - b).abs() <= 1e-4 * scale.max(a.abs());
+        prop_assert!(device.noise.iter().zip(&host.noise).zip(x.iter()).all(|((&a, &b), x)| close(a.into(), b.into(), x.abs() / 100.0)));
+        for (a, b) in device.sums.iter().zip(&host.sums) {
+            prop_assert_eq!((a.moved, a.broken), (b.moved, b.broken));
+            prop_assert!(close(a.noise_rss, b.noise_rss, 1.0) && close(a.noise_sum, b.noise_sum, 1.0), "{a:?} {b:?}");
+            prop_assert!((0..4).all(|at| close(a.odd[at], b.odd[at], 100.0) && close(a.even[at], b.even[at], 100.0)), "{a:?} {b:?}");
+        }
+        prop_assert!(close(device.census.largest_change, host.census.largest_change, 0.0));
+        prop_assert_eq!(Census { largest_change: 0.0, ..device.census }, Census { largest_change: 0.0, ..host.census });
+    }
+}
+
+/// Runs our kernels from edited source, as a driver that miscompiles them would.
+struct Miscompiling(Session, &'static str, &'static str);
+
+impl Launcher for Miscompiling {
+    type Buffer = wgpu::Buffer;
+
+    fn meter(&self) -> &Meter {
+        self.0.meter()
+    }
+
+    fn largest_buffer(&self) -> usize {
+        self.0.largest_buffer()
+    }
+
+    fn upload(&self, bytes: &[u8]) -> wgpu::Buffer {
+        self.0.upload(bytes)
+    }
+
+    fn allocate(&self, size: usize) -> wgpu::Buffer {
+        self.0.allocate(size)
+    }
+
+    fn allocate_zeroed(&self, size: usize) -> wgpu::Buffer {
+        self.0.allocate_zeroed(size)
+    }
+
+    fn download(&self, buffers: &[(&wgpu::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
+        self.0.download(buffers)
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.0.flush()
+    }
+
+    fn launch(&self, kernel: Kernel, bindings: &[&wgpu::Buffer], workgroups: [u32; 3]) {
+        let bindings = bindings.iter().map(|buffer| buffer.as_entire_buffer_binding()).collect();
+        let source = || kernel.source().replace(self.1, self.2);
+        self.0.launch_source(format!("{kernel:?} with {}", self.2), source, bindings, workgroups);
+    }
+}
+
+#[test]
+fn the_controls_refuse_a_device_that_miscompiles() {
+    let failure = |right, wrong| {
+        let executor = |accumulator| DeviceExecutor { launcher: Miscompiling(session(), right, wrong), accumulator };
+        let error = Controls::default().admit(Accumulator::Auto, false, executor).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Control);
+        error.to_string()
+    };
+    assert!(failure("sum.low + lost", "sum.low").contains("an ill-conditioned sum came out as"));
+    assert!(failure("probe.step_size * gain", "0.5 * probe.step_size * gain").contains("the right gradient of the identity came out fault"));
+    run_controls(HostExecutor::default).unwrap();
+}
+
+#[test]
+fn a_lost_device_and_exhausted_memory_are_errors() {
+    let adapter = &super::adapter::adapters()[super::adapter::choose(None).unwrap()];
+    let own_session = || Session::new(Gpu::request(adapter).unwrap().into(), Meter::default(), Duration::from_secs(60));
+    let session = own_session();
+    let buffer = session.upload(&[0; 4]);
+    session.gpu.device.destroy();
+    session.gpu.device.poll(wgpu::PollType::Poll).ok();
+    assert!(session.download(&[(&buffer, 4)]).unwrap_err().to_string().contains("was lost"));
+
+    let session = own_session();
+    let impossible = session.allocate(1 << 50);
+    assert_eq!(session.download(&[(&impossible, 4)]).unwrap_err().kind(), ErrorKind::Device);
+}

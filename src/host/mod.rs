@@ -13,6 +13,8 @@ pub(crate) mod rule;
 pub(crate) mod shape;
 pub(crate) mod stats;
 pub(crate) mod stencil;
+#[cfg(test)]
+pub(crate) mod tests;
 pub(crate) mod twins;
 pub(crate) mod values;
 pub(crate) mod verdict;

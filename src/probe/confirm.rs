@@ -6,6 +6,7 @@ use super::oracle::Measured;
 use super::prober::{Measurement, Prober};
 use super::subject::Route;
 use crate::host::batch::Probe;
+use crate::host::dtype::binade;
 use crate::host::ladder::{Ladder, Reading};
 use crate::host::pooling::{Fit, LEAST_SAMPLES};
 use crate::host::stencil::{Estimate, NoiseLaw};
@@ -20,10 +21,9 @@ pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Ve
         let x = prober.x.get(index);
         let natural = survey.natural_step(x);
         let longest = natural * if prober.takes_long_steps() { 4096.0 } else { 32.0 };
-        let least = survey
-            .least_step(x)
-            .max(survey.least_step(survey.unit(x)) / 16.0)
-            .max(natural.min(survey.unit(x)) / 2f64.powi(MOST_RUNGS));
+        // Far below the input's scale, and far below the value itself, in case zero is a pole.
+        let fine = (survey.least_step(survey.unit(x)) / 16.0).min(if x == 0.0 { f64::MAX } else { binade(x) / 256.0 });
+        let least = survey.least_step(x).max(fine).max(binade(natural.min(survey.unit(x))) / 2f64.powi(MOST_RUNGS));
         let least = if survey.dtype.is_half() { least } else { 4.0 * least };
         let mut steps: Vec<f64> = std::iter::successors(Some(least), |step| Some(2.0 * step))
             .take_while(|&step| step <= longest.max(4.0 * least))
@@ -165,10 +165,9 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
     let natural_step = prober.survey.natural_step(prober.x.get(index));
     let reading = &readings[weight];
     if reading.vetoes(judge.analytic(weight, index), judge.targets.rel_tol, natural_step) {
-        if !reading.best.moved && limit > judge.targets.asked * judge.rms {
-            ledger.straight_through.push(index);
-        }
-        return ledger.set(index, Standing::Unstable, limit);
+        let matters = limit > judge.targets.asked * judge.rms;
+        ledger.straight_through.extend((matters && !reading.best.moved).then_some(index));
+        return ledger.set(index, if matters { Standing::Suspected } else { Standing::Unstable }, limit);
     }
     ledger.set(index, Standing::Mismatched, judge.resolution(&estimates[judge.lead]));
     ledger.witness(index, &estimates, false);

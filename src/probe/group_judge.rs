@@ -6,6 +6,7 @@ use super::oracle::Measured;
 use super::prober::{Measurement, Prober};
 use crate::host::batch::Probe;
 use crate::host::stats::median;
+use crate::host::values::Values;
 
 /// One group moved along one direction.
 pub(crate) struct Trial {
@@ -24,7 +25,7 @@ pub(crate) fn run_trials(prober: &mut Prober, claim: &Claim, groups: &[Probe]) -
 }
 
 impl Trial {
-    pub fn predict(prober: &Prober, gradients: &[crate::host::values::Values], found: Measurement) -> Self {
+    pub fn predict(prober: &Prober, gradients: &[Values], found: Measurement) -> Self {
         let mut reach = Reach::NONE;
         let mut predictions = vec![(0.0, 0.0); gradients.len()];
         for index in found.probe.positions().map(|position| prober.lanes.input.index(position)) {

@@ -114,10 +114,13 @@ impl Splitter<'_, '_> {
         for trials in trials.chunks(DRAWS) {
             let group = Group { probe: trials[0].found.probe, ruling: self.group_judge.rule(self.prober, trials) };
             let limit = group.ruling.limit + allowance;
+            // Only the forward's rounding excuses a limit above the one asked for, and only if lone probes cost too much.
+            let can_do_better = group.ruling.rough || 8 * self.prober.lanes.input.lane_size as u64 <= self.effort;
+            let acceptable = self.acceptable.min(if can_do_better { 0.9 * self.targets.asked * self.ledger.numeric_rms } else { f64::MAX });
             let standing = if group.ruling.alarm > 1.0 {
                 self.alarmed.push(group);
                 Standing::Suspected
-            } else if limit <= self.acceptable || self.ledger.numeric_rms == 0.0 {
+            } else if limit <= acceptable || self.ledger.numeric_rms == 0.0 {
                 Standing::Cleared
             } else {
                 // Splitting cannot help where backward is not finite.

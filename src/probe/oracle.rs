@@ -14,7 +14,7 @@ use crate::settings::Settings;
 /// How long one submission should run. Desktop watchdogs strike at two seconds.
 const SUBMISSION_TIME: Duration = Duration::from_millis(500);
 /// Larger stacks only push each other out of the cache.
-const BATCH_BYTES: usize = 64 << 20;
+pub(crate) const BATCH_BYTES: usize = 64 << 20;
 
 /// Why measuring stopped early.
 #[derive(Debug)]

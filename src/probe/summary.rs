@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::judge::Claim;
-use super::ledger::{Ledger, Standing};
+use super::ledger::{Ledger, Standing, Witness};
 use super::subject::Slot;
 use crate::host::diagnosis::{Evidence, Sample, diagnose};
 use crate::host::dtype::Dtype;
@@ -215,13 +215,13 @@ impl Summary<'_> {
             findings.push(Finding::note("scaled", message));
             return findings;
         }
-        if ledger.convictions.iter().all(|conviction| conviction.flat) {
+        if ledger.convictions.iter().all(|conviction| conviction.flat) || !ledger.straight_through.is_empty() {
             findings.push(Finding::note(
                 "locally_constant",
                 format!("the forward does not move at those elements. {SURROGATE_ADVICE}"),
             ));
         }
-        let sample = |witness: &super::ledger::Witness| {
+        let sample = |witness: &Witness| {
             let estimate = witness.estimates[worst.weight];
             let slack = 2.0 * estimate.uncertainty()
                 + self.claim.noise

@@ -151,7 +151,7 @@ impl Check<Wgsl> {
     /// # Errors
     /// If the file cannot be read or is no case file. The message points at the line.
     pub fn case_file(path: impl AsRef<Path>) -> Result<Self> {
-        crate::case::file::load(path.as_ref())
+        crate::case::file::parse(Source::read(path.as_ref())?, path.as_ref())
     }
 
     /// Starts a check of a shader. Buffers bind to its storage variables by name.

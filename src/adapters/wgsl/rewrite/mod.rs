@@ -6,6 +6,8 @@
 
 mod entry;
 mod function;
+#[cfg(test)]
+mod tests;
 
 use std::num::NonZeroU32;
 

@@ -1,0 +1,107 @@
+//! `gradprobe bench`: how fast checks are, beside the bare forwards that they need.
+
+use std::time::Instant;
+
+use super::arguments::{Cases, Device};
+use super::{check, say, status};
+use crate::adapters::wgsl::{Shader, Wgsl};
+use crate::case::file::parse;
+use crate::case::place::Source;
+use crate::check::Check;
+use crate::check::kind::{Kind, RunCase, Setting, Use};
+use crate::check::sweep::validated_points;
+use crate::error::{Error, Result};
+use crate::gpu::adapter::Gpu;
+use crate::host::report::Params;
+use crate::probe::case::Job;
+use crate::probe::executor::Executor;
+use crate::probe::oracle::BATCH_BYTES;
+use crate::probe::subject::{Route, Subject};
+use crate::settings::{Accumulator, Plan};
+
+/// An exhaustive check takes time in the square of this.
+const MOST_EXHAUSTIVE: usize = 1 << 12;
+
+macro_rules! built_in {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../benches/kernels/", $name, ".toml")))),*] };
+}
+
+fn built_in_checks(most_elements: usize) -> Result<Vec<Check<Wgsl>>> {
+    let sides = [16, 64, 256, 1024, 4096].into_iter().filter(|side| side * side <= most_elements);
+    let check = |(name, text): (&str, &str)| {
+        let mut check = parse(Source::new(name, text), name.as_ref())?;
+        check.kind.shader = Some(Shader::source(include_str!("../../benches/kernels/ops.wgsl")));
+        Ok(check.sweep("side", sides.clone()))
+    };
+    built_in!("tanh", "softmax", "layer_norm", "matmul").into_iter().map(check).collect()
+}
+
+/// Times this many bare forwards, stacked where the op allows it.
+struct Floor(u64);
+
+impl Use for Floor {
+    type Output = f64;
+
+    fn apply<S: Subject>(self, mut subject: S, job: &Job, _: Setting) -> Result<f64> {
+        subject.load(&job.point)?;
+        let route = if subject.stacking(0, Route::Stacked).is_ok() { Route::Stacked } else { Route::Queued };
+        let stacking = subject.stacking(0, route).map_err(Error::device)?;
+        let count = (BATCH_BYTES / stacking.bytes_per_replica).min(stacking.max_replicas).min(self.0 as usize).max(1);
+        let x = &job.point[0];
+        let stack = subject.executor().allocate_stack(x.dtype(), x.len(), stacking.stride, count);
+        subject.executor().tile(&subject.executor().upload(x.bytes()), &stack, 0..count);
+        let mut time = |forwards: usize| {
+            let started = Instant::now();
+            for done in (0..forwards).step_by(count) {
+                subject.forward_replicas(0, &stack, count.min(forwards - done), route, 0)?;
+                subject.executor().flush()?;
+            }
+            subject.executor().download(&[(&stack.buffer, 4)]).map(|_| started.elapsed().as_secs_f64())
+        };
+        // The first run compiles.
+        time(count)?;
+        time(self.0 as usize)
+    }
+}
+
+fn measure(check: &mut Check<Wgsl>, point: &Params, plan: Plan, accumulator: Accumulator) -> Result<usize> {
+    (check.spec.settings.plan, check.spec.settings.accumulator) = (plan, accumulator);
+    let timed = || {
+        let started = Instant::now();
+        check.kind.with_subject(&check.spec, point, RunCase).map(|(_, case)| (case, started.elapsed().as_secs_f64()))
+    };
+    let (_, cold) = timed()?;
+    let (case, warm) = timed()?;
+    let forwards = case.cost.forwards;
+    let floor = check.kind.with_subject(&check.spec, point, Floor(forwards))?;
+    let (elements, plan) = (case.inputs.iter().map(|input| input.components).sum(), format!("{plan:?}").to_lowercase());
+    say(format!(
+        "| {:<12} | {elements:>9} | {plan:<10} | {:<11} | {:<7} | {forwards:>8} | {cold:>7.3} | {warm:>7.3} | {:>10.0} | {floor:>7.3} | {:>7.1} |\n",
+        check.spec.name, accumulator.key(), case.outcome, forwards as f64 / warm, warm / floor,
+    ));
+    Ok(elements)
+}
+
+pub(super) fn run(cases: &Cases, device: &Device, most_elements: usize) -> Result<i32> {
+    let checks = match cases.paths[..] {
+        [] => built_in_checks(most_elements)?,
+        _ => check::load(cases)?.into_iter().map(|(_, check)| check).collect::<Result<_>>()?,
+    };
+    let gpu = Gpu::open(device.adapter.as_deref())?;
+    let available = [Accumulator::F64, Accumulator::Compensated].into_iter().filter(|&accumulator| accumulator != Accumulator::F64 || gpu.has_f64());
+    let accumulators: Vec<_> = if device.accumulator == Accumulator::Auto { available.collect() } else { vec![device.accumulator] };
+    say(format!("On {} ({}). Times are seconds to the verdict. The floor is as many bare forwards, stacked.\n\n", gpu.info.name, gpu.info.backend));
+    say("| op           |  elements | plan       | sums        | outcome | forwards |    cold |    warm | forwards/s |   floor | × floor |\n");
+    say("|--------------|----------:|------------|-------------|---------|---------:|--------:|--------:|-----------:|--------:|--------:|\n");
+    for mut check in checks {
+        check.spec.settings.adapter.clone_from(&device.adapter);
+        for point in validated_points(&check)? {
+            for &accumulator in &accumulators {
+                if measure(&mut check, &point, Plan::Auto, accumulator)? <= MOST_EXHAUSTIVE {
+                    measure(&mut check, &point, Plan::Exhaustive, accumulator)?;
+                }
+            }
+        }
+    }
+    Ok(status::OK)
+}

@@ -1,0 +1,83 @@
+//! Faults that no finite difference shows, and the words in which they are reported.
+
+use gradprobe::{Input, Outcome};
+use insta::assert_snapshot;
+
+use crate::labelled::kernel;
+use crate::small_op::{case, elementwise, message, normal, op};
+
+const SINE: &str = "y[i] = sin(v);";
+
+#[test]
+fn a_kernel_that_relies_on_zeros_is_told_about_zeroed() {
+    let adds = "dx[i] += dy[i] * cos(v);";
+    assert_snapshot!(message(&case(op(normal(), SINE, adds)), "unwritten"), @"");
+    op(normal().zeroed(), SINE, adds).run().unwrap().assert_ok();
+    assert_snapshot!(message(&case(op(normal(), "if (i != 7u) { y[i] = v; }", "dx[i] = dy[i];")), "unwritten"), @"");
+}
+
+#[test]
+fn overwritten_inputs_and_cotangents() {
+    assert_snapshot!(message(&case(op(normal(), "y[i] = 2.0 * v; x[i] = 0.0;", "dx[i] = 2.0 * dy[i];")), "input_mutated"), @"");
+    let reuses_cotangent = case(op(normal(), SINE, "dy[i] *= cos(v) / 2.0; dx[i] = 2.0 * dy[i];"));
+    assert_eq!((reuses_cotangent.finding("input_mutated").unwrap().buffer.as_deref(), reuses_cotangent.inputs[0].mismatched), (Some("dy"), 0));
+}
+
+#[test]
+fn a_backward_that_is_right_only_for_small_cotangents_is_not_linear() {
+    let clipped = case(op(normal(), "y[i] = v;", "dx[i] = clamp(dy[i], -5.0, 5.0);"));
+    assert_eq!(clipped.inputs[0].mismatched, 0);
+    assert_snapshot!(message(&clipped, "not_linear"), @"");
+}
+
+#[test]
+fn reordered_atomics_are_no_fault() {
+    kernel("correct/embedding.toml").param("vocab", 3).param("tokens", 5000).run().unwrap().assert_ok();
+}
+
+#[test]
+fn exact_zeros_show_a_division_by_the_input_but_not_a_subgradient() {
+    let divides = || elementwise(normal(), "abs(v)", "y[i] / v");
+    assert_snapshot!(message(&case(divides()), "non_finite"), @"");
+    divides().special_values(false).run().unwrap().assert_ok();
+    elementwise(Input::uniform(["n"], 1, 2), "abs(v)", "y[i] / v").run().unwrap().assert_ok();
+    for at_zero in ["-1.0", "0.0", "1.0"] {
+        elementwise(normal(), "abs(v)", &format!("select(sign(v), {at_zero}, v == 0.0)")).run().unwrap().assert_ok();
+    }
+    elementwise(Input::uniform(["n"], 0, 2), "sqrt(v)", "0.5 / y[i]").run().unwrap().assert_ok();
+}
+
+#[test]
+fn a_gradient_that_is_wrong_at_exactly_zero_is_a_special_point() {
+    let case = case(elementwise(normal(), "sin(v)", "select(cos(v), 0.0, v == 0.0)"));
+    assert_eq!(case.outcome, Outcome::Inconclusive);
+    assert_snapshot!(message(&case, "special_point"), @"");
+}
+
+#[test]
+fn large_magnitudes_show_a_wrong_branch() {
+    assert_snapshot!(message(&case(elementwise(normal(), "2.0 * v", "select(2.0, 0.0, v > 50.0)")), "special_value"), @"");
+}
+
+#[test]
+fn tied_maxima_must_share_their_gradient() {
+    let forward = "y[i] = max(v, x[i ^ 1u]);";
+    let run = |share: &str| op(normal(), forward, &format!("dx[i] = (dy[i] + dy[i ^ 1u]) * select(f32(v == y[i]), {share}, v == x[i ^ 1u]);"));
+    assert_snapshot!(message(&case(run("1.0")), "ties"), @"");
+    run("0.5").run().unwrap().assert_ok();
+    run("f32(i & 1u)").run().unwrap().assert_ok();
+}
+
+#[test]
+fn diagnoses_are_made_only_where_they_fit() {
+    let diagnosis = |backward: &str| {
+        let case = case(op(normal(), SINE, backward));
+        case.findings.iter().skip(1).map(|finding| format!("{}: {}", finding.kind, message(&case, finding.kind))).collect::<Vec<_>>().join("\n")
+    };
+    assert_snapshot!(diagnosis("dx[i] = -dy[i] * cos(v);"), @"");
+    assert_snapshot!(diagnosis("dx[i] = 3.0 * dy[i] * cos(v);"), @"");
+    assert_snapshot!(diagnosis("dx[(i + 1u) % n] = dy[i] * cos(v);"), @"");
+    assert_snapshot!(diagnosis("dx[i] = select(0.0, dy[i] * cos(v), i < 192u);"), @"");
+    assert_snapshot!(diagnosis("dx[i] = dy[i] * (cos(v) + f32(i / 20u == 3u));"), @"");
+    assert_eq!(diagnosis("dx[i] = dy[i] * sin(v);"), "");
+}

@@ -1,0 +1,96 @@
+//! Outcomes, their causes, and what a user may declare.
+
+use gradprobe::{Input, Outcome, Pass, Plan};
+use insta::assert_snapshot;
+
+use crate::labelled::kernel;
+use crate::small_op::{case, elementwise, fault_indices, message, normal, op};
+
+#[test]
+fn a_mismatch_names_the_element_and_both_values() {
+    let x = Input::values([4], [1, 2, 3, 4]);
+    let case = case(elementwise(x, "v * v", "select(2.0, 3.0, i == 2u) * v").param("n", 4).seed(7).weights(0).weight("mine", [1; 4]));
+    assert_snapshot!(message(&case, "mismatch"), @"");
+    let fault = &case.inputs[0].faults[0];
+    assert!(fault.analytic == 9.0 && (fault.numeric - 6.0).abs() <= fault.uncertainty, "{case}");
+    assert_eq!((case.replay.as_str(), case.weights.as_slice()), (r#".param("n", 4).seed(7)"#, &["mine".to_owned()][..]));
+}
+
+#[test]
+fn tanh_of_16384_elements_has_no_mismatch() {
+    let x = case(kernel("correct/tanh.toml").param("n", 16_384)).inputs.remove(0);
+    assert_eq!((x.mismatched, x.unchecked), (0, 0));
+}
+
+#[test]
+fn one_wrong_cotangent_index_is_seen_on_every_seed() {
+    for seed in 0..32 {
+        let report = op(normal(), "y[i] = v;", "dx[i] = dy[i + u32(i == 50u)];").seed(seed).run().unwrap();
+        assert_eq!(fault_indices(&report), [50], "{report}");
+    }
+}
+
+#[test]
+fn a_tiny_component_is_judged_beside_huge_ones() {
+    let flips_small_ones = elementwise(normal(), "exp(5.0 * v)", "5.0 * y[i] * select(1.0, -1.0, abs(v + 1.0) < 0.1)");
+    flips_small_ones.plan(Plan::Exhaustive).run().unwrap().assert_fault();
+}
+
+#[test]
+fn a_harmless_factor_is_ok_and_half_a_percent_is_not() {
+    for plan in [Plan::Auto, Plan::Grouped] {
+        elementwise(normal(), "sin(v)", "1.0002 * cos(v)").plan(plan).run().unwrap().assert_ok();
+        assert!(case(elementwise(normal(), "sin(v)", "1.005 * cos(v)").plan(plan)).finding("scaled").is_some());
+    }
+}
+
+#[test]
+fn an_objective_that_cannot_see_the_op_is_inconclusive() {
+    let summed = case(kernel("correct/softmax.toml").param("cols", 8).weights(0).weight("ones", [1; 96]));
+    assert_eq!((summed.outcome, summed.inputs[0].unchecked), (Outcome::Inconclusive, 96));
+    assert_snapshot!(message(&summed, "unobservable"), @"");
+    assert_snapshot!(message(&case(kernel("correct/softmax.toml").param("cols", 1)), "unobservable"), @"");
+}
+
+#[test]
+fn other_causes_of_an_inconclusive_outcome() {
+    assert_snapshot!(message(&case(elementwise(normal(), "v * bitcast<f32>(0x7f7fffffu + n / 200u)", "1.0")), "forward_non_finite"), @"");
+    let on_kinks = case(elementwise(Input::integers(["n"], -1, 2), "max(v, 0.0)", "step(0.5, v)"));
+    assert_snapshot!(message(&on_kinks, "non_smooth"), @"");
+    assert_eq!(on_kinks.inputs[0].abstentions.iter().map(|decade| decade.count).sum::<usize>(), on_kinks.inputs[0].unchecked);
+    assert_snapshot!(message(&case(kernel("correct/silu_f16.toml").detection_limit(1e-3)), "coarse_limit"), @"");
+}
+
+#[test]
+fn a_straight_through_estimator_needs_its_surrogate() {
+    let check = elementwise(normal(), "floor(v)", "1.0");
+    assert!(message(&case(check.clone()), "locally_constant").contains("surrogate"));
+    let identity = "@group(0) @binding(0) var<storage> x: array<f32>; @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+        @compute @workgroup_size(1) fn identity(@builtin(workgroup_id) id: vec3<u32>) { y[id.x] = x[id.x]; }";
+    check.surrogate(Pass::new("identity").shader(gradprobe::Shader::source(identity)).threads(["n"])).run().unwrap().assert_ok();
+}
+
+#[test]
+fn an_expected_fault_is_ok_until_it_is_gone() {
+    let known = |slope| case(elementwise(normal().expect_fault("the factor is missing"), "2.0 * v", slope));
+    let shows = known("1.0");
+    assert!(shows.outcome == Outcome::Ok && !shows.inputs[0].faults.is_empty());
+    assert_eq!(known("2.0").outcome, Outcome::Fault);
+    assert_snapshot!(message(&known("2.0"), "expected_fault_gone"), @"");
+}
+
+#[test]
+fn an_input_without_effect_may_be_declared_but_its_gradient_must_be_zero() {
+    elementwise(normal().expect_zero(), "1.0", "0.0").run().unwrap().assert_ok();
+    elementwise(normal().expect_zero(), "1.0", "1.0").run().unwrap().assert_fault();
+}
+
+#[test]
+fn two_kernels_agree_or_differ() {
+    let evaluate = |path: &str| kernel(path).param("n", 1024).evaluate().unwrap();
+    let right = evaluate("correct/tanh.toml");
+    right.compare(&elementwise(normal(), "tanh(v)", "1.0 / (cosh(v) * cosh(v))").param("n", 1024).evaluate().unwrap()).unwrap().assert_agrees();
+    let agreement = right.compare(&evaluate("faulty/tanh_sign.toml")).unwrap();
+    assert!(!agreement.agrees() && agreement.comparisons[0].differing == 0, "{agreement}");
+    assert!(right.compare(&kernel("correct/tanh.toml").param("n", 1024).seed(1).evaluate().unwrap()).is_err());
+}
