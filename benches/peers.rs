@@ -23,7 +23,13 @@ fn crate_run(op: Op, side: usize, weighted: bool) -> (f64, usize) {
     // Compiles its kernels, so that both sides are timed warm.
     std::hint::black_box((Burn::<2>::forward_sum(&objective, &x), Burn::<2>::analytic_grad(&objective, &x)));
     let started = Instant::now();
-    let report = gradcheck::gradcheck::<peer::Peer<Burn<2>>, _>("op", &peer::data(side * side), &[side, side], objective, &Default::default());
+    let report = gradcheck::gradcheck::<peer::Peer<Burn<2>>, _>(
+        "op",
+        &peer::data(side * side),
+        &[side, side],
+        objective,
+        &Default::default(),
+    );
     (started.elapsed().as_secs_f64(), report.failing_indices().len())
 }
 
@@ -43,20 +49,28 @@ fn own_run(check: Check<BurnOp>, side: usize) -> Result<(f64, f64, f64), Error> 
 fn main() -> Result<(), Error> {
     println!("On {}.\n", device()?.identity().map_or("burn's default device".into(), |identity| identity.name));
     let ops: [(&str, Op, bool); 2] = [("tanh", |x| x.tanh(), false), ("softmax", |x| softmax(x, 1), true)];
-    println!("| default check, 128×128 | crate, s | it rejects | cold, s | warm, s | faster |\n|---|---:|---:|---:|---:|---:|");
+    println!(
+        "| default check, 128×128 | crate, s | it rejects | cold, s | warm, s | faster |\n|---|---:|---:|---:|---:|---:|"
+    );
     for (name, op, weighted) in ops {
         let (cold, warm, _) = own_run(Check::burn(name, op), 128)?;
         let (theirs, rejected) = crate_run(op, 128, weighted);
         println!("| {name} | {theirs:.1} | {rejected} | {cold:.2} | {warm:.3} | {:.0}× |", theirs / warm);
     }
-    println!("\n| exhaustive, 64×64, forwards a second | crate | opaque closure | with `batch_axis` |\n|---|---:|---:|---:|");
+    println!(
+        "\n| exhaustive, 64×64, forwards a second | crate | opaque closure | with `batch_axis` |\n|---|---:|---:|---:|"
+    );
     for (name, op, weighted) in ops {
         let theirs = (2 * 64 * 64) as f64 / crate_run(op, 64, weighted).0;
         let rate = |check: Check<BurnOp>| {
             let (_, warm, forwards) = own_run(check.plan(Plan::Exhaustive), 64)?;
             Ok::<_, Error>(format!("{:.0} ({:.1}×)", forwards / warm, forwards / warm / theirs))
         };
-        println!("| {name} | {theirs:.0} | {} | {} |", rate(Check::burn(name, op))?, rate(Check::burn(name, op).batch_axis(["x"]))?);
+        println!(
+            "| {name} | {theirs:.0} | {} | {} |",
+            rate(Check::burn(name, op))?,
+            rate(Check::burn(name, op).batch_axis(["x"]))?
+        );
     }
     Ok(())
 }

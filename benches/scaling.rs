@@ -64,10 +64,13 @@ fn row(op: &str, side: usize) -> Result<CheckReport, Error> {
 fn main() -> Result<(), Error> {
     let trials: usize = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(100);
     println!("On {}.\n", case("tanh", 16)?.run()?.adapter.name);
-    println!("| op | elements | outcome | covered | limit over RMS | forwards | seconds | host bytes a component | peak MiB |");
+    println!(
+        "| op | elements | outcome | covered | limit over RMS | forwards | seconds | host bytes a component | peak MiB |"
+    );
     println!("|---|---|---|---:|---:|---:|---:|---:|---:|");
     let ops = ["tanh", "softmax", "layer_norm", "matmul", "convolution", "relu", "max_pool"];
-    let sizes = ops.iter().map(|op| Ok(row(op, 1024)?.cases[0].inputs[0].gradient_rms)).collect::<Result<Vec<f64>, Error>>()?;
+    let sizes =
+        ops.iter().map(|op| Ok(row(op, 1024)?.cases[0].inputs[0].gradient_rms)).collect::<Result<Vec<f64>, Error>>()?;
     if !std::env::args().any(|argument| argument == "--no-growth") {
         ["tanh", "layer_norm"].iter().try_for_each(|op| row(op, 4096).map(drop))?;
     }
@@ -78,7 +81,10 @@ fn main() -> Result<(), Error> {
         for trial in 0..trials {
             let index = (trial * ops.len() + number + 1) * 648_055 % (1 << 20);
             let plant = Pass::new("plant").shader(Shader::path("benches/kernels/plant.wgsl")).workgroups([1]);
-            let report = case(op, 1024)?.backward(plant.param("index", index).param("error", 0.05 * rms)).seed(trial as u64 + 1).run()?;
+            let report = case(op, 1024)?
+                .backward(plant.param("index", index).param("error", 0.05 * rms))
+                .seed(trial as u64 + 1)
+                .run()?;
             placed += usize::from(report.cases[0].inputs[0].faults.iter().map(|fault| fault.index).eq([index]));
             most_forwards = most_forwards.max(report.cases[0].cost.forwards);
         }

@@ -40,7 +40,9 @@ impl Harness {
     pub fn case_files(mut self, path: impl AsRef<Path>) -> Self {
         let name = |path: &Path| path.display().to_string();
         match case_files(path.as_ref()) {
-            Ok(files) => self.trials.extend(files.into_iter().map(|file| trial(name(&file), || Check::case_file(file)?.run()))),
+            Ok(files) => {
+                self.trials.extend(files.into_iter().map(|file| trial(name(&file), || Check::case_file(file)?.run())))
+            }
             Err(error) => self.trials.push(trial(name(path.as_ref()), || Err(error))),
         }
         self

@@ -77,7 +77,11 @@ fn measure(check: &mut Check<Wgsl>, point: &Params, plan: Plan, accumulator: Acc
     let (elements, plan) = (case.inputs.iter().map(|input| input.components).sum(), format!("{plan:?}").to_lowercase());
     say(format!(
         "| {:<12} | {elements:>9} | {plan:<10} | {:<11} | {:<7} | {forwards:>8} | {cold:>7.3} | {warm:>7.3} | {:>10.0} | {floor:>7.3} | {:>7.1} |\n",
-        check.spec.name, accumulator.key(), case.outcome, forwards as f64 / warm, warm / floor,
+        check.spec.name,
+        accumulator.key(),
+        case.outcome,
+        forwards as f64 / warm,
+        warm / floor,
     ));
     Ok(elements)
 }
@@ -88,11 +92,21 @@ pub(super) fn run(cases: &Cases, device: &Device, most_elements: usize) -> Resul
         _ => check::load(cases)?.into_iter().map(|(_, check)| check).collect::<Result<_>>()?,
     };
     let gpu = Gpu::open(device.adapter.as_deref())?;
-    let available = [Accumulator::F64, Accumulator::Compensated].into_iter().filter(|&accumulator| accumulator != Accumulator::F64 || gpu.has_f64());
-    let accumulators: Vec<_> = if device.accumulator == Accumulator::Auto { available.collect() } else { vec![device.accumulator] };
-    say(format!("On {} ({}). Times are seconds to the verdict. The floor is as many bare forwards, stacked.\n\n", gpu.info.name, gpu.info.backend));
-    say("| op           |  elements | plan       | sums        | outcome | forwards |    cold |    warm | forwards/s |   floor | × floor |\n");
-    say("|--------------|----------:|------------|-------------|---------|---------:|--------:|--------:|-----------:|--------:|--------:|\n");
+    let available = [Accumulator::F64, Accumulator::Compensated]
+        .into_iter()
+        .filter(|&accumulator| accumulator != Accumulator::F64 || gpu.has_f64());
+    let accumulators: Vec<_> =
+        if device.accumulator == Accumulator::Auto { available.collect() } else { vec![device.accumulator] };
+    say(format!(
+        "On {} ({}). Times are seconds to the verdict. The floor is as many bare forwards, stacked.\n\n",
+        gpu.info.name, gpu.info.backend
+    ));
+    say(
+        "| op           |  elements | plan       | sums        | outcome | forwards |    cold |    warm | forwards/s |   floor | × floor |\n",
+    );
+    say(
+        "|--------------|----------:|------------|-------------|---------|---------:|--------:|--------:|-----------:|--------:|--------:|\n",
+    );
     for mut check in checks {
         check.spec.settings.adapter.clone_from(&device.adapter);
         for point in validated_points(&check)? {

@@ -98,8 +98,15 @@ impl Session {
     }
 
     /// `label` must tell this source from every other.
-    pub(super) fn launch_source(&self, label: String, source: impl FnOnce() -> String, bindings: Vec<wgpu::BufferBinding>, workgroups: [u32; 3]) {
-        let pipeline = self.cached_pipeline(label.clone(), || self.compile(&label, wgpu::ShaderSource::Wgsl(source().into()), None));
+    pub(super) fn launch_source(
+        &self,
+        label: String,
+        source: impl FnOnce() -> String,
+        bindings: Vec<wgpu::BufferBinding>,
+        workgroups: [u32; 3],
+    ) {
+        let pipeline = self
+            .cached_pipeline(label.clone(), || self.compile(&label, wgpu::ShaderSource::Wgsl(source().into()), None));
         let entry =
             |(at, binding)| wgpu::BindGroupEntry { binding: at, resource: wgpu::BindingResource::Buffer(binding) };
         let entries: Vec<_> = (0..).zip(bindings).map(entry).collect();

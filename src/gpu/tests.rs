@@ -32,7 +32,9 @@ pub(crate) fn assert_translates(module: &naga::Module) {
     let info = validate(module).unwrap();
     spv::write_vec(module, &info, &spv::Options::default(), None).unwrap();
     let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_2, ..Default::default() };
-    hlsl::Writer::new(&mut String::new(), &options, &hlsl::PipelineOptions::default()).write(module, &info, None).unwrap();
+    hlsl::Writer::new(&mut String::new(), &options, &hlsl::PipelineOptions::default())
+        .write(module, &info, None)
+        .unwrap();
     if module.types.iter().all(|(_, ty)| ty.inner.scalar() != Some(naga::Scalar::F64)) {
         let options = msl::Options { lang_version: (2, 4), ..Default::default() };
         let (_, translated) = msl::write_string(module, &info, &options, &msl::PipelineOptions::default()).unwrap();
@@ -45,8 +47,15 @@ fn every_shader_translates_to_msl_hlsl_and_spirv() {
     let mut kernels = Vec::new();
     #[cfg(feature = "burn")]
     kernels.push(Kernel::Gather);
-    for (codec, flat) in [Codec::Word, Codec::F16, Codec::Bf16].into_iter().flat_map(|codec| [(codec, true), (codec, false)]) {
-        kernels.extend([Kernel::Tile(codec), Kernel::Noise(codec), Kernel::Census(codec), Kernel::Perturb { codec, flat }]);
+    for (codec, flat) in
+        [Codec::Word, Codec::F16, Codec::Bf16].into_iter().flat_map(|codec| [(codec, true), (codec, false)])
+    {
+        kernels.extend([
+            Kernel::Tile(codec),
+            Kernel::Noise(codec),
+            Kernel::Census(codec),
+            Kernel::Perturb { codec, flat },
+        ]);
         for accumulator in [Accumulator::F64, Accumulator::Compensated] {
             kernels.extend([Kernel::Reduce { codec, flat, accumulator }, Kernel::Fold(accumulator)]);
         }
@@ -74,7 +83,8 @@ fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, draw: u32, least_m
     let [plus, minus] = [(); 2].map(|()| executor.allocate_stack(dtype, len, len, 3));
     [&plus, &minus].iter().for_each(|stack| executor.tile(&base, stack, 0..3));
     let read = || executor.download(&[&plus, &minus].map(|stack| (&stack.buffer, dtype.padded_size(3 * len)))).unwrap();
-    let (before, batch, sides) = (read(), executor.batch(&lanes, &probes), Sides { base: &base, plus: &plus, minus: &minus });
+    let (before, batch, sides) =
+        (read(), executor.batch(&lanes, &probes), Sides { base: &base, plus: &plus, minus: &minus });
     executor.perturb(&batch, &sides, false);
     let stacks = read().into_iter().map(|bytes| Values::from_bytes(dtype, 3 * len, bytes)).collect();
 
@@ -83,12 +93,22 @@ fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, draw: u32, least_m
     let weights = Weights::new(5, 4, vec![Weight::Given { name: "own".into(), outputs: vec![x.clone()] }]);
     let reduce = |quad| {
         let table = weights.table(quad, 0, len).map(|table| executor.upload(bytemuck::cast_slice(&table)));
-        executor.reduce(&batch, &[Term { sides: Sides { ..sides }, noise: &noise, recipe: weights.recipe(quad, 0), table: table.as_ref() }])
+        executor.reduce(
+            &batch,
+            &[Term { sides: Sides { ..sides }, noise: &noise, recipe: weights.recipe(quad, 0), table: table.as_ref() }],
+        )
     };
     let sums = executor.collect(vec![reduce(0), reduce(1)]).unwrap().concat();
     let mut spoiled = Values::poisoned(dtype, len);
-    (0..len).filter(|index| index % 5 != 3).for_each(|index| spoiled.set(index, if index == 6 { f64::INFINITY } else { x.get(index) }));
-    let census = executor.census(&[Pair { subject: Stack::single(executor.upload(spoiled.bytes()), dtype, len), reference: plus.buffer.clone() }]).unwrap()[0];
+    (0..len)
+        .filter(|index| index % 5 != 3)
+        .for_each(|index| spoiled.set(index, if index == 6 { f64::INFINITY } else { x.get(index) }));
+    let census = executor
+        .census(&[Pair {
+            subject: Stack::single(executor.upload(spoiled.bytes()), dtype, len),
+            reference: plus.buffer.clone(),
+        }])
+        .unwrap()[0];
     executor.perturb(&batch, &sides, true);
     let noise = bytemuck::pod_collect_to_vec(&executor.download(&[(&noise, 4 * len)]).unwrap()[0]);
     Stages { stacks, restored: read() == before, noise, sums, census }
@@ -175,7 +195,10 @@ fn the_controls_refuse_a_device_that_miscompiles() {
         error.to_string()
     };
     assert!(failure("sum.low + lost", "sum.low").contains("an ill-conditioned sum came out as"));
-    assert!(failure("probe.step_size * gain", "0.5 * probe.step_size * gain").contains("the right gradient of the identity came out fault"));
+    assert!(
+        failure("probe.step_size * gain", "0.5 * probe.step_size * gain")
+            .contains("the right gradient of the identity came out fault")
+    );
     run_controls(HostExecutor::default).unwrap();
 }
 

@@ -16,7 +16,14 @@ pub(crate) fn seeded(cases: u32) -> ProptestConfig {
 }
 
 fn estimate(f: impl Fn(f64) -> f64, step: f64, width: usize) -> Estimate {
-    let rung = |step: f64| Rung { step, odd: f(step) - f(-step), even: f(step) + f(-step) - 2.0 * f(0.0), moved: true, finite: true, ..Rung::default() };
+    let rung = |step: f64| Rung {
+        step,
+        odd: f(step) - f(-step),
+        even: f(step) + f(-step) - 2.0 * f(0.0),
+        moved: true,
+        finite: true,
+        ..Rung::default()
+    };
     Estimate::from_rungs(&[step, 2.0 * step, 4.0 * step].map(rung)[..width])
 }
 
@@ -92,7 +99,9 @@ proptest! {
 #[test]
 fn a_sweep_says_what_its_failures_share() {
     let points = |list: &[(i64, i64)]| -> Vec<Params> {
-        list.iter().map(|&(m, n)| Params([("m".into(), ParamValue::Int(m)), ("n".into(), ParamValue::Int(n))].into())).collect()
+        list.iter()
+            .map(|&(m, n)| Params([("m".into(), ParamValue::Int(m)), ("n".into(), ParamValue::Int(n))].into()))
+            .collect()
     };
     let shared = |failing: &[_], passing: &[_]| shared_by(&points(failing), &points(passing));
     assert_eq!(shared(&[(1, 129), (1, 200)], &[(1, 64), (1, 128)]).unwrap(), "n > 128");

@@ -116,7 +116,11 @@ impl Splitter<'_, '_> {
             let limit = group.ruling.limit + allowance;
             // Only the forward's rounding excuses a limit above the one asked for, and only if lone probes cost too much.
             let can_do_better = group.ruling.rough || 8 * self.prober.lanes.input.lane_size as u64 <= self.effort;
-            let acceptable = self.acceptable.min(if can_do_better { 0.9 * self.targets.asked * self.ledger.numeric_rms } else { f64::MAX });
+            let acceptable = self.acceptable.min(if can_do_better {
+                0.9 * self.targets.asked * self.ledger.numeric_rms
+            } else {
+                f64::MAX
+            });
             let standing = if group.ruling.alarm > 1.0 {
                 self.alarmed.push(group);
                 Standing::Suspected

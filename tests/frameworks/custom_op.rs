@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use burn::backend::Autodiff;
 use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
+use burn::backend::{Autodiff, Backend};
 use burn::tensor::Tensor;
-use burn_cubecl::Cube;
+use burn_cubecl::tensor::CubeTensor;
+use burn_cubecl::{Cube, CubeBackend};
+use burn_fusion::{Fusion, FusionBackend};
 
 /// From the cotangent, and which inputs are tracked, to the gradients.
 type Pullback<const N: usize> = Arc<dyn Fn(Tensor<2>, [bool; N]) -> [Tensor<2>; N] + Send + Sync>;
@@ -58,4 +60,25 @@ pub fn unary(
     backward: impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> + Send + Sync + 'static,
 ) -> Tensor<2> {
     custom([x], |[x]| forward(x), move |[x], cotangent, _| [backward(x, cotangent)])
+}
+
+/// A backend's tensor as its kernels get it, whether or not the backend fuses.
+trait Resolve: Backend {
+    fn resolve(tensor: Self::FloatTensorPrimitive) -> CubeTensor;
+}
+
+impl Resolve for CubeBackend {
+    fn resolve(tensor: CubeTensor) -> CubeTensor {
+        tensor
+    }
+}
+
+impl<B: FusionBackend<FloatTensorPrimitive = CubeTensor>> Resolve for Fusion<B> {
+    fn resolve(tensor: Self::FloatTensorPrimitive) -> CubeTensor {
+        tensor.client.clone().resolve_tensor_float::<B>(tensor)
+    }
+}
+
+pub fn strides(tensor: Tensor<2>) -> Vec<usize> {
+    Cube::resolve(tensor.try_into_primitive::<Cube>().unwrap()).meta.strides().to_vec()
 }

@@ -5,4 +5,5 @@ mod classic;
 mod cubecl_kernels;
 mod custom_op;
 mod modules;
+mod peer;
 mod planted;

@@ -32,14 +32,16 @@ fn each_replica_sees_its_own_builtins_and_lengths() {
     let forward = "@workgroup_size(1, 1, 2) fn forward(ids: Ids, @builtin(num_workgroups) grid: vec3<u32>) {
         for (var i = ids.global.z; i < arrayLength(&x); i += 2u * grid.z) { y[i] = sin(x[i]) * f32(grid.z + ids.group.z - ids.global.z / 2u); }
     }";
-    let ids = "struct Ids { @builtin(global_invocation_id) global: vec3<u32>, @builtin(workgroup_id) group: vec3<u32> }";
+    let ids =
+        "struct Ids { @builtin(global_invocation_id) global: vec3<u32>, @builtin(workgroup_id) group: vec3<u32> }";
     assert_batched(sine(&format!("{PLAIN}{ids}"), forward).forward(Pass::new("forward").workgroups([1, 1, 3])), true);
 }
 
 #[test]
 fn a_replica_cannot_touch_its_neighbour() {
     // 200 threads have no element of their own, and the adapter drops or clamps their writes.
-    let forward = "@workgroup_size(250) fn forward(@builtin(local_invocation_index) i: u32) { y[i] = 3.0 * sin(x[i]); }";
+    let forward =
+        "@workgroup_size(250) fn forward(@builtin(local_invocation_index) i: u32) { y[i] = 3.0 * sin(x[i]); }";
     let check = sine(PLAIN, forward).forward(Pass::new("forward").threads([50]));
     let (batched, queued) = (case(check.clone()), case(check.batched(false)));
     assert_eq!((batched.outcome, batched.inputs[0].certified), (queued.outcome, queued.inputs[0].certified));
@@ -47,11 +49,23 @@ fn a_replica_cannot_touch_its_neighbour() {
 
 #[test]
 fn wrapped_and_fixed_arrays_are_batched_and_a_header_is_not() {
-    let forward = |x: &str| format!("@workgroup_size(50) fn forward(@builtin(local_invocation_index) i: u32) {{ y[i / 2u][i % 2u] = 3.0 * sin({x}); }}");
-    let declare = |x: &str| format!("struct X {{ {x} }} @group(0) @binding(0) var<storage> x: X; @group(0) @binding(1) var<storage, read_write> y: array<vec2<f32>, 25>;");
+    let forward = |x: &str| {
+        format!(
+            "@workgroup_size(50) fn forward(@builtin(local_invocation_index) i: u32) {{ y[i / 2u][i % 2u] = 3.0 * sin({x}); }}"
+        )
+    };
+    let declare = |x: &str| {
+        format!(
+            "struct X {{ {x} }} @group(0) @binding(0) var<storage> x: X; @group(0) @binding(1) var<storage, read_write> y: array<vec2<f32>, 25>;"
+        )
+    };
     let pass = Pass::new("forward").threads([50]);
     assert_batched(sine(&declare("data: array<f32>"), &forward("x.data[i]")).forward(pass.clone()), true);
-    assert_batched(sine(&declare("first: f32, rest: array<f32>"), &forward("select(x.rest[max(i, 1u) - 1u], x.first, i == 0u)")).forward(pass), false);
+    assert_batched(
+        sine(&declare("first: f32, rest: array<f32>"), &forward("select(x.rest[max(i, 1u) - 1u], x.first, i == 0u)"))
+            .forward(pass),
+        false,
+    );
 }
 
 #[test]
@@ -61,8 +75,16 @@ fn templates_preludes_overrides_and_uniform_lists() {
     let forward = "@workgroup_size(width) fn forward(@builtin(global_invocation_id) id: vec3<u32>) {
         if (id.x < {{N}} && on) { y[id.x] = third * p.gains.z * p.turn[1][0] * wave(x[id.x]) + bias[0]; }
     }";
-    let pass = Pass::new("forward").threads([50]).param("width", 16).param_list("gains", [0, 0, 6]).param_list("turn", [0.0, 0.0, 0.5, 0.0]).unused("bias");
-    let check = sine(&declarations, forward).param("on", true).replace("{{N}}", "5 * 10").prelude(Shader::source("fn wave(v: f32) -> f32 { return sin(v); }"));
+    let pass = Pass::new("forward")
+        .threads([50])
+        .param("width", 16)
+        .param_list("gains", [0, 0, 6])
+        .param_list("turn", [0.0, 0.0, 0.5, 0.0])
+        .unused("bias");
+    let check = sine(&declarations, forward)
+        .param("on", true)
+        .replace("{{N}}", "5 * 10")
+        .prelude(Shader::source("fn wave(v: f32) -> f32 { return sin(v); }"));
     assert_batched(check.forward(pass), true);
 }
 

@@ -26,23 +26,38 @@ fn readback_does_not_grow_with_the_output() {
         .backward(Pass::new("sum").threads([256]));
     let report = check.plan(Plan::Exhaustive).run().unwrap();
     report.assert_ok();
-    assert!(report.cases.iter().all(|case| case.cost.readback_bytes <= 256 * case.cost.forwards), "{}", report.to_json());
+    assert!(
+        report.cases.iter().all(|case| case.cost.readback_bytes <= 256 * case.cost.forwards),
+        "{}",
+        report.to_json()
+    );
 }
 
 #[test]
 fn an_exhaustive_check_shares_submits_and_dispatches() {
     let softmax = || kernel("correct/softmax.toml").param("cols", 100).plan(Plan::Exhaustive);
     let (batched, queued) = (case(softmax()).cost, case(softmax().batched(false)).cost);
-    assert!(20 * batched.submits <= batched.forwards && 20 * queued.submits <= queued.forwards, "{batched:?} {queued:?}");
-    assert!(10 * batched.dispatches <= batched.forwards && queued.dispatches >= queued.forwards, "{batched:?} {queued:?}");
+    assert!(
+        20 * batched.submits <= batched.forwards && 20 * queued.submits <= queued.forwards,
+        "{batched:?} {queued:?}"
+    );
+    assert!(
+        10 * batched.dispatches <= batched.forwards && queued.dispatches >= queued.forwards,
+        "{batched:?} {queued:?}"
+    );
 }
 
 #[test]
 fn smooth_ops_take_at_most_six_forwards_a_component_under_any_number_of_weights() {
-    for (name, weights) in [("gelu", 1), ("gelu", 16), ("attention", 4), ("conv2d", 4), ("cross_entropy", 4), ("matmul", 4)] {
+    for (name, weights) in
+        [("gelu", 1), ("gelu", 16), ("attention", 4), ("conv2d", 4), ("cross_entropy", 4), ("matmul", 4)]
+    {
         let case = case(kernel(&format!("correct/{name}.toml")).plan(Plan::Exhaustive).weights(weights));
         let components: usize = case.inputs.iter().map(|input| input.components).sum();
-        assert!(case.cost.forwards <= 6 * components as u64 && case.cost.readback_bytes <= 256 * case.cost.forwards, "{case}");
+        assert!(
+            case.cost.forwards <= 6 * components as u64 && case.cost.readback_bytes <= 256 * case.cost.forwards,
+            "{case}"
+        );
     }
 }
 
@@ -60,7 +75,8 @@ fn checks_on_parallel_threads_do_not_disturb_each_other() {
         let case = case(kernel(path));
         (case.outcome, serde_json::to_string(&case.inputs).unwrap())
     };
-    let paths = ["correct/gelu.toml", "faulty/tanh_sign.toml", "correct/matmul.toml", "faulty/softmax_missing_dot.toml"];
+    let paths =
+        ["correct/gelu.toml", "faulty/tanh_sign.toml", "correct/matmul.toml", "faulty/softmax_missing_dot.toml"];
     let together = std::thread::scope(|scope| {
         scope.spawn(|| kernel("correct/gelu.toml").prelude(Shader::source("not WGSL")).run().unwrap_err());
         paths.map(|path| scope.spawn(move || run(path))).map(|thread| thread.join().unwrap())

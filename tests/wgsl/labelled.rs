@@ -31,7 +31,11 @@ fn assert_label(path: &str, label: &Value, report: &CheckReport) {
         assert!(label["finding"].as_str().is_none_or(|kind| case.finding(kind).is_some()), "{path}\n{case}");
         if let Some(range) = label["indices"].as_array() {
             let range = range[0].as_u64().unwrap()..range[1].as_u64().unwrap();
-            assert!(!blamed[0].faults.is_empty() && blamed[0].faults.iter().all(|fault| range.contains(&(fault.index as u64))), "{path}\n{case}");
+            assert!(
+                !blamed[0].faults.is_empty()
+                    && blamed[0].faults.iter().all(|fault| range.contains(&(fault.index as u64))),
+                "{path}\n{case}"
+            );
         }
     }
     if !label["failing_params"].is_null() {
@@ -42,7 +46,10 @@ fn assert_label(path: &str, label: &Value, report: &CheckReport) {
 /// Runs a check unless the adapter lacks f16, or the f64 that it forces. lavapipe has both.
 fn run(check: Check<Wgsl>) -> Option<CheckReport> {
     match check.run() {
-        Err(error) if error.kind() == ErrorKind::Adapter && ["f16", "f64"].iter().any(|lack| error.to_string().contains(lack)) => {
+        Err(error)
+            if error.kind() == ErrorKind::Adapter
+                && ["f16", "f64"].iter().any(|lack| error.to_string().contains(lack)) =>
+        {
             eprintln!("not run on this adapter: {error}");
             None
         }
@@ -53,8 +60,11 @@ fn run(check: Check<Wgsl>) -> Option<CheckReport> {
 #[test]
 fn small_kernels_under_both_accumulators() {
     for (path, label) in labels(false) {
-        for (seed, accumulator) in (0..seeds()).flat_map(|seed| [(seed, Accumulator::F64), (seed, Accumulator::Compensated)]) {
-            run(kernel(&path).seed(seed).accumulator(accumulator).shrink(false)).inspect(|report| assert_label(&path, &label, report));
+        for (seed, accumulator) in
+            (0..seeds()).flat_map(|seed| [(seed, Accumulator::F64), (seed, Accumulator::Compensated)])
+        {
+            run(kernel(&path).seed(seed).accumulator(accumulator).shrink(false))
+                .inspect(|report| assert_label(&path, &label, report));
         }
     }
 }

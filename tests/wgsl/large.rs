@@ -10,7 +10,10 @@ fn covers_and_places(name: &str, index: usize) {
     let report = check.clone().run().unwrap();
     report.assert_ok();
     let x = &report.cases[0].inputs[0];
-    assert!(100 * (x.certified + x.cleared) >= 99 << 20 && x.detection_limit.unwrap() <= 0.01 * x.gradient_rms, "{report}");
+    assert!(
+        100 * (x.certified + x.cleared) >= 99 << 20 && x.detection_limit.unwrap() <= 0.01 * x.gradient_rms,
+        "{report}"
+    );
     assert!(report.cases[0].cost.forwards <= 1000, "{report}");
 
     let plant = Pass::new("plant").shader(Shader::path("benches/kernels/plant.wgsl")).workgroups([1]);
@@ -33,7 +36,11 @@ large_ops!(tanh at 1_048_575, softmax at 65_536, layer_norm at 0, matmul at 777_
 fn a_scalar_loss_gets_an_honest_limit() {
     let report = kernel("correct/mse.toml").param("n", 1 << 16).run().unwrap();
     report.assert_ok();
-    assert!(kernel("faulty/mse_small_gradient.toml").param("n", 1 << 16).run().unwrap().cases[0].inputs[0].estimated_mismatched > Some(50_000));
+    assert!(
+        kernel("faulty/mse_small_gradient.toml").param("n", 1 << 16).run().unwrap().cases[0].inputs[0]
+            .estimated_mismatched
+            > Some(50_000)
+    );
 }
 
 #[test]
@@ -47,7 +54,10 @@ fn one_coupling_between_lanes_is_not_lost() {
 #[test]
 fn sizes_past_the_adapters_limits_are_refused_by_name() {
     let error = kernel("correct/gelu.toml").param("n", 1 << 23).run().unwrap_err();
-    assert!(error.kind() == ErrorKind::Limit && error.to_string().contains("max_compute_workgroups_per_dimension"), "{error}");
+    assert!(
+        error.kind() == ErrorKind::Limit && error.to_string().contains("max_compute_workgroups_per_dimension"),
+        "{error}"
+    );
     assert_eq!(kernel("correct/gelu.toml").param("n", 1_i64 << 40).run().unwrap_err().kind(), ErrorKind::Limit);
 }
 
@@ -55,7 +65,14 @@ fn sizes_past_the_adapters_limits_are_refused_by_name() {
 fn a_budget_ends_inconclusive_with_what_was_covered() {
     let report = kernel("correct/mse.toml").max_forwards(2000).run().unwrap();
     let (case, x) = (&report.cases[0], &report.cases[0].inputs[0]);
-    assert!(case.outcome == Outcome::Inconclusive && case.finding("budget").is_some() && case.cost.forwards <= 2000, "{case}");
+    assert!(
+        case.outcome == Outcome::Inconclusive && case.finding("budget").is_some() && case.cost.forwards <= 2000,
+        "{case}"
+    );
     assert!((400..500).contains(&(x.certified + x.cleared)), "{case}");
-    assert!(kernel("correct/mse.toml").max_time(std::time::Duration::ZERO).run().unwrap().cases[0].finding("budget").is_some());
+    assert!(
+        kernel("correct/mse.toml").max_time(std::time::Duration::ZERO).run().unwrap().cases[0]
+            .finding("budget")
+            .is_some()
+    );
 }

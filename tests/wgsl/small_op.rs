@@ -6,10 +6,19 @@ use gradprobe::{Buffer, Check, CheckReport, Input, Pass, Shader, Wgsl};
 /// `forward` and `backward` are statements for thread `i`, with `v` as `x[i]`.
 pub fn op(x: Input, forward: &str, backward: &str) -> Check<Wgsl> {
     let entry = |name, body| {
-        format!("@compute @workgroup_size(64) fn {name}(@builtin(global_invocation_id) id: vec3<u32>) {{ let i = id.x; if (i >= n) {{ return; }} let v = x[i]; {body} }}")
+        format!(
+            "@compute @workgroup_size(64) fn {name}(@builtin(global_invocation_id) id: vec3<u32>) {{ let i = id.x; if (i >= n) {{ return; }} let v = x[i]; {body} }}"
+        )
     };
-    let buffers = (1..).zip(["x", "y", "dy", "dx"]).map(|(binding, name)| format!("@group(0) @binding({binding}) var<storage, read_write> {name}: array<f32>;\n"));
-    let source = format!("@group(0) @binding(0) var<uniform> n: u32;\n{}{}\n{}", buffers.collect::<String>(), entry("forward", forward), entry("backward", backward));
+    let buffers = (1..)
+        .zip(["x", "y", "dy", "dx"])
+        .map(|(binding, name)| format!("@group(0) @binding({binding}) var<storage, read_write> {name}: array<f32>;\n"));
+    let source = format!(
+        "@group(0) @binding(0) var<uniform> n: u32;\n{}{}\n{}",
+        buffers.collect::<String>(),
+        entry("forward", forward),
+        entry("backward", backward)
+    );
     Check::wgsl("op", Shader::source(source))
         .param("n", 200)
         .input(x.grad("dx"))

@@ -9,11 +9,20 @@ use crate::small_op::{case, elementwise, fault_indices, message, normal, op};
 #[test]
 fn a_mismatch_names_the_element_and_both_values() {
     let x = Input::values([4], [1, 2, 3, 4]);
-    let case = case(elementwise(x, "v * v", "select(2.0, 3.0, i == 2u) * v").param("n", 4).seed(7).weights(0).weight("mine", [1; 4]));
-    assert_snapshot!(message(&case, "mismatch"), @"");
+    let case = case(
+        elementwise(x, "v * v", "select(2.0, 3.0, i == 2u) * v")
+            .param("n", 4)
+            .seed(7)
+            .weights(0)
+            .weight("mine", [1; 4]),
+    );
+    assert_snapshot!(message(&case, "mismatch"), @"dx is wrong in 1 of 4 components: dx[2] is #, and the forward gives #");
     let fault = &case.inputs[0].faults[0];
     assert!(fault.analytic == 9.0 && (fault.numeric - 6.0).abs() <= fault.uncertainty, "{case}");
-    assert_eq!((case.replay.as_str(), case.weights.as_slice()), (r#".param("n", 4).seed(7)"#, &["mine".to_owned()][..]));
+    assert_eq!(
+        (case.replay.as_str(), case.weights.as_slice()),
+        (r#".param("n", 4).seed(7)"#, &["mine".to_owned()][..])
+    );
 }
 
 #[test]
@@ -48,17 +57,20 @@ fn a_harmless_factor_is_ok_and_half_a_percent_is_not() {
 fn an_objective_that_cannot_see_the_op_is_inconclusive() {
     let summed = case(kernel("correct/softmax.toml").param("cols", 8).weights(0).weight("ones", [1; 96]));
     assert_eq!((summed.outcome, summed.inputs[0].unchecked), (Outcome::Inconclusive, 96));
-    assert_snapshot!(message(&summed, "unobservable"), @"");
-    assert_snapshot!(message(&case(kernel("correct/softmax.toml").param("cols", 1)), "unobservable"), @"");
+    assert_snapshot!(message(&summed, "unobservable"), @"the objective cannot see the op: outputs move with x, but cancel under these weights, as a softmax does under ones. Add the default weights");
+    assert_snapshot!(message(&case(kernel("correct/softmax.toml").param("cols", 1)), "unobservable"), @r#"the objective cannot see the op: no output moves when x does. Choose an `init` at which one does, or declare `expect = "zero"` if none should"#);
 }
 
 #[test]
 fn other_causes_of_an_inconclusive_outcome() {
-    assert_snapshot!(message(&case(elementwise(normal(), "v * bitcast<f32>(0x7f7fffffu + n / 200u)", "1.0")), "forward_non_finite"), @"");
+    assert_snapshot!(message(&case(elementwise(normal(), "v * bitcast<f32>(0x7f7fffffu + n / 200u)", "1.0")), "forward_non_finite"), @"forward gives NaN or infinity in 200 elements of y (the first is y[0]). Choose an `init` inside the op's domain");
     let on_kinks = case(elementwise(Input::integers(["n"], -1, 2), "max(v, 0.0)", "step(0.5, v)"));
-    assert_snapshot!(message(&on_kinks, "non_smooth"), @"");
-    assert_eq!(on_kinks.inputs[0].abstentions.iter().map(|decade| decade.count).sum::<usize>(), on_kinks.inputs[0].unchecked);
-    assert_snapshot!(message(&case(kernel("correct/silu_f16.toml").detection_limit(1e-3)), "coarse_limit"), @"");
+    assert_snapshot!(message(&on_kinks, "non_smooth"), @"74 of 200 components are unchecked, more than the #% allowed: they lie on kinks, jumps, ties or an edge of the domain. Choose an `init` that keeps clear of those");
+    assert_eq!(
+        on_kinks.inputs[0].abstentions.iter().map(|decade| decade.count).sum::<usize>(),
+        on_kinks.inputs[0].unchecked
+    );
+    assert_snapshot!(message(&case(kernel("correct/silu_f16.toml").detection_limit(1e-3)), "coarse_limit"), @"126 of 777 components are unchecked, more than the #% allowed: the f16 forward resolves errors of #% of the gradient's RMS, not #%. Check the op in f32");
 }
 
 #[test]
@@ -67,7 +79,11 @@ fn a_straight_through_estimator_needs_its_surrogate() {
     assert!(message(&case(check.clone()), "locally_constant").contains("surrogate"));
     let identity = "@group(0) @binding(0) var<storage> x: array<f32>; @group(0) @binding(1) var<storage, read_write> y: array<f32>;
         @compute @workgroup_size(1) fn identity(@builtin(workgroup_id) id: vec3<u32>) { y[id.x] = x[id.x]; }";
-    check.surrogate(Pass::new("identity").shader(gradprobe::Shader::source(identity)).threads(["n"])).run().unwrap().assert_ok();
+    check
+        .surrogate(Pass::new("identity").shader(gradprobe::Shader::source(identity)).threads(["n"]))
+        .run()
+        .unwrap()
+        .assert_ok();
 }
 
 #[test]
@@ -76,7 +92,7 @@ fn an_expected_fault_is_ok_until_it_is_gone() {
     let shows = known("1.0");
     assert!(shows.outcome == Outcome::Ok && !shows.inputs[0].faults.is_empty());
     assert_eq!(known("2.0").outcome, Outcome::Fault);
-    assert_snapshot!(message(&known("2.0"), "expected_fault_gone"), @"");
+    assert_snapshot!(message(&known("2.0"), "expected_fault_gone"), @"x is expected to be wrong (the factor is missing), but is right. Remove the expectation");
 }
 
 #[test]
@@ -89,7 +105,10 @@ fn an_input_without_effect_may_be_declared_but_its_gradient_must_be_zero() {
 fn two_kernels_agree_or_differ() {
     let evaluate = |path: &str| kernel(path).param("n", 1024).evaluate().unwrap();
     let right = evaluate("correct/tanh.toml");
-    right.compare(&elementwise(normal(), "tanh(v)", "1.0 / (cosh(v) * cosh(v))").param("n", 1024).evaluate().unwrap()).unwrap().assert_agrees();
+    right
+        .compare(&elementwise(normal(), "tanh(v)", "1.0 / (cosh(v) * cosh(v))").param("n", 1024).evaluate().unwrap())
+        .unwrap()
+        .assert_agrees();
     let agreement = right.compare(&evaluate("faulty/tanh_sign.toml")).unwrap();
     assert!(!agreement.agrees() && agreement.comparisons[0].differing == 0, "{agreement}");
     assert!(right.compare(&kernel("correct/tanh.toml").param("n", 1024).seed(1).evaluate().unwrap()).is_err());

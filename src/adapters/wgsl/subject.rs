@@ -10,7 +10,9 @@ use crate::gpu::session::Session;
 use crate::host::report::Params;
 use crate::host::values::Values;
 use crate::probe::executor::{Pair, Stack};
-use crate::probe::subject::{Backward, Fill, Forward, Gradient, Guard, Route, Signature, Slot, Stacking, Subject, Variant};
+use crate::probe::subject::{
+    Backward, Fill, Forward, Gradient, Guard, Route, Signature, Slot, Stacking, Subject, Variant,
+};
 
 pub(crate) struct WgslSubject<'a> {
     pub(super) executor: DeviceExecutor<Session>,
@@ -193,9 +195,8 @@ impl Subject for WgslSubject<'_> {
             .zip(slots)
             .map(|(port, slot)| (&state[port.gradient], slot.grad_dtype.padded_size(slot.len())))
             .collect();
-        let found = |(bytes, slot): (Vec<u8>, &Slot)| {
-            Gradient::Found(Values::from_bytes(slot.grad_dtype, slot.len(), bytes))
-        };
+        let found =
+            |(bytes, slot): (Vec<u8>, &Slot)| Gradient::Found(Values::from_bytes(slot.grad_dtype, slot.len(), bytes));
         Ok(Backward {
             gradients: session.download(&wanted)?.into_iter().zip(slots).map(found).collect(),
             tracked_outputs: None,

@@ -19,7 +19,9 @@ fn rewritten_kernels_translate_to_msl_hlsl_and_spirv() {
                 let layout = &program.layout.buffers[*buffer];
                 Some(Replicated { variable: variable.handle, size: layout.size, stride: layout.replica_stride() })
             });
-            assert_translates(&replicate(&step.module, &step.info, &copies.collect::<Vec<_>>(), step.workgroups[2]).unwrap());
+            assert_translates(
+                &replicate(&step.module, &step.info, &copies.collect::<Vec<_>>(), step.workgroups[2]).unwrap(),
+            );
             rewritten += 1;
         }
     }
