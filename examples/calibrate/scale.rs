@@ -1,0 +1,31 @@
+//! Whether a small factor on a whole gradient is a fault.
+
+use gradprobe::{Dtype, Error, Outcome};
+
+use super::op::Flaw;
+use super::run::{Run, explain};
+use super::section::Section;
+
+const FACTORS: [(Dtype, f64); 2] = [(Dtype::F32, 1.005), (Dtype::F16, 1.05)];
+
+/// Scales each input's gradient in turn, in each run that was ok.
+pub fn study<'a>(runs: impl Iterator<Item = &'a Run<'a>> + Clone) -> Result<Section, Error> {
+    let mut section = Section::new("Scale errors", &["type", "factor", "trials", "faults"]);
+    for (dtype, scale) in FACTORS {
+        let (mut trials, mut faults) = (0, 0);
+        for run in runs.clone().filter(|run| run.setup.dtype == dtype && run.case.outcome == Outcome::Ok) {
+            for (input, report) in run.case.inputs.iter().enumerate() {
+                let case = run.setup.run(Flaw { input, scale, ..Flaw::NONE })?;
+                trials += 1;
+                if case.inputs[input].outcome == Outcome::Fault {
+                    faults += 1;
+                } else {
+                    section.incidents.push(format!("{}, d{} × {scale}: {}", run.setup, report.name, explain(&case)));
+                }
+            }
+        }
+        section.row(&[&dtype, &scale, &trials, &faults]);
+        section.target(format!("× {scale} is a fault wherever the correct {dtype} op is ok"), faults == trials);
+    }
+    Ok(section)
+}

@@ -1,0 +1,60 @@
+//! How often a correct op is ok, inconclusive or falsely a fault, and how sharp the checks are.
+
+use gradprobe::{Dtype, Outcome};
+
+use super::run::{DTYPES, Run, explain};
+use super::section::{Section, percent};
+
+const MOST_F32_LIMIT: f64 = 0.003;
+
+/// The cases that are ok, inconclusive and faults.
+fn outcomes(runs: &[&Run]) -> [usize; 3] {
+    let count = |outcome| runs.iter().filter(|run| run.case.outcome == outcome).count();
+    [Outcome::Ok, Outcome::Inconclusive, Outcome::Fault].map(count)
+}
+
+/// Over every input that states a detection limit, as a share of its gradient's RMS.
+fn median_limit(runs: &[&Run]) -> Option<f64> {
+    let inputs = runs.iter().flat_map(|run| &run.case.inputs);
+    let mut limits: Vec<f64> = inputs.filter_map(|input| Some(input.detection_limit? / input.gradient_rms)).collect();
+    limits.sort_by(f64::total_cmp);
+    limits.get(limits.len() / 2).copied()
+}
+
+fn in_type<'a>(runs: &'a [Run], dtype: Dtype) -> Vec<&'a Run<'a>> {
+    runs.iter().filter(|run| run.setup.dtype == dtype).collect()
+}
+
+pub fn by_type(runs: &[Run]) -> Section {
+    let header = ["type", "cases", "ok", "inconclusive", "false faults", "median limit / RMS"];
+    let mut section = Section::new("Correct ops", &header);
+    for dtype in DTYPES {
+        let runs = in_type(runs, dtype);
+        let ([ok, inconclusive, faults], limit) = (outcomes(&runs), median_limit(&runs));
+        section.row(&[&dtype, &runs.len(), &ok, &inconclusive, &faults, &percent(limit)]);
+        if dtype != Dtype::Bf16 {
+            section.target(format!("no false fault in {dtype}"), faults == 0);
+        }
+        if dtype == Dtype::F32 {
+            let text = format!("a median limit of at most {} in f32", percent(Some(MOST_F32_LIMIT)));
+            section.target(text, limit.is_some_and(|limit| limit <= MOST_F32_LIMIT));
+        }
+    }
+    let faults = runs.iter().filter(|run| run.case.outcome == Outcome::Fault);
+    section.incidents = faults.map(|run| format!("{}: {}", run.setup, explain(&run.case))).collect();
+    section
+}
+
+pub fn by_op(runs: &[Run]) -> Section {
+    let title = "Each op: ok / inconclusive / false faults, and the median limit";
+    let mut section = Section::new(title, &["op", "f32", "f16", "bf16"]);
+    for runs in runs.chunk_by(|a, b| a.setup.op.name == b.setup.op.name) {
+        let [single, half, brain] = DTYPES.map(|dtype| {
+            let runs = in_type(runs, dtype);
+            let [ok, inconclusive, faults] = outcomes(&runs);
+            format!("{ok} / {inconclusive} / {faults}, {}", percent(median_limit(&runs)))
+        });
+        section.row(&[&runs[0].setup.op.name, &single, &half, &brain]);
+    }
+    section
+}
