@@ -71,7 +71,7 @@ fn calibrate(options: &Options) -> Result<bool, Box<dyn Error>> {
     show(by_type);
     show(verdicts::by_op(&runs));
     show(cost::study(&ops, options.first_seed)?);
-    show(scale::study(runs.iter().filter(|run| run.setup.seed == options.first_seed))?);
+    show(scale::study(&runs, options.first_seed)?);
     show(promise::study(&runs, options.trials, options.first_seed)?);
     Ok(met)
 }

@@ -18,20 +18,18 @@ struct Promise<'a> {
 }
 
 fn promises<'a>(run: &'a Run<'a>) -> impl Iterator<Item = Promise<'a>> {
-    let covered = run.case.inputs.iter().enumerate().filter(|(_, input)| input.unchecked == 0);
-    let promise = move |(at, input): (usize, &gradprobe::report::InputReport)| {
-        Some(Promise { run, input: at, limit: input.detection_limit.filter(|_| run.case.outcome != Outcome::Fault)? })
-    };
-    covered.filter_map(promise)
+    let covered = run.case.inputs.iter().enumerate().filter(|(_, report)| report.unchecked == 0);
+    covered.filter_map(move |(input, report)| Some(Promise { run, input, limit: report.detection_limit? }))
 }
 
 impl Promise<'_> {
     /// The true gradient at the flaw, under the weight for which limits are stated. Reports give single
     /// components only where they are wrong, so this makes it grossly wrong.
     fn gradient(&self, flaw: Flaw) -> Result<Option<f64>, Error> {
-        let error = 32.0 * self.limit.max(self.run.case.inputs[self.input].gradient_rms);
-        for flaw in [Flaw { error, ..flaw }, Flaw { error: 4.0 * self.limit, scale: 1.0, ..flaw }] {
-            let report = self.run.setup.check(flaw).weights(1).special_values(false).run()?;
+        let gross = 8.0 * self.limit.max(self.run.case.inputs[self.input].gradient_rms);
+        // The smaller errors are for a gradient that the gross one takes beyond its type's range.
+        for error in [gross, 4.0 * self.limit, -4.0 * self.limit] {
+            let report = self.run.setup.check(Flaw { error, ..flaw }).weights(1).special_values(false).run()?;
             let faults = &report.cases[0].inputs[self.input].faults;
             if let Some(fault) = faults.iter().find(|fault| fault.index == flaw.index) {
                 return Ok(Some(fault.numeric));
@@ -62,7 +60,7 @@ pub fn study(runs: &[Run], trials: usize, seed: u64) -> Result<Section, Error> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let pool = |dtype, plan| {
         let runs = runs.iter().filter(|run| (run.setup.dtype, run.setup.plan) == (dtype, plan));
-        (dtype, plan, runs.flat_map(promises).collect::<Vec<_>>())
+        (dtype, plan, runs.filter(|run| run.case.outcome != Outcome::Fault).flat_map(promises).collect::<Vec<_>>())
     };
     let pools = DTYPES.into_iter().flat_map(|dtype| [Plan::Auto, Plan::Grouped].map(|plan| pool(dtype, plan)));
     let pools: Vec<_> = pools.filter(|(_, _, promises)| !promises.is_empty()).collect();

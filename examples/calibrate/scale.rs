@@ -8,12 +8,13 @@ use super::section::Section;
 
 const FACTORS: [(Dtype, f64); 2] = [(Dtype::F32, 1.005), (Dtype::F16, 1.05)];
 
-/// Scales each input's gradient in turn, in each run that was ok.
-pub fn study<'a>(runs: impl Iterator<Item = &'a Run<'a>> + Clone) -> Result<Section, Error> {
+/// Scales each input's gradient in turn, in each run at `seed` that was ok.
+pub fn study(runs: &[Run], seed: u64) -> Result<Section, Error> {
     let mut section = Section::new("Scale errors", &["type", "factor", "trials", "faults"]);
     for (dtype, scale) in FACTORS {
+        let is_chosen = |run: &&Run| (run.setup.dtype, run.setup.seed, run.case.outcome) == (dtype, seed, Outcome::Ok);
         let (mut trials, mut faults) = (0, 0);
-        for run in runs.clone().filter(|run| run.setup.dtype == dtype && run.case.outcome == Outcome::Ok) {
+        for run in runs.iter().filter(is_chosen) {
             for (input, report) in run.case.inputs.iter().enumerate() {
                 let case = run.setup.run(Flaw { input, scale, ..Flaw::NONE })?;
                 trials += 1;

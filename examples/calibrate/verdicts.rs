@@ -40,8 +40,10 @@ pub fn by_type(runs: &[Run]) -> Section {
             section.target(text, limit.is_some_and(|limit| limit <= MOST_F32_LIMIT));
         }
     }
-    let faults = runs.iter().filter(|run| run.case.outcome == Outcome::Fault);
-    section.incidents = faults.map(|run| format!("{}: {}", run.setup, explain(&run.case))).collect();
+    // Half precision cannot resolve some of the ops, but f32 should resolve them all.
+    let expected = |run: &Run| if run.setup.dtype == Dtype::F32 { Outcome::Ok } else { Outcome::Inconclusive };
+    let surprises = runs.iter().filter(|run| run.case.outcome > expected(run));
+    section.incidents = surprises.map(|run| format!("{}: {}", run.setup, explain(&run.case))).collect();
     section
 }
 
