@@ -1,4 +1,22 @@
-//! x
+//! Checks the hand-written backward pass of a GPU kernel against finite differences of its own forward
+//! pass: in `f32`, at real sizes, with no tolerance to tune.
+//!
+//! ```
+//! gradprobe::Check::case_file("examples/kernels/softplus.toml")?.run()?.assert_ok();
+//! # Ok::<(), gradprobe::Error>(())
+//! ```
+//!
+//! Start at [`Check`]. It gives a [`CheckReport`], whose [`Outcome`] is ok, a fault, or inconclusive
+//! with a cause. [`gradcheck`] and its companions are the interface of the crate of that name.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | WGSL shaders and case files |
+//! | `burn` | burn closures and modules, without a backend |
+//! | `burn-wgpu`, `burn-flex`, `burn-ndarray` | `burn`, and that backend |
+//! | `cubecl` | CubeCL kernels |
+//! | `harness` | Case files and the burn suite as ordinary tests |
+//! | `cli` | The `gradprobe` command |
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
 
@@ -44,3 +62,19 @@ pub mod report {
     };
 }
 pub use host::report::{CheckReport, ParamValue, Params};
+
+/// The manual's Rust examples are doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../docs/wgsl.md")]
+    struct Wgsl;
+    #[cfg(feature = "harness")]
+    #[doc = include_str!("../docs/ci.md")]
+    struct Ci;
+    #[cfg(feature = "burn-wgpu")]
+    #[doc = include_str!("../docs/switching.md")]
+    struct Switching;
+    #[cfg(feature = "burn-wgpu")]
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+}

@@ -12,7 +12,7 @@ pub(crate) struct Ladder {
     /// Whether a step beyond that may give the best estimate.
     pub takes_long_steps: bool,
     pub half_precision: bool,
-    /// The noise of all outputs, for when none moves at all.
+    /// The ulp of the largest output.
     pub idle_noise: f64,
 }
 
@@ -71,6 +71,10 @@ impl Ladder {
                 carried_noise = carried_noise.max(own.roughness * step / 4.0);
                 if self.half_precision && own.is_rough() {
                     carried_roughness = carried_roughness.max(own.roughness);
+                }
+                // Noise far beyond the outputs' rounding is a jump or an oscillation that the survey stepped on.
+                if self.half_precision && self.rungs[at].output_noise > 4.0 * self.idle_noise {
+                    carried_roughness = carried_roughness.max(own.uncertainty());
                 }
             }
             let gain = RICHARDSON[0] * self.gains[at] + RICHARDSON[1] * self.gains[at + 1];

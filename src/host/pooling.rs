@@ -15,7 +15,7 @@ pub(crate) struct Fit {
 
 impl Fit {
     /// Fits pairs of an analytic value and an estimate. No single pair may outweigh the rest.
-    pub fn of(pairs: &[(f64, Estimate)]) -> Option<Self> {
+    pub fn of(pairs: &[(f64, Estimate)], outputs: usize) -> Option<Self> {
         let usable = |(analytic, estimate): &&(f64, Estimate)| analytic.abs() > estimate.uncertainty();
         let pairs: Vec<_> = pairs.iter().filter(usable).collect();
         if pairs.len() < LEAST_SAMPLES {
@@ -34,8 +34,10 @@ impl Fit {
         let scatter = mean(&|a, n, share| share * (n.slope / a - beta).powi(2).max((n.noise / a).powi(2))).sqrt();
         // Curvature may bias every estimate the same way, so it does not average out.
         let bias = mean(&|a, n, _| (n.roughness - 3.0 * n.noise).max(0.0) / a.abs()) / 2.0;
+        // Like components that share few outputs also share those outputs' rounding errors.
+        let shared = if outputs < LEAST_SAMPLES { mean(&|a, n, _| 2.0 * n.noise / a.abs()) / (outputs as f64).sqrt() } else { 0.0 };
         let support = mean(&|a, n, _| f64::from((n.slope - beta * a).abs() < (n.slope - a).abs()));
-        Some(Self { beta, error: 4.0 * scatter + bias, support })
+        Some(Self { beta, error: 4.0 * scatter + bias + shared, support })
     }
 
     /// Whether the factor is surely further from one than half of `rel_tol`. A large one is for lone probes to show.

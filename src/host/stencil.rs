@@ -15,6 +15,8 @@ pub(crate) struct Rung {
     pub noise: f64,
     /// The part of it that the outputs which moved have at their base size.
     pub base_noise: f64,
+    /// The mean noise of one output that moved.
+    pub output_noise: f64,
     pub moved: bool,
     pub finite: bool,
 }
@@ -43,8 +45,7 @@ impl NoiseLaw {
             odd,
             even,
             noise,
-            base_noise,
-            moved: sums.moved > 0,
+            base_noise, output_noise: self.amplitude * sums.noise_sum / f64::from(sums.moved.max(1)), moved: sums.moved > 0,
             finite: sums.broken == 0 && noise.is_finite(),
         }
     }

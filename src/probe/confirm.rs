@@ -150,7 +150,12 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
     let index = suspect.index;
     let estimates = best_estimates(prober, readings);
     let limit = judge.limit(index, &estimates);
-    let Some(Excess { weight, .. }) = judge.excess(index, &estimates) else {
+    // Half precision cannot tell many small kinks from rounding, so a slight excess needs a wider margin.
+    let convinces = |excess: &Excess| {
+        let is_gross = excess.difference > estimates[excess.weight].slope.abs() / 2.0;
+        !prober.survey.precision.is_half() || is_gross || judge.rejections(index, &estimates, 3.0).next().is_some()
+    };
+    let Some(Excess { weight, .. }) = judge.excess(index, &estimates).filter(convinces) else {
         let sharp = 16.0 * estimates[suspect.excess.weight].uncertainty() < suspect.excess.difference;
         ledger.lanes_leak |=
             sharp && prober.lanes.count > 1 && suspect.excess.difference > judge.targets.aim * judge.rms;
@@ -191,7 +196,7 @@ pub(crate) fn try_shared_factor(
     let readings = readings(prober, &largest)?;
     let estimates: Vec<_> = readings.iter().map(|readings| best_estimates(prober, readings)).collect();
     let pairs = largest.iter().zip(&estimates).flat_map(|(&index, estimates)| judge.pairs(index, estimates));
-    let fit = Fit::of(&pairs.collect::<Vec<_>>());
+    let fit = Fit::of(&pairs.collect::<Vec<_>>(), prober.output_count());
     let Some(fit) = fit.filter(|fit| fit.rejects(judge.targets.rel_tol)) else {
         let refuted = fit.is_some_and(|fit| (fit.beta - 1.0).abs() + fit.error < (suggested - 1.0).abs());
         ledger.unconfirmed_factor = (!refuted).then_some(suggested);

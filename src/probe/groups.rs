@@ -75,7 +75,7 @@ pub(crate) fn probe_groups(
     let pairs = trials.iter().flat_map(|trial| {
         trial.predictions.iter().zip(&trial.found.estimates).map(|((sum, _), estimate)| (*sum, *estimate))
     });
-    let factor = Fit::of(&pairs.collect::<Vec<_>>()).filter(|fit| fit.rejects(targets.rel_tol));
+    let factor = Fit::of(&pairs.collect::<Vec<_>>(), prober.output_count()).filter(|fit| fit.rejects(targets.rel_tol));
 
     let mut splitter = Splitter {
         prober,

@@ -87,7 +87,7 @@ pub(crate) fn probe_all(
         !is_sharp(&judge, acceptable, found) || judge.excess(prober.index(&found.probe), &found.estimates).is_some()
     });
     settle(prober, &judge, ledger, measured, acceptable, effort)?;
-    match Fit::of(&pairs).filter(|fit| ledger.convictions.is_empty() && fit.rejects(targets.rel_tol)) {
+    match Fit::of(&pairs, prober.output_count()).filter(|fit| ledger.convictions.is_empty() && fit.rejects(targets.rel_tol)) {
         Some(fit) => try_shared_factor(prober, &judge, ledger, fit.beta),
         None => Ok(()),
     }
@@ -126,7 +126,7 @@ pub(crate) fn settle(
     acceptable: f64,
     effort: u64,
 ) -> Measured<()> {
-    let measured = search(prober, measured, 2, 6, |_, found| is_sharp(judge, acceptable, found))?;
+    let measured = search(prober, measured, 2, 8, |_, found| is_sharp(judge, acceptable, found))?;
     ledger.observe(&measured);
     let mut suspects = Vec::new();
     for screening in measured {

@@ -112,11 +112,15 @@ impl<'a> Prober<'a> {
         self.context.signature.outputs.iter().map(Slot::len).collect()
     }
 
+    pub fn output_count(&self) -> usize {
+        self.context.signature.outputs.iter().map(Slot::len).sum()
+    }
+
     /// Whether steps past the natural one count. A loss over many elements shows one of them only at
     /// such a step; anywhere else it could only mistake a trend for the slope.
     pub fn takes_long_steps(&self) -> bool {
         !self.survey.precision.is_half()
-            && 16 * self.context.signature.outputs.iter().map(Slot::len).sum::<usize>() < self.x.len()
+            && 16 * self.output_count() < self.x.len()
     }
 
     pub fn whole(&self) -> Lanes {

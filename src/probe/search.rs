@@ -10,20 +10,26 @@ const REACH: f64 = 2048.0;
 
 struct Hunt {
     best: Measurement,
-    last: Measurement,
+    /// The smallest step so far, with its estimate.
+    lowest: (f64, Estimate),
     tried: Vec<f32>,
 }
 
 impl Hunt {
     fn next_step(&self, prober: &Prober, width: usize) -> Option<f64> {
-        let [best, last] = [&self.best, &self.last].map(|measurement| measurement.estimates[prober.lead]);
-        let [best_step, last_step] = [&self.best, &self.last].map(|measurement| measurement.probe.step());
+        let best = self.best.estimates[prober.lead];
+        let (best_step, last_step) = (self.best.probe.step(), f64::from(self.tried[self.tried.len() - 1]));
         let range = prober.step_range(&self.best.probe);
         let half = prober.survey.precision.is_half();
-        let step = if last_step <= best_step && last.is_rough() {
+        let (lowest_step, lowest) = self.lowest;
+        let longer = (4.0 * best_step).min(range.end);
+        let step = if lowest.is_rough() && lowest.roughness > 1.5 * best.roughness && longer > best_step && !self.tried.contains(&(longer as f32)) {
+            // Roughness that grows as the step shrinks is a jump, or rounding that the survey missed.
+            longer
+        } else if lowest.is_rough() && best_step <= f64::from(self.tried[0]) && lowest_step > range.start {
             // A kink stays rough until the step is past it, so this goes on without any gain.
             let order = if width == 2 { 3.0 } else { 5.0 };
-            last_step / binade(1.5 * (last.roughness / (4.0 * last.noise)).powf(1.0 / order)).clamp(2.0, 16.0)
+            lowest_step / binade(1.5 * (lowest.roughness / (4.0 * lowest.noise)).powf(1.0 / order)).clamp(2.0, 16.0)
         } else if last_step != best_step {
             // The last move overshot: try halfway, once.
             if last_step > best_step { 2.0 * best_step } else { best_step / 2.0 }
@@ -44,8 +50,10 @@ impl Hunt {
         if better || (!old.uncertainty().is_finite() && found.probe.step < self.best.probe.step) {
             self.best = found.clone();
         }
+        if found.probe.step() < self.lowest.0 {
+            self.lowest = (found.probe.step(), new);
+        }
         self.tried.push(found.probe.step);
-        self.last = found;
     }
 }
 
@@ -57,7 +65,7 @@ pub(crate) fn search(
     rounds: usize,
     good_enough: impl Fn(&Prober, &Measurement) -> bool,
 ) -> Measured<Vec<Measurement>> {
-    let begin = |first: Measurement| Hunt { tried: vec![first.probe.step], last: first.clone(), best: first };
+    let begin = |first: Measurement| Hunt { tried: vec![first.probe.step], lowest: (first.probe.step(), first.estimates[prober.lead]), best: first };
     let mut hunts: Vec<Hunt> = start.into_iter().map(begin).collect();
     for _ in 0..rounds {
         let open = hunts.iter().enumerate().filter(|(_, hunt)| !good_enough(prober, &hunt.best));

@@ -74,7 +74,7 @@ impl Survey {
     pub fn least_step(&self, x: f64) -> f64 {
         // Below this the probe's step, an f32, or its product with a gain would be subnormal.
         let least = if x == 0.0 { self.dtype.ulp(self.scale) } else { self.dtype.ulp(x) };
-        least.max(2f64.powi(-120))
+        least.max(if self.rounds_at_one { self.precision.epsilon() } else { 2f64.powi(-120) })
     }
 
     /// Short lines through the whole input. Moves in proportion to the values are exact, and cross no
