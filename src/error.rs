@@ -10,6 +10,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// Whether the message already points into a file.
+    pub(crate) placed: bool,
 }
 
 /// The broad cause of an [`Error`].
@@ -43,7 +45,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), placed: false }
     }
 
     pub(crate) fn case(message: impl fmt::Display) -> Self {
@@ -60,7 +62,7 @@ impl Error {
 
     #[must_use]
     pub(crate) fn within(self, place: impl fmt::Display) -> Self {
-        Self::new(self.kind, format!("{place}: {self}"))
+        Self { message: format!("{place}: {self}"), ..self }
     }
 }
 

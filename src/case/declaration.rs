@@ -63,12 +63,7 @@ impl Declaration {
     }
 
     fn at_init(&self, error: Error) -> Error {
-        // An expression has already said where it is.
-        if error.to_string().contains("-->") {
-            error
-        } else {
-            self.init_place.as_ref().unwrap_or(&self.place).locate(error)
-        }
+        self.init_place.as_ref().unwrap_or(&self.place).locate(error)
     }
 
     pub fn values(&self, dtype: Dtype, params: &Params, seed: u64) -> Result<Values> {

@@ -58,9 +58,15 @@ impl Place {
         self.locate(Error::new(ErrorKind::Case, message))
     }
 
-    /// Adds the file, the line and a snippet to an error.
+    /// Adds the file, the line and a snippet to an error that has none yet.
     pub fn locate(&self, error: Error) -> Error {
-        let Some((source, span)) = &self.0 else { return error };
+        let Some((source, span)) = self.0.as_ref().filter(|_| !error.placed) else { return error };
+        let mut error = Self::with_snippet(source, span, error);
+        error.placed = true;
+        error
+    }
+
+    fn with_snippet(source: &Source, span: &Range<usize>, error: Error) -> Error {
         let text = source.text.as_str();
         let start = text.floor_char_boundary(span.start);
         let line = text[..start].matches('\n').count() + 1;

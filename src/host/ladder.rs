@@ -14,6 +14,8 @@ pub(crate) struct Ladder {
     pub half_precision: bool,
     /// The ulp of the largest output.
     pub idle_noise: f64,
+    /// The same in the coarsest type on the way from the input.
+    pub coarsest_ulp: f64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -73,7 +75,7 @@ impl Ladder {
                     carried_roughness = carried_roughness.max(own.roughness);
                 }
                 // Noise far beyond the outputs' rounding is a jump or an oscillation that the survey stepped on.
-                if self.half_precision && self.rungs[at].output_noise > 4.0 * self.idle_noise {
+                if self.half_precision && self.rungs[at].output_noise > 4.0 * self.coarsest_ulp {
                     carried_roughness = carried_roughness.max(own.uncertainty());
                 }
             }

@@ -33,16 +33,25 @@ impl Fit {
         let beta = mean(&|a, n, _| n.slope / a);
         let scatter = mean(&|a, n, share| share * (n.slope / a - beta).powi(2).max((n.noise / a).powi(2))).sqrt();
         // Curvature may bias every estimate the same way, so it does not average out.
-        let bias = mean(&|a, n, _| (n.roughness - 3.0 * n.noise).max(0.0) / a.abs()) / 2.0;
+        let bias = mean(&|a, n, _| (n.roughness - 3.0 * n.noise).max(0.0) / a.abs()) / 4.0;
         // Like components that share few outputs also share those outputs' rounding errors.
-        let shared = if outputs < LEAST_SAMPLES { mean(&|a, n, _| 2.0 * n.noise / a.abs()) / (outputs as f64).sqrt() } else { 0.0 };
+        let shared = if outputs < LEAST_SAMPLES {
+            mean(&|a, n, _| 2.0 * n.noise / a.abs()) / (outputs as f64).sqrt()
+        } else {
+            0.0
+        };
         let support = mean(&|a, n, _| f64::from((n.slope - beta * a).abs() < (n.slope - a).abs()));
         Some(Self { beta, error: 4.0 * scatter + bias + shared, support })
+    }
+
+    /// Whether a closer look might reject the factor.
+    pub fn hints(&self, rel_tol: f64) -> bool {
+        Self { error: self.error / 3.0, ..*self }.rejects(rel_tol)
     }
 
     /// Whether the factor is surely further from one than half of `rel_tol`. A large one is for lone probes to show.
     pub fn rejects(&self, rel_tol: f64) -> bool {
         let excess = (self.beta - 1.0).abs();
-        excess > rel_tol / 2.0 + self.error && excess < 0.5 && self.support > 0.7
+        excess > rel_tol / 2.0 + self.error && excess < 0.5 && self.support > 0.6
     }
 }

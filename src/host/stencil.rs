@@ -45,7 +45,9 @@ impl NoiseLaw {
             odd,
             even,
             noise,
-            base_noise, output_noise: self.amplitude * sums.noise_sum / f64::from(sums.moved.max(1)), moved: sums.moved > 0,
+            base_noise,
+            output_noise: self.amplitude * sums.noise_sum / f64::from(sums.moved.max(1)),
+            moved: sums.moved > 0,
             finite: sums.broken == 0 && noise.is_finite(),
         }
     }

@@ -48,6 +48,7 @@ pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Ve
             natural_step: survey.natural_step(x),
             takes_long_steps: prober.takes_long_steps(),
             half_precision: survey.precision.is_half(),
+            coarsest_ulp: prober.laws[weight].amplitude * survey.precision.epsilon() * prober.context.output_size,
             idle_noise: prober.laws[weight].amplitude * prober.laws[weight].output_epsilon * prober.context.output_size,
         };
         let ladders = (0..prober.laws.len()).map(ladder).collect();
@@ -159,8 +160,11 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
         let sharp = 16.0 * estimates[suspect.excess.weight].uncertainty() < suspect.excess.difference;
         ledger.lanes_leak |=
             sharp && prober.lanes.count > 1 && suspect.excess.difference > judge.targets.aim * judge.rms;
-        let in_doubt =
-            judge.rejections(index, &estimates, 1.0).next().is_some() && limit > judge.targets.asked * judge.rms;
+        // A ladder too blurred to convict may also be too blurred to overrule the screening.
+        let asked = judge.targets.asked * judge.rms;
+        let unrefuted = suspect.excess.difference > asked
+            && estimates[suspect.excess.weight].agrees_with(&suspect.screening.estimates[suspect.excess.weight]);
+        let in_doubt = (unrefuted || judge.rejections(index, &estimates, 1.0).next().is_some()) && limit > asked;
         return if in_doubt {
             ledger.set(index, Standing::Suspected, limit)
         } else {
@@ -184,7 +188,7 @@ pub(crate) fn try_shared_factor(
     prober: &mut Prober,
     judge: &Judge,
     ledger: &mut Ledger,
-    suggested: f64,
+    suggested: Fit,
 ) -> Measured<()> {
     let gradient = &judge.claim.gradients[judge.lead];
     let mut largest: Vec<usize> = (0..gradient.len()).filter(|&index| gradient.get(index).is_finite()).collect();
@@ -198,8 +202,8 @@ pub(crate) fn try_shared_factor(
     let pairs = largest.iter().zip(&estimates).flat_map(|(&index, estimates)| judge.pairs(index, estimates));
     let fit = Fit::of(&pairs.collect::<Vec<_>>(), prober.output_count());
     let Some(fit) = fit.filter(|fit| fit.rejects(judge.targets.rel_tol)) else {
-        let refuted = fit.is_some_and(|fit| (fit.beta - 1.0).abs() + fit.error < (suggested - 1.0).abs());
-        ledger.unconfirmed_factor = (!refuted).then_some(suggested);
+        let refuted = fit.is_some_and(|fit| (fit.beta - 1.0).abs() + fit.error < (suggested.beta - 1.0).abs());
+        ledger.unconfirmed_factor = (suggested.rejects(judge.targets.rel_tol) && !refuted).then_some(suggested.beta);
         return Ok(());
     };
     for (&index, readings) in largest.iter().zip(&readings) {

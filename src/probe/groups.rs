@@ -75,7 +75,7 @@ pub(crate) fn probe_groups(
     let pairs = trials.iter().flat_map(|trial| {
         trial.predictions.iter().zip(&trial.found.estimates).map(|((sum, _), estimate)| (*sum, *estimate))
     });
-    let factor = Fit::of(&pairs.collect::<Vec<_>>(), prober.output_count()).filter(|fit| fit.rejects(targets.rel_tol));
+    let factor = Fit::of(&pairs.collect::<Vec<_>>(), prober.output_count()).filter(|fit| fit.hints(targets.rel_tol));
 
     let mut splitter = Splitter {
         prober,
@@ -97,7 +97,7 @@ pub(crate) fn probe_groups(
     if let Some(fit) = factor.filter(|_| splitter.ledger.convictions.is_empty()) {
         splitter.prepare_lone()?;
         let (judge, _) = splitter.lone.as_ref().expect("just prepared");
-        try_shared_factor(splitter.prober, judge, splitter.ledger, fit.beta)?;
+        try_shared_factor(splitter.prober, judge, splitter.ledger, fit)?;
     }
     if splitter.ledger.convictions.is_empty() {
         splitter.ledger.estimated_mismatched = None;

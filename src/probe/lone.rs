@@ -87,8 +87,10 @@ pub(crate) fn probe_all(
         !is_sharp(&judge, acceptable, found) || judge.excess(prober.index(&found.probe), &found.estimates).is_some()
     });
     settle(prober, &judge, ledger, measured, acceptable, effort)?;
-    match Fit::of(&pairs, prober.output_count()).filter(|fit| ledger.convictions.is_empty() && fit.rejects(targets.rel_tol)) {
-        Some(fit) => try_shared_factor(prober, &judge, ledger, fit.beta),
+    match Fit::of(&pairs, prober.output_count())
+        .filter(|fit| ledger.convictions.is_empty() && fit.hints(targets.rel_tol))
+    {
+        Some(fit) => try_shared_factor(prober, &judge, ledger, fit),
         None => Ok(()),
     }
 }

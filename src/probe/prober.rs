@@ -119,8 +119,7 @@ impl<'a> Prober<'a> {
     /// Whether steps past the natural one count. A loss over many elements shows one of them only at
     /// such a step; anywhere else it could only mistake a trend for the slope.
     pub fn takes_long_steps(&self) -> bool {
-        !self.survey.precision.is_half()
-            && 16 * self.output_count() < self.x.len()
+        !self.survey.precision.is_half() && 16 * self.output_count() < self.x.len()
     }
 
     pub fn whole(&self) -> Lanes {

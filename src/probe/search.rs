@@ -23,7 +23,11 @@ impl Hunt {
         let half = prober.survey.precision.is_half();
         let (lowest_step, lowest) = self.lowest;
         let longer = (4.0 * best_step).min(range.end);
-        let step = if lowest.is_rough() && lowest.roughness > 1.5 * best.roughness && longer > best_step && !self.tried.contains(&(longer as f32)) {
+        let step = if lowest.is_rough()
+            && lowest.roughness > 1.5 * best.roughness
+            && longer > best_step
+            && !self.tried.contains(&(longer as f32))
+        {
             // Roughness that grows as the step shrinks is a jump, or rounding that the survey missed.
             longer
         } else if lowest.is_rough() && best_step <= f64::from(self.tried[0]) && lowest_step > range.start {
@@ -65,7 +69,11 @@ pub(crate) fn search(
     rounds: usize,
     good_enough: impl Fn(&Prober, &Measurement) -> bool,
 ) -> Measured<Vec<Measurement>> {
-    let begin = |first: Measurement| Hunt { tried: vec![first.probe.step], lowest: (first.probe.step(), first.estimates[prober.lead]), best: first };
+    let begin = |first: Measurement| Hunt {
+        tried: vec![first.probe.step],
+        lowest: (first.probe.step(), first.estimates[prober.lead]),
+        best: first,
+    };
     let mut hunts: Vec<Hunt> = start.into_iter().map(begin).collect();
     for _ in 0..rounds {
         let open = hunts.iter().enumerate().filter(|(_, hunt)| !good_enough(prober, &hunt.best));
