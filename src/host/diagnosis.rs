@@ -139,7 +139,7 @@ impl Evidence<'_> {
         }
         if flat.end == len && 2 * flat.len() <= len && dense(flat.len()) {
             let message = format!(
-                "only the last {} of {len} elements of {name} are wrong: check the bound of the last vector or workgroup",
+                "{name} is wrong only in the last {} of its {len} elements: check the bound of the last vector or workgroup",
                 flat.len()
             );
             return Some(Finding::note("tail", message));

@@ -406,6 +406,11 @@ pub(crate) fn number(x: f64) -> String {
     }
 }
 
+/// Two numbers, with more digits if they are close.
+pub(crate) fn told_apart(a: f64, b: f64) -> [String; 2] {
+    [a, b].map(|x| if (a - b).abs() < 0.005 * a.abs() { format!("{x:.7e}") } else { number(x) })
+}
+
 /// Two significant digits.
 pub(crate) fn percent(share: f64) -> String {
     let decimals = if share > 0.0 { (-1.0 - share.log10().floor()).clamp(0.0, 8.0) } else { 0.0 };

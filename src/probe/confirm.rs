@@ -11,7 +11,7 @@ use crate::host::ladder::{Ladder, Reading};
 use crate::host::pooling::{Fit, LEAST_SAMPLES};
 use crate::host::stencil::{Estimate, NoiseLaw};
 
-/// The ladder never starts further below the natural step than this many doublings.
+/// The ladder never starts further below the input's scale than this many doublings.
 const MOST_RUNGS: i32 = 40;
 
 /// The ladders of each component at `indices`, one for each weight.
@@ -21,12 +21,15 @@ pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Ve
         let x = prober.x.get(index);
         let natural = survey.natural_step(x);
         let longest = natural * if prober.takes_long_steps() { 4096.0 } else { 32.0 };
-        // Far below the input's scale, and far below the value itself, in case zero is a pole.
-        let fine = (survey.least_step(survey.unit(x)) / 16.0).min(if x == 0.0 { f64::MAX } else { binade(x) / 256.0 });
-        let least = survey.least_step(x).max(fine).max(binade(natural.min(survey.unit(x))) / 2f64.powi(MOST_RUNGS));
+        // Far below the input's scale and below one, and far below the value itself, in case zero is a pole.
+        let unit = survey.unit(x).min(1.0);
+        let fine = (survey.least_step(unit) / 16.0).min(if x == 0.0 { f64::MAX } else { binade(x) / 256.0 });
+        let least = if x == 0.0 { survey.least_step(unit) } else { survey.least_step(x) };
+        let least = least.max(fine).max(unit / 2f64.powi(MOST_RUNGS));
         let least = if survey.dtype.is_half() { least } else { 4.0 * least };
         let mut steps: Vec<f64> = std::iter::successors(Some(least), |step| Some(2.0 * step))
             .take_while(|&step| step <= longest.max(4.0 * least))
+            .take(2 * MOST_RUNGS as usize)
             .collect();
         steps.push(8.0 * steps[steps.len() - 1]);
         steps

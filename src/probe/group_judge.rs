@@ -49,6 +49,8 @@ pub(crate) struct GroupRuling {
     /// The error in one member that would have raised the alarm.
     pub limit: f64,
     pub rough: bool,
+    /// Whether no output moved.
+    pub flat: bool,
 }
 
 pub(crate) struct GroupJudge {
@@ -80,7 +82,8 @@ impl GroupJudge {
 
     /// Rules on one group from all its trials.
     pub fn rule(&self, prober: &Prober, trials: &[Trial]) -> GroupRuling {
-        let mut ruling = GroupRuling { alarm: 0.0, limit: 0.0, rough: false };
+        let mut ruling =
+            GroupRuling { alarm: 0.0, limit: 0.0, rough: false, flat: trials.iter().all(|trial| !trial.found.moved) };
         for Trial { found, reach, predictions } in trials {
             for (weight, (estimate, (sum, size))) in found.estimates.iter().zip(predictions).enumerate() {
                 let backward = self.backward_noise * prober.laws[weight].amplitude * reach.squares.sqrt();

@@ -115,7 +115,8 @@ impl Splitter<'_, '_> {
             let group = Group { probe: trials[0].found.probe, ruling: self.group_judge.rule(self.prober, trials) };
             let limit = group.ruling.limit + allowance;
             // Only the forward's rounding excuses a limit above the one asked for, and only if lone probes cost too much.
-            let can_do_better = group.ruling.rough || 8 * self.prober.lanes.input.lane_size as u64 <= self.effort;
+            let can_do_better =
+                group.ruling.rough || group.ruling.flat || 8 * self.prober.lanes.input.lane_size as u64 <= self.effort;
             let acceptable = self.acceptable.min(if can_do_better {
                 0.9 * self.targets.asked * self.ledger.numeric_rms
             } else {
@@ -162,10 +163,14 @@ impl Splitter<'_, '_> {
     fn prepare_lone(&mut self) -> Measured<()> {
         if self.lone.is_none() {
             let pilot = Pilot::fly(self.prober, self.targets.rel_tol)?;
-            self.lone = Some((
-                Judge::new(self.prober, self.claim, self.targets, &pilot.measured, self.ledger.numeric_rms),
-                pilot.relative_step,
-            ));
+            let judge = Judge::new(self.prober, self.claim, self.targets, &pilot.measured, self.ledger.numeric_rms);
+            for found in &pilot.measured {
+                let index = self.prober.index(&found.probe);
+                if judge.excess(index, &found.estimates).is_none() {
+                    self.ledger.witness(index, &found.estimates, true);
+                }
+            }
+            self.lone = Some((judge, pilot.relative_step));
         }
         Ok(())
     }
@@ -209,6 +214,12 @@ impl Splitter<'_, '_> {
     fn parts(&self, groups: &[Group]) -> (Vec<Probe>, Vec<usize>) {
         let (mut parts, mut members) = (Vec::new(), Vec::new());
         for Group { probe, ruling } in groups {
+            // A group that moved nothing is coarse only because its step was short.
+            let longer = 16.0 * probe.step();
+            if ruling.flat && ruling.alarm <= 1.0 && longer <= self.prober.step_range(probe).end {
+                parts.push(probe.with_step(longer));
+                continue;
+            }
             if probe.len as usize <= PARTS {
                 members.extend(probe.positions());
                 continue;

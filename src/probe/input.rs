@@ -14,7 +14,7 @@ use crate::error::ErrorKind;
 use crate::host::batch::Probe;
 use crate::host::hash::spread_sample;
 use crate::host::report::Finding;
-use crate::settings::{Plan, Settings};
+use crate::settings::{Plan, Settings, Targets};
 
 /// Forwards that are cheap however the op is launched, and the most that a large input may take.
 const FEW_FORWARDS: usize = 256;
@@ -83,18 +83,32 @@ fn run_plan(
         Plan::Auto => len <= MOST_LONE_COMPONENTS && lone_forwards <= FEW_FORWARDS.max((1 << 24) / work),
     };
     // Stacking costs a compilation, which only many forwards repay.
-    if stackable && alone && lone_forwards > FEW_FORWARDS / 4 || stackable && !alone && elements < 1 << 16 {
+    if stackable && if alone { lone_forwards > FEW_FORWARDS / 4 } else { elements < 1 << 16 } {
         findings.extend(adopt_stacking(prober)?);
     }
     let targets = settings.targets(prober.survey.precision);
     let effort = ((1 << 28) / work).clamp(LEAST_EFFORT, 1 << 17) as u64;
-    if alone {
-        ledger.plan = if prober.lanes.count > 1 { "lanes" } else { "exhaustive" };
-        probe_all(prober, claim, targets, ledger, effort)
-    } else {
+    if !alone {
         ledger.plan = "grouped";
-        probe_groups(prober, claim, targets, ledger, effort)
+        probe_groups(prober, claim, targets, ledger, effort)?;
+        // Groups are no use where kinks lie thick, as in a sort. Lone probes may still be within reach.
+        let within_reach = len <= MOST_LONE_COMPONENTS && lone_forwards as u64 <= 4 * effort;
+        if settings.plan != Plan::Auto || !within_reach || !falls_short(ledger, targets) {
+            return Ok(());
+        }
+        *ledger = Ledger::new(len);
     }
+    ledger.plan = if prober.lanes.count > 1 { "lanes" } else { "exhaustive" };
+    probe_all(prober, claim, targets, ledger, effort)
+}
+
+fn falls_short(ledger: &Ledger, targets: Targets) -> bool {
+    let len = ledger.standings.len();
+    let is_settled = |&index: &usize| {
+        ledger.standings[index].is_covered() && ledger.limit(index) <= targets.tolerated * ledger.numeric_rms
+    };
+    let unsettled = len - (0..len).filter(is_settled).count();
+    ledger.observed && ledger.convictions.is_empty() && unsettled as f64 > targets.max_unchecked * len as f64
 }
 
 /// Switches to the stacked forward if it matches the user's own on perturbed inputs.

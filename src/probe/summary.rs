@@ -8,7 +8,7 @@ use super::subject::Slot;
 use crate::host::diagnosis::{Evidence, Sample, diagnose};
 use crate::host::dtype::Dtype;
 use crate::host::hash::spread_sample;
-use crate::host::report::{Abstentions, Finding, InputReport, Outcome, Picture, Shade, number, percent};
+use crate::host::report::{Abstentions, Finding, InputReport, Outcome, Picture, Shade, number, percent, told_apart};
 use crate::host::shape::element_name;
 use crate::host::stats::{quantile, rms};
 use crate::host::verdict::{UncheckedReason, Verdict};
@@ -197,12 +197,10 @@ impl Summary<'_> {
             .estimated_mismatched
             .map_or(report.mismatched.to_string(), |estimate| format!("an estimated {estimate}"));
         let place = element_name(&slot.grad_name, &slot.shape, worst.index);
+        let [analytic, numeric] = told_apart(worst.analytic, worst.numeric);
         let message = format!(
             "{} is wrong in {count} of {} components: {place} is {}, and the forward gives {}",
-            slot.grad_name,
-            report.components,
-            number(worst.analytic),
-            number(worst.numeric)
+            slot.grad_name, report.components, analytic, numeric
         );
         let mut findings = vec![Finding::fault("mismatch", message).in_buffer(&slot.grad_name)];
         if let Some(fit) = ledger.pooled {
@@ -324,6 +322,14 @@ impl Summary<'_> {
                 "unstable",
                 format!(
                     "{share}: the forward's slope changes with the step, so it loses digits to cancellation. Choose an `init` with larger values"
+                ),
+            )
+        } else if ledger.plan == "grouped" && report.components <= 1 << 16 {
+            let reached = percent(reached / report.gradient_rms);
+            Finding::doubt(
+                "coarse_limit",
+                format!(
+                    "{share}: groups resolve only errors of {reached} of the gradient's RMS. Use the exhaustive plan"
                 ),
             )
         } else {

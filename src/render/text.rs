@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter, Write};
 
 use anstyle::{AnsiColor, Style};
 
-use crate::host::report::{CaseReport, CheckReport, Finding, InputReport, Outcome, SweepFailure, number, percent};
+use crate::host::report::{CaseReport, CheckReport, Finding, InputReport, Outcome, SweepFailure, percent, told_apart};
 use crate::host::shape::element_name;
 
 /// What keeps a failure on one screen. The JSON report has the rest.
@@ -73,7 +73,7 @@ impl Text {
         for input in &case.inputs {
             for fault in input.faults.iter().take(FAULTS_SHOWN) {
                 let place = printable(&element_name(&input.name, &input.shape, fault.index));
-                let (analytic, numeric) = (number(fault.analytic), number(fault.numeric));
+                let [analytic, numeric] = told_apart(fault.analytic, fault.numeric);
                 writeln!(
                     f,
                     "    {place} (flat {}): backward {analytic}, forward {numeric} ± {:.1e}, weight {}",

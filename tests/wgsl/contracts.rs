@@ -93,7 +93,7 @@ fn diagnoses_are_made_only_where_they_fit() {
     assert_snapshot!(diagnosis("dx[(i + 1u) % n] = dy[i] * cos(v);"), @"shifted: dx holds the right values, shifted: the one for flat index i is at i + 1");
     assert_snapshot!(diagnosis("dx[i] = select(0.0, dy[i] * cos(v), i < 192u);"), @r"
     zero: dx is exactly zero wherever it is wrong: backward leaves those elements out
-    tail: only the last 8 of 200 elements of dx are wrong: check the bound of the last vector or workgroup
+    tail: dx is wrong only in the last 8 of its 200 elements: check the bound of the last vector or workgroup
     ");
     assert_snapshot!(diagnosis("dx[i] = dy[i] * (cos(v) + f32(i / 20u == 3u));"), @"range: the errors in dx lie at flat indices 60..80 of 200");
     assert_eq!(diagnosis("dx[i] = dy[i] * sin(v);"), "");

@@ -44,6 +44,17 @@ fn a_scalar_loss_gets_an_honest_limit() {
 }
 
 #[test]
+fn a_gradient_that_is_zero_but_for_one_element_is_covered() {
+    let forward = "var top = v; if (i == 0u) { for (var j = 0u; j < n; j++) { top = max(top, x[j]); } } y[i] = top * f32(i == 0u);";
+    op(normal(), forward, "dx[i] = dy[0] * f32(v == y[0]);")
+        .param("n", 8000)
+        .special_values(false)
+        .run()
+        .unwrap()
+        .assert_ok();
+}
+
+#[test]
 fn one_coupling_between_lanes_is_not_lost() {
     let forward = "y[i] = sin(v) + select(0.0, x[70000], i == 5000u);";
     let run = |backward| op(normal(), forward, backward).param("n", 100_000).run().unwrap();

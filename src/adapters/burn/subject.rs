@@ -109,11 +109,11 @@ impl<'a> Described<'a> {
 
         let _randomness = exclusive_randomness();
         let outputs = described.call(op.probed(), &mut described.supply(described.entries(), Variant::Plain))?;
-        let slot = |(number, output): (usize, &Box<dyn Returned>)| {
+        let slot = |(number, output): (usize, &dyn Returned)| {
             let name = if number == 0 { "y".into() } else { format!("y{number}") };
             Ok(Slot::plain(&name, &output.sizes(), dtype_of(output.element_type())?))
         };
-        described.signature.outputs = outputs.iter().enumerate().map(slot).collect::<Result<_>>()?;
+        described.signature.outputs = outputs.iter().map(AsRef::as_ref).enumerate().map(slot).collect::<Result<_>>()?;
         if outputs.is_empty() || described.signature.outputs.iter().any(|slot| slot.len() == 0) {
             return Err(Error::case("the closure returns no output, or an empty one"));
         }
@@ -197,10 +197,10 @@ impl<'a, B: Bridge> BurnSubject<'a, B> {
     fn buffers(&self, outputs: &[Box<dyn Returned>], replicas: usize) -> Result<Vec<Buffer<B>>> {
         self.bridge.executor().meter().add(|cost| cost.dispatches += 1);
         let slots = &self.op.signature.outputs;
-        let fits = |(output, slot): (&Box<dyn Returned>, &Slot)| {
+        let fits = |(output, slot): (&dyn Returned, &Slot)| {
             element_count(&output.sizes()) == replicas * slot.len() && output.element_type() == burn_dtype(slot.dtype)
         };
-        if outputs.len() != slots.len() || !outputs.iter().zip(slots).all(fits) {
+        if outputs.len() != slots.len() || !outputs.iter().map(AsRef::as_ref).zip(slots).all(fits) {
             let shapes: Vec<_> = outputs.iter().map(|output| output.sizes()).collect();
             let first: Vec<_> = slots.iter().map(|slot| &slot.shape).collect();
             return Err(Error::new(

@@ -76,7 +76,7 @@ impl Parsed {
                     Some(names) => names
                         .split(',')
                         .map(str::trim)
-                        .filter(|name| !name.is_empty() && !(dropped_subgroups && *name == "subgroups"))
+                        .filter(|name| !(name.is_empty() || dropped_subgroups && *name == "subgroups"))
                         .for_each(|name| directives += &format!("enable {name};")),
                     None => directives += &format!("{directive};"),
                 }
