@@ -124,7 +124,9 @@ where
     SweepReport {
         reports: shapes
             .iter()
-            .map(|shape| gradcheck::<B, _>(name, &data_for(element_count(shape)), shape, &f, config))
+            .map(|shape| {
+                gradcheck::<B, _>(&format!("{name}{shape:?}"), &data_for(element_count(shape)), shape, &f, config)
+            })
             .collect(),
     }
 }

@@ -13,7 +13,7 @@ pub struct ComponentRecord {
     pub a: f64,
     /// The numeric value.
     pub n: f64,
-    /// `|a − n|`
+    /// `|a − n|`. This and `tol_used` are NaN unless both values are finite.
     pub diff: f64,
     /// The difference above which it is rejected.
     pub tol_used: f64,
@@ -34,7 +34,12 @@ impl ComponentRecord {
             Ruling::Abstain => Verdict::Unchecked(UncheckedReason::AmbiguousAtFloor),
         };
         let signed_zero_discrepancy = a == 0.0 && n == 0.0 && a.is_sign_negative() != n.is_sign_negative();
-        Self { a, n, diff: (a - n).abs(), tol_used: tolerance.bound(a, n, 0.0), outcome, signed_zero_discrepancy }
+        let (diff, tol_used) = if a.is_finite() && n.is_finite() {
+            ((a - n).abs(), tolerance.bound(a, n, 0.0))
+        } else {
+            (f64::NAN, f64::NAN)
+        };
+        Self { a, n, diff, tol_used, outcome, signed_zero_discrepancy }
     }
 
     fn is_adjudicated(&self) -> bool {

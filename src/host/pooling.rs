@@ -44,8 +44,12 @@ impl Fit {
         Some(Self { beta, error: 4.0 * scatter + bias + shared, support })
     }
 
-    /// Whether a closer look might reject the factor.
-    pub fn hints(&self, rel_tol: f64) -> bool {
+    /// Whether a closer look might reject the factor. In half precision, where single components
+    /// seldom show a few percent, that is whenever this fit cannot exclude as much.
+    pub fn hints(&self, rel_tol: f64, half_precision: bool) -> bool {
+        if half_precision {
+            return self.rejects(rel_tol) || (self.beta - 1.0).abs() + self.error > 1.5 * rel_tol;
+        }
         Self { error: self.error / 3.0, ..*self }.rejects(rel_tol)
     }
 

@@ -45,7 +45,7 @@ pub(crate) struct BackwardAudit {
 }
 
 pub(crate) const RACE_ADVICE: &str =
-    "Threads race: look for a missing barrier, or a sum into shared elements that is not atomic";
+    "Look for a missing barrier, a sum into shared elements that is not atomic, or memory that is never written";
 
 impl BackwardAudit {
     /// Runs backward under every weight, then again, under zero, and under a mixture.

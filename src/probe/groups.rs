@@ -75,7 +75,8 @@ pub(crate) fn probe_groups(
     let pairs = trials.iter().flat_map(|trial| {
         trial.predictions.iter().zip(&trial.found.estimates).map(|((sum, _), estimate)| (*sum, *estimate))
     });
-    let factor = Fit::of(&pairs.collect::<Vec<_>>(), prober.output_count()).filter(|fit| fit.hints(targets.rel_tol));
+    let factor = Fit::of(&pairs.collect::<Vec<_>>(), prober.output_count())
+        .filter(|fit| fit.hints(targets.rel_tol, prober.survey.precision.is_half()));
 
     let mut splitter = Splitter {
         prober,

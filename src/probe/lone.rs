@@ -88,7 +88,7 @@ pub(crate) fn probe_all(
     });
     settle(prober, &judge, ledger, measured, acceptable, effort)?;
     match Fit::of(&pairs, prober.output_count())
-        .filter(|fit| ledger.convictions.is_empty() && fit.hints(targets.rel_tol))
+        .filter(|fit| ledger.convictions.is_empty() && fit.hints(targets.rel_tol, prober.survey.precision.is_half()))
     {
         Some(fit) => try_shared_factor(prober, &judge, ledger, fit),
         None => Ok(()),

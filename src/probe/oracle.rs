@@ -72,7 +72,7 @@ pub(crate) struct Rig<'a, S: Subject> {
     pub settings: &'a Settings,
     pub weights: &'a Weights,
     pub started: Instant,
-    /// What one forward and a wait for it took.
+    /// The least time that a forward has been seen to take.
     pub forward_time: Duration,
     /// The outputs at the loaded point.
     pub base: Vec<Buffer<S>>,
@@ -240,7 +240,7 @@ impl<S: Subject> Oracle for Rig<'_, S> {
         let batches: Vec<&[usize]> =
             order.chunk_by(|&a, &b| packed[a].replica / capacity == packed[b].replica / capacity).collect();
 
-        let mut pending = Vec::new();
+        let (started, mut pending) = (Instant::now(), Vec::new());
         for numbers in &batches {
             let probes: Vec<Probe> =
                 numbers.iter().map(|&at| Probe { replica: packed[at].replica % capacity, ..packed[at] }).collect();
@@ -266,6 +266,8 @@ impl<S: Subject> Oracle for Rig<'_, S> {
                 sums[probe * quads + at % quads] = value;
             }
         }
+        // The first timing was mostly the wait for one forward, which a batch spreads.
+        self.forward_time = self.forward_time.min(started.elapsed() / (2 * replicas) as u32);
         Ok(sums)
     }
 

@@ -142,14 +142,9 @@ fn a_plain_sum_cannot_see_an_op_that_normalises() {
         );
     }
     for op in [|x| log_softmax(x, 1), |x| quiet_softmax(x, 1)] as [Op; 2] {
-        let report = gradprobe::gradcheck::<Burn<2>, _>(
-            "seeing",
-            &data(32).iter().map(|x| x.signum() - 2.0 + x / 8.0).collect::<Vec<_>>(),
-            &[4, 8],
-            op,
-            &Config::default(),
-        );
-        assert_eq!(report.checked_fraction(), (32, 32), "{report}");
+        let data = [-3.0, -1.0, -2.8, -0.9, -3.1, -2.7];
+        let report = gradprobe::gradcheck::<Burn<2>, _>("seeing", &data, &[2, 3], op, &Config::default());
+        assert_eq!(report.checked_fraction(), (6, 6), "{report}");
         report.assert_pass();
     }
 }

@@ -14,17 +14,12 @@ fn the_example_passes_the_right_kernel_and_catches_the_wrong_one() {
 
 #[test]
 fn a_batch_axis_saves_launches_on_the_device() {
-    let report = example::check(true)
-        .unwrap()
-        .param("n", 301)
-        .plan(Plan::Exhaustive)
-        .batch_axis(["x"])
-        .require_device()
-        .run()
-        .unwrap();
-    report.assert_ok();
-    let case = &report.cases[0];
-    assert!(case.inputs[0].batched && 4 * case.cost.dispatches < case.cost.forwards, "{:?}", case.cost);
+    let check = example::check(true).unwrap().param("n", 301).plan(Plan::Exhaustive).require_device();
+    let [queued, batched] = [check.clone(), check.batch_axis(["x"])].map(|check| check.run().unwrap());
+    queued.assert_ok();
+    batched.assert_ok();
+    let [queued, batched] = [&queued.cases[0], &batched.cases[0]];
+    assert!(batched.inputs[0].batched && 2 * batched.cost.dispatches < queued.cost.dispatches, "{batched}{queued}");
 }
 
 #[cube(launch)]

@@ -6,13 +6,14 @@ use gradprobe::{Check, Input, Outcome};
 
 use crate::custom_op::{custom, unary};
 
-/// `check` gets `true` for the mistake, which must show as a finding of `kind`.
+/// `check` gets `true` for the mistake, which must show as a finding of one of the `kinds`.
 #[track_caller]
-fn twins(kind: &str, check: impl Fn(bool) -> Check<BurnOp>) {
+fn twins(kinds: &str, check: impl Fn(bool) -> Check<BurnOp>) {
     check(false).run().unwrap().assert_ok();
     let report = check(true).run().unwrap();
     assert!(
-        report.outcome() == Outcome::Fault && report.cases.iter().any(|case| case.finding(kind).is_some()),
+        report.outcome() == Outcome::Fault
+            && report.cases.iter().any(|case| kinds.split(" or ").any(|kind| case.finding(kind).is_some())),
         "{report}"
     );
 }
@@ -113,7 +114,8 @@ fn a_running_product_divides_by_its_input() {
 
 #[test]
 fn a_gradient_buffer_is_left_unwritten() {
-    twins("unwritten", |wrong| {
+    // The block may also be one that backward itself has just freed, whose stale values are no poison.
+    twins("unwritten or mismatch", |wrong| {
         let backward = move |x: Tensor<2>, dy: Tensor<2>| {
             let start = if wrong { Tensor::empty(x.dims(), &x.device()) } else { x.zeros_like() };
             start.slice_assign([0..4, 0..6], dy * 2.0)

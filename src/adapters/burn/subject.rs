@@ -21,7 +21,7 @@ use crate::probe::subject::{
 };
 
 /// How many blocks of each tensor's size are dirtied before a run.
-const DIRTIED_BLOCKS: usize = 3;
+const DIRTIED_BLOCKS: usize = 4;
 /// Beyond this many inputs, tracking each alone costs more than the rest of the check.
 const MOST_TRACKED_ALONE: usize = 8;
 
