@@ -15,6 +15,8 @@ mod host;
 mod probe;
 mod render;
 mod settings;
+#[cfg(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness")))]
+mod suite;
 
 pub use adapters::wgsl::{Pass, Shader, Wgsl};
 pub use case::declaration::{Buffer, Input};

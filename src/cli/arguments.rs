@@ -44,6 +44,17 @@ pub(super) enum Command {
         #[command(flatten)]
         run: Run,
     },
+    /// Check burn's own ops with the built-in suite
+    #[command(after_help = "Examples:\n  gradprobe burn conv2d/\n  gradprobe burn --json burn.json")]
+    Burn {
+        /// A case's name, such as softmax/axis0, or a part of one [default: every case]
+        filter: Option<String>,
+        /// Print the names of the cases instead of running them
+        #[arg(long)]
+        list: bool,
+        #[command(flatten)]
+        run: Run,
+    },
     /// Write a case file beside each shader, from what it declares
     #[command(after_help = "Example:\n  gradprobe init kernels/softmax.wgsl")]
     Init {

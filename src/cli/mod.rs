@@ -1,6 +1,7 @@
 //! The command's implementation. It is no part of the library's interface.
 
 mod arguments;
+mod burn;
 mod check;
 mod doctor;
 mod init;
@@ -34,6 +35,7 @@ pub fn main() -> i32 {
 fn dispatch(command: Command) -> Result<i32> {
     match command {
         Command::Check { cases, run } => runner::run(check::tasks(&cases, &run)?, &run),
+        Command::Burn { filter, list, run } => burn::run(&filter.unwrap_or_default(), list, &run),
         Command::Init { shaders } => init::run(&shaders),
         Command::Doctor { device } => doctor::run(&device),
     }

@@ -1,0 +1,29 @@
+//! `gradprobe burn`: turns the suite's cases into tasks.
+
+use super::arguments::Run;
+use crate::error::Result;
+
+#[cfg(feature = "burn-wgpu")]
+pub(super) fn run(filter: &str, list: bool, run: &Run) -> Result<i32> {
+    use super::runner::{self, Task};
+
+    let cases = crate::suite::matching(filter)?;
+    if list {
+        super::say(cases.iter().map(|case| format!("{}\n", case.name)).collect::<String>());
+        return Ok(super::status::OK);
+    }
+    // A missing adapter is one error, not one for each case.
+    crate::gpu::adapter::choose(run.device.adapter.as_deref())?;
+    let task = |case: crate::suite::SuiteCase| {
+        let run = run.clone();
+        Task::of_work(case.name.clone(), move |progress| case.run(|settings| run.apply(settings), progress))
+    };
+    runner::run(cases.into_iter().map(task).collect(), run)
+}
+
+#[cfg(not(feature = "burn-wgpu"))]
+pub(super) fn run(_: &str, _: bool, _: &Run) -> Result<i32> {
+    Err(crate::error::Error::case(
+        "this gradprobe was built without burn. Install it with `cargo install gradprobe --features cli,burn-wgpu`",
+    ))
+}

@@ -1,0 +1,98 @@
+//! Runs one case, and reports an op that cannot run instead of giving up.
+
+use super::table::is_half;
+use super::{T1, known};
+use crate::adapters::burn::BurnOp;
+use crate::case::declaration::{Expectation, Input};
+use crate::check::sweep::{Progress, run_points, validated_points};
+use crate::check::{Check, Replay, Spec};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::report::{CaseReport, CheckReport, Cost, Finding, Params};
+use crate::host::verdict::{UncheckedReason, Verdict};
+use crate::settings::Settings;
+
+/// One variant of one op. A check cannot move between threads, so it is built where it runs.
+pub(crate) struct SuiteCase {
+    /// `op/variant`.
+    pub name: String,
+    build: Box<dyn FnOnce(String) -> Check<BurnOp> + Send>,
+}
+
+impl SuiteCase {
+    pub(super) fn new(name: String, build: impl FnOnce(String) -> Check<BurnOp> + Send + 'static) -> Self {
+        Self { name, build: Box::new(build) }
+    }
+
+    pub(super) fn op(&self) -> &str {
+        self.name.split('/').next().unwrap_or_default()
+    }
+
+    /// The report, and the error if nothing could be said about the op.
+    pub fn run(self, configure: impl FnOnce(&mut Settings), progress: Progress) -> (CheckReport, Result<()>) {
+        let mut check = (self.build)(self.name.clone());
+        check.spec.replay = Replay::Command(vec!["burn".into(), self.name.clone()]);
+        configure(&mut check.spec.settings);
+        let mut may_hide = Vec::new();
+        for tensor in &mut check.spec.tensors {
+            if let Some((fault, always)) = known::fault(&self.name, &tensor.name) {
+                tensor.expect = Some(Expectation::Fault(fault.reason.into()));
+                may_hide.extend((!always).then(|| tensor.name.clone()));
+            }
+        }
+        let (mut report, result) = match validated_points(&check) {
+            Ok(points) => run_points(&check, &points, progress),
+            Err(error) => (CheckReport::default(), Err(error)),
+        };
+        if let Err(error) = result {
+            return match could_not_run(&check.spec, error) {
+                Ok(report) => (report, Ok(())),
+                Err(error) => (report, Err(error)),
+            };
+        }
+        for case in &mut report.cases {
+            case.findings.retain(|finding| {
+                finding.kind != "expected_fault_gone" || !finding.input.iter().any(|name| may_hide.contains(name))
+            });
+            if let Some(reason) = known::panic(&self.name) {
+                let message = format!("the op is expected to panic ({reason}), but ran. Remove the expectation");
+                case.findings.push(Finding::fault("expected_fault_gone", message));
+            }
+            case.conclude();
+        }
+        (report, Ok(()))
+    }
+}
+
+/// A case that only says why the op did not run. Any other error, or a device that no longer works, is passed on.
+fn could_not_run(spec: &Spec, error: Error) -> Result<CheckReport> {
+    let message = error.to_string();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.to_lowercase().contains(phrase));
+    let kind = match error.kind() {
+        ErrorKind::Panic if says(&["backward"]) && says(&["not supported", "unsupported", "not implemented"]) => {
+            "no_backward"
+        }
+        ErrorKind::Panic => "panic",
+        ErrorKind::Adapter if is_half(&spec.name) => "no_f16",
+        _ => return Err(error),
+    };
+    // An op that cannot fail shows that the device is alive, and names the adapter.
+    let mut canary = Check::burn(&spec.name, |x: T1| x * 2.0).input(Input::normal([4]));
+    canary.spec.settings = spec.settings.clone();
+    let mut report = canary.run().map_err(|_| error)?;
+    let finding = match known::panic(&spec.name).filter(|_| kind != "no_f16") {
+        Some(reason) => Finding::note(kind, format!("not checked, as expected ({reason}): {message}")),
+        None => Finding::doubt(kind, message),
+    };
+    let mut case = CaseReport {
+        verdict: Verdict::Unchecked(UncheckedReason::Partial { checked: 0, total: 0 }),
+        weights: Vec::new(),
+        inputs: Vec::new(),
+        findings: vec![finding],
+        cost: Cost::default(),
+        replay: spec.replay(&Params::default()),
+        ..report.cases.remove(0)
+    };
+    case.conclude();
+    report.cases.push(case);
+    Ok(report)
+}
