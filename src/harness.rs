@@ -48,6 +48,24 @@ impl Harness {
         self
     }
 
+    /// Adds every case of the burn suite, named `burn/op/variant`.
+    #[cfg(feature = "burn-wgpu")]
+    pub fn burn_suite(mut self) -> Self {
+        self.trials.extend(crate::suite::cases().into_iter().map(|case| {
+            trial(format!("burn/{}", case.name), || {
+                let (report, result) = case.run(|_| {}, &mut |_| {});
+                result.map(|()| report)
+            })
+        }));
+        self
+    }
+
+    /// Keeps only the tests so far whose names are `wanted`.
+    pub fn retain(mut self, mut wanted: impl FnMut(&str) -> bool) -> Self {
+        self.trials.retain(|trial| wanted(trial.name()));
+        self
+    }
+
     /// Runs the tests that the command line selects, and exits.
     pub fn run(self) -> ! {
         libtest_mimic::run(&Arguments::from_args(), self.trials).exit()
