@@ -70,7 +70,7 @@ fn wrapped_and_fixed_arrays_are_batched_and_a_header_is_not() {
 
 #[test]
 fn templates_preludes_overrides_and_uniform_lists() {
-    let declarations = format!("enable subgroups;\n{PLAIN} struct P {{ _skip: u32, gains: vec3<f32>, turn: mat2x2<f32> }} @group(0) @binding(2) var<uniform> p: P;
+    let declarations = format!("enable subgroups;\n{PLAIN} struct P {{ _skip: u32, gains: vec3<f32>, turn: mat2x4<f32> }} @group(0) @binding(2) var<uniform> p: P;
         @group(0) @binding(3) var<storage> bias: array<f32>; override width: u32; override third = 1.0; @id(4) override on: bool;");
     let forward = "@workgroup_size(width) fn forward(@builtin(global_invocation_id) id: vec3<u32>) {
         if (id.x < {{N}} && on) { y[id.x] = third * p.gains.z * p.turn[1][0] * wave(x[id.x]) + bias[0]; }
@@ -79,7 +79,7 @@ fn templates_preludes_overrides_and_uniform_lists() {
         .threads([50])
         .param("width", 16)
         .param_list("gains", [0, 0, 6])
-        .param_list("turn", [0.0, 0.0, 0.5, 0.0])
+        .param_list("turn", [0.0, 0.0, 0.0, 0.0, 0.5, 0.0, 0.0, 0.0])
         .unused("bias");
     let check = sine(&declarations, forward)
         .param("on", true)
