@@ -1,0 +1,194 @@
+//! Confirms each fault in the suite's known list with plain burn and a closed form, without gradprobe.
+//! A test fails once its fault is fixed. `--nocapture` prints the values.
+
+use burn::tensor::ops::{ConvOptions, ConvTransposeOptions, DeformConvOptions, InterpolateMode, InterpolateOptions};
+use burn::tensor::{DType, Device, Int, Tensor, TensorData, activation as act, module};
+
+use DType::{F16, F32};
+
+fn device() -> Device {
+    Device::default().autodiff()
+}
+
+fn tensor<const D: usize>(shape: [usize; D], values: &[f32], dtype: DType) -> Tensor<D> {
+    Tensor::from_data(TensorData::new(values.to_vec(), shape), (&device(), dtype))
+}
+
+fn ones<const D: usize>(shape: [usize; D], dtype: DType) -> Tensor<D> {
+    Tensor::ones(shape, (&device(), dtype))
+}
+
+fn values<const D: usize>(tensor: Tensor<D>) -> Vec<f64> {
+    tensor.into_data().iter().collect()
+}
+
+/// The gradient of the sum of the op's output.
+fn gradient<const D: usize, const E: usize>(x: Tensor<D>, op: impl FnOnce(Tensor<D>) -> Tensor<E>) -> Tensor<D> {
+    let x = x.require_grad();
+    x.grad(&op(x.clone()).sum().backward()).unwrap()
+}
+
+fn slope(x: f32, dtype: DType, op: impl FnOnce(Tensor<1>) -> Tensor<1>) -> Tensor<1> {
+    gradient(tensor([1], &[x], dtype), op)
+}
+
+#[track_caller]
+fn assert_wrong<const D: usize>(got: Tensor<D>, right: &[f64]) {
+    let tolerance = if got.dtype() == F16 { 0.05 } else { 0.005 };
+    let got = values(got);
+    println!("right {right:?}, got {got:?}");
+    assert_eq!(got.len(), right.len());
+    let close = |(got, right): (&f64, &f64)| (got - right).abs() <= tolerance * right.abs();
+    assert!(!got.iter().zip(right).all(close), "burn is right now: remove the fault from src/suite/known.rs");
+}
+
+#[test]
+fn elu_celu_and_selu_give_nan_where_exp_overflows() {
+    assert_wrong(slope(100.0, F32, |x| act::elu(x, 1.0)), &[1.0]);
+    assert_wrong(slope(100.0, F32, |x| act::celu(x, 1.0)), &[1.0]);
+    assert_wrong(slope(100.0, F32, act::selu), &[1.0507]);
+}
+
+#[test]
+fn gelu_differentiates_another_formula() {
+    // Φ(x) + x·φ(x)
+    assert_wrong(slope(-3.5, F32, act::gelu), &[-0.002_821_76]);
+}
+
+#[test]
+fn both_gelus_give_nan_where_the_cube_overflows() {
+    assert_wrong(slope(400.0, F16, act::gelu), &[1.0]);
+    assert_wrong(slope(400.0, F16, act::gelu_approximate), &[1.0]);
+    assert_wrong(slope(1e20, F32, act::gelu), &[1.0]);
+    assert_wrong(slope(1e20, F32, act::gelu_approximate), &[1.0]);
+}
+
+#[test]
+fn div_squares_its_divisor() {
+    for (size, dtype) in [(300.0, F16), (1e20, F32), (1e-24, F32)] {
+        assert_wrong(slope(size, dtype, |b| tensor([1], &[size], dtype) / b), &[-1.0 / f64::from(size)]);
+    }
+}
+
+#[test]
+fn atan2_squares_its_operands() {
+    for (size, dtype) in [(300.0, F16), (1e20, F32), (1e-24, F32)] {
+        assert_wrong(slope(size, dtype, |y| y.atan2(tensor([1], &[size], dtype))), &[0.5 / f64::from(size)]);
+    }
+}
+
+#[test]
+fn powf_gives_nan_for_the_exponent_of_zero() {
+    assert_wrong(slope(2.0, F32, |exponent| tensor([1], &[0.0], F32).powf(exponent)), &[0.0]);
+}
+
+#[test]
+fn mask_fill_does_not_sum_over_a_broadcast() {
+    let mask = ones([4, 3], F32).lower_elem(0.0);
+    assert_eq!(gradient(ones([1, 3], F32), |x| x.mask_fill(mask, 0.0)).dims(), [4, 3]);
+}
+
+#[test]
+fn cross_does_not_sum_over_a_broadcast() {
+    assert_eq!(gradient(ones([1, 3], F32), |x| x.cross(ones([4, 3], F32), 1)).dims(), [4, 3]);
+}
+
+#[test]
+fn gather_nd_loses_updates() {
+    let indices = Tensor::<2, Int>::zeros([4096, 1], &device());
+    assert_wrong(gradient(ones([1], F32), |x| x.gather_nd::<2, 1>(indices)), &[4096.0]);
+}
+
+#[test]
+fn repeated_indices_are_summed_in_f16() {
+    let (indices, x) = (Tensor::<1, Int>::zeros([4096], &device()), || ones([1, 1], F16));
+    assert_wrong(gradient(x(), |x| x.gather(0, indices.clone().reshape([4096, 1]))), &[4096.0]);
+    assert_wrong(gradient(x(), |x| x.select(0, indices.clone())), &[4096.0]);
+    assert_wrong(gradient(x(), |x| x.take::<1, 2>(0, indices.clone())), &[4096.0]);
+    assert_wrong(gradient(x(), |x| module::embedding(x, indices.reshape([1, 4096]))), &[4096.0]);
+}
+
+#[test]
+fn topk_misplaces_the_gradient_of_a_transposed_input() {
+    // Each row ascends, so its last two elements are the largest.
+    let stored: Vec<f32> = (0..60u8).map(f32::from).collect();
+    let right: Vec<f64> = (0..60).map(|at| f64::from(at % 5 >= 3)).collect();
+    let x = tensor([3, 5, 4], &stored, F32).swap_dims(1, 2);
+    let weights: Vec<f32> = (1..=24u8).map(f32::from).collect();
+    let right: Vec<f64> = right.iter().enumerate().map(|(at, on)| on * (at / 5 * 2 + 5 - at % 5) as f64).collect();
+    println!("{:?}", values(x.clone().topk(2, 2)));
+    assert_wrong(gradient(x, |x| x.topk(2, 2) * tensor([3, 4, 2], &weights, F32)), &right);
+}
+
+#[test]
+fn conv3d_drops_gradients_where_the_stride_exceeds_the_kernel() {
+    let options = ConvOptions::new([1, 1, 3], [0; 3], [1; 3], 1);
+    let conv = |x| module::conv3d(x, ones([1, 1, 1, 1, 2], F32), None, options);
+    assert_wrong(gradient(ones([1, 1, 1, 1, 5], F32), conv), &[1.0, 1.0, 0.0, 1.0, 1.0]);
+}
+
+#[test]
+fn conv_transpose3d_has_a_wrong_forward_where_the_stride_exceeds_the_kernel() {
+    let options = ConvTransposeOptions::new([1, 1, 3], [0; 3], [0; 3], [1; 3], 1);
+    let y = module::conv_transpose3d(ones([1, 1, 1, 1, 2], F32), ones([1, 1, 1, 1, 2], F32), None, options);
+    assert_wrong(y, &[1.0, 1.0, 0.0, 1.0, 1.0]);
+}
+
+#[test]
+fn deform_conv2d_mixes_up_the_taps_of_an_oblong_kernel() {
+    let conv = |offset, mask| {
+        let x = tensor([1, 1, 2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], F32);
+        let options = DeformConvOptions::new([1; 2], [0; 2], [1; 2], 1, 1);
+        module::deform_conv2d(x, offset, ones([1, 1, 2, 3], F32), Some(mask), None, options)
+    };
+    let (offset, mask) = (|by: f32| ones([1, 12, 1, 1], F32) * by, || ones([1, 6, 1, 1], F32));
+    assert_wrong(gradient(mask(), |mask| conv(offset(0.0), mask)), &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    // The second tap samples between 2, 3, 5 and 6, where the slopes are 3 down and 1 across.
+    assert_wrong(gradient(offset(0.5), |offset| conv(offset, mask())).narrow(1, 2, 2), &[3.0, 1.0]);
+}
+
+#[test]
+fn deform_conv2d_with_groups_gets_its_bias_wrong_under_a_transposed_cotangent() {
+    let cotangent: Vec<f32> = (0..24u8).map(f32::from).collect();
+    let conv = |bias| {
+        let options = DeformConvOptions::new([1; 2], [0; 2], [1; 2], 2, 2);
+        let (x, offset) = (ones([1, 2, 2, 3], F32), ones([1, 4, 2, 3], F32) * 0.0);
+        let y = module::deform_conv2d(x, offset, ones([4, 1, 1, 1], F32), None, Some(bias), options);
+        y.swap_dims(2, 3) * tensor([1, 4, 3, 2], &cotangent, F32)
+    };
+    assert_wrong(gradient(ones([4], F32), conv), &[15.0, 51.0, 87.0, 123.0]);
+}
+
+#[test]
+fn nearest_interpolate_computes_indices_in_f16() {
+    for mode in [InterpolateMode::Nearest, InterpolateMode::NearestExact] {
+        let resize = |x| module::interpolate(x, InterpolateOptions::new(mode.clone()).with_output_size([1, 77]));
+        // Resizing the positions shows how often the forward copies each element.
+        let positions: Vec<f32> = (0..45u8).map(f32::from).collect();
+        let sources = values(resize(tensor([1, 1, 1, 45], &positions, F16)));
+        let copies: Vec<f64> = (0..45).map(|at| sources.iter().filter(|&&from| from == f64::from(at)).count() as f64).collect();
+        assert_wrong(gradient(ones([1, 1, 1, 45], F16), resize), &copies);
+    }
+}
+
+#[test]
+fn norms_overflow_in_f16_where_the_variance_is_small() {
+    // Two elements normalize to ∓1, so the slope of the second is tiny. Only NaN is asserted.
+    let x = || tensor([1, 2, 2], &[-0.002, 0.002, -0.002, 0.002], F16);
+    let last = |y: Tensor<3>| y.narrow(2, 1, 1);
+    let got = values(gradient(x(), |x| last(module::layer_norm(x, ones([2], F16), None, 1e-5))));
+    println!("{got:?}");
+    assert!(got.iter().any(|slope| !slope.is_finite()));
+}
+
+/// Not a fault of burn's, but the reason for the suite's wider tolerance on these ops.
+#[test]
+fn inverse_trigonometric_backwards_are_exact() {
+    let x = 0.8_f64;
+    let (arcsine, arctangent) = ((1.0 - x * x).sqrt().recip(), (1.0 + x * x).recip());
+    let ops: [(fn(Tensor<1>) -> Tensor<1>, f64); 3] =
+        [(Tensor::asin, arcsine), (Tensor::acos, -arcsine), (Tensor::atan, arctangent)];
+    for (op, right) in ops {
+        assert!((values(slope(x as f32, F32, op))[0] / right - 1.0).abs() < 1e-5);
+    }
+}
