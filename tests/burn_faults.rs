@@ -109,15 +109,11 @@ fn repeated_indices_are_summed_in_f16() {
 }
 
 #[test]
-fn topk_misplaces_the_gradient_of_a_transposed_input() {
+fn topk_picks_wrong_elements_of_a_transposed_input() {
     // Each row ascends, so its last two elements are the largest.
-    let stored: Vec<f32> = (0..60u8).map(f32::from).collect();
+    let x = tensor([3, 5, 4], &(0..60u8).map(f32::from).collect::<Vec<_>>(), F32).swap_dims(1, 2);
     let right: Vec<f64> = (0..60).map(|at| f64::from(at % 5 >= 3)).collect();
-    let x = tensor([3, 5, 4], &stored, F32).swap_dims(1, 2);
-    let weights: Vec<f32> = (1..=24u8).map(f32::from).collect();
-    let right: Vec<f64> = right.iter().enumerate().map(|(at, on)| on * (at / 5 * 2 + 5 - at % 5) as f64).collect();
-    println!("{:?}", values(x.clone().topk(2, 2)));
-    assert_wrong(gradient(x, |x| x.topk(2, 2) * tensor([3, 4, 2], &weights, F32)), &right);
+    assert_wrong(gradient(x, |x| x.topk(2, 2)), &right);
 }
 
 #[test]
@@ -135,20 +131,20 @@ fn conv_transpose3d_has_a_wrong_forward_where_the_stride_exceeds_the_kernel() {
 }
 
 #[test]
-fn deform_conv2d_mixes_up_the_taps_of_an_oblong_kernel() {
+fn deform_conv2d_gives_every_tap_the_first_weight() {
+    let ramp = || tensor([1, 1, 2, 2], &[1.0, 2.0, 3.0, 4.0], F32);
     let conv = |offset, mask| {
-        let x = tensor([1, 1, 2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], F32);
         let options = DeformConvOptions::new([1; 2], [0; 2], [1; 2], 1, 1);
-        module::deform_conv2d(x, offset, ones([1, 1, 2, 3], F32), Some(mask), None, options)
+        module::deform_conv2d(ramp(), offset, ramp(), Some(mask), None, options)
     };
-    let (offset, mask) = (|by: f32| ones([1, 12, 1, 1], F32) * by, || ones([1, 6, 1, 1], F32));
-    assert_wrong(gradient(mask(), |mask| conv(offset(0.0), mask)), &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
-    // The second tap samples between 2, 3, 5 and 6, where the slopes are 3 down and 1 across.
-    assert_wrong(gradient(offset(0.5), |offset| conv(offset, mask())).narrow(1, 2, 2), &[3.0, 1.0]);
+    let (offset, mask) = (|by: f32| ones([1, 8, 1, 1], F32) * by, || ones([1, 4, 1, 1], F32));
+    assert_wrong(gradient(mask(), |mask| conv(offset(0.0), mask)), &[1.0, 4.0, 9.0, 16.0]);
+    // The last tap, of weight 4, samples the middle, where the slopes are 2 down and 1 across.
+    assert_wrong(gradient(offset(-0.5), |offset| conv(offset, mask())).narrow(1, 6, 2), &[8.0, 4.0]);
 }
 
 #[test]
-fn deform_conv2d_with_groups_gets_its_bias_wrong_under_a_transposed_cotangent() {
+fn deform_conv2d_sums_a_transposed_cotangent_wrongly() {
     let cotangent: Vec<f32> = (0..24u8).map(f32::from).collect();
     let conv = |bias| {
         let options = DeformConvOptions::new([1; 2], [0; 2], [1; 2], 2, 2);
@@ -166,19 +162,28 @@ fn nearest_interpolate_computes_indices_in_f16() {
         // Resizing the positions shows how often the forward copies each element.
         let positions: Vec<f32> = (0..45u8).map(f32::from).collect();
         let sources = values(resize(tensor([1, 1, 1, 45], &positions, F16)));
-        let copies: Vec<f64> = (0..45).map(|at| sources.iter().filter(|&&from| from == f64::from(at)).count() as f64).collect();
+        let copies: Vec<f64> =
+            (0..45).map(|at| sources.iter().filter(|&&from| from == f64::from(at)).count() as f64).collect();
         assert_wrong(gradient(ones([1, 1, 1, 45], F16), resize), &copies);
     }
 }
 
 #[test]
-fn norms_overflow_in_f16_where_the_variance_is_small() {
-    // Two elements normalize to ∓1, so the slope of the second is tiny. Only NaN is asserted.
-    let x = || tensor([1, 2, 2], &[-0.002, 0.002, -0.002, 0.002], F16);
-    let last = |y: Tensor<3>| y.narrow(2, 1, 1);
-    let got = values(gradient(x(), |x| last(module::layer_norm(x, ones([2], F16), None, 1e-5))));
-    println!("{got:?}");
-    assert!(got.iter().any(|slope| !slope.is_finite()));
+fn layer_norm_overflows_in_f16_where_the_variance_is_small() {
+    let x = tensor([1, 2], &[-0.002, 0.002], F16);
+    let got = gradient(x, |x| module::layer_norm(x, ones([2], F16), None, 1e-5).narrow(1, 1, 1) * 8.0);
+    let right = 8.0 * 0.5e-5 / (0.002_f64.powi(2) + 1e-5).powf(1.5);
+    assert_wrong(got, &[-right, right]);
+}
+
+#[test]
+fn attention_gives_nan_for_the_bias_of_a_masked_row() {
+    for dtype in [F32, F16] {
+        let (two, mask) = (|| ones([1, 1, 2, 1], dtype), ones([1, 1, 1, 2], F32).greater_elem(0.0));
+        let attend =
+            |bias| module::attention(ones([1; 4], dtype), two(), two(), Some(mask), Some(bias), Default::default());
+        assert_wrong(gradient(ones([1, 1, 1, 2], dtype), |bias| attend(bias) * 20.0), &[0.0, 0.0]);
+    }
 }
 
 /// Not a fault of burn's, but the reason for the suite's wider tolerance on these ops.
@@ -186,9 +191,8 @@ fn norms_overflow_in_f16_where_the_variance_is_small() {
 fn inverse_trigonometric_backwards_are_exact() {
     let x = 0.8_f64;
     let (arcsine, arctangent) = ((1.0 - x * x).sqrt().recip(), (1.0 + x * x).recip());
-    let ops: [(fn(Tensor<1>) -> Tensor<1>, f64); 3] =
-        [(Tensor::asin, arcsine), (Tensor::acos, -arcsine), (Tensor::atan, arctangent)];
-    for (op, right) in ops {
+    let ops: [fn(_) -> _; 4] = [Tensor::asin, Tensor::acos, Tensor::atan, |y: Tensor<1>| y.atan2(ones([1], F32))];
+    for (op, right) in ops.into_iter().zip([arcsine, -arcsine, arctangent, arctangent]) {
         assert!((values(slope(x as f32, F32, op))[0] / right - 1.0).abs() < 1e-5);
     }
 }

@@ -22,7 +22,7 @@ pub(super) struct Domain {
 /// Normal values, among which the engine plants zeros, ties and large magnitudes.
 pub(super) const REAL: Domain = Domain::of(Values::Normal);
 pub(super) const POSITIVE: Domain = within(0.3, 3.0);
-/// For ops that compare elements. Thousands of normal values would lie closer together than any step.
+/// For ops that order many elements. Thousands of normal values would lie closer together than any step.
 pub(super) const ORDERED: Domain = Domain::of(Values::Ordered);
 /// For products. Thousands of normal factors would give zero.
 pub(super) const FACTORS: Domain = Domain::of(Values::Factors);

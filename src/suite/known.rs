@@ -8,14 +8,144 @@ pub(super) struct KnownFault {
     inputs: &'static [&'static str],
     /// Cases that show it under every seed, and so turn red once burn is fixed.
     always: &'static [&'static str],
-    /// Cases in which it depends on the values drawn, or on a race.
+    /// Cases in which it depends on the values drawn, on a race, or on the kernel that an adapter gets.
     sometimes: &'static [&'static str],
 }
 
-const FAULTS: &[KnownFault] = &[];
+const FAULTS: &[KnownFault] = &[
+    KnownFault {
+        reason: "exp overflows in the branch not taken, and 0·∞ is NaN",
+        inputs: &["x"],
+        always: &["elu/*", "celu/*", "selu/*"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "backward differentiates the tanh approximation, and forward uses erf",
+        inputs: &["x"],
+        always: &["gelu/plain", "gelu/long"],
+        sometimes: &["gelu/f16"],
+    },
+    KnownFault {
+        reason: "the cube of x overflows in backward",
+        inputs: &["x"],
+        always: &["gelu/large*", "gelu_approximate/large*"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "the square of the divisor overflows or underflows",
+        inputs: &["rhs"],
+        always: &["div/large*", "div/tiny"],
+        sometimes: &["div/tiny_f16"],
+    },
+    KnownFault {
+        reason: "the squares of the operands overflow or underflow",
+        inputs: &["lhs", "rhs"],
+        always: &["atan2/large*", "atan2/tiny"],
+        sometimes: &["atan2/tiny_f16"],
+    },
+    KnownFault { reason: "at a base of zero, 0·log(0) is NaN", inputs: &["rhs"], always: &["powf/*"], sometimes: &[] },
+    KnownFault {
+        reason: "the gradient is not summed over broadcast axes",
+        inputs: &["x"],
+        always: &["mask_fill/broadcast_x", "mask_fill/broadcast_all"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "the gradient is not summed over broadcast axes",
+        inputs: &["lhs"],
+        always: &["cross/broadcast_lhs"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "the gradient is not summed over broadcast axes",
+        inputs: &["rhs"],
+        always: &["cross/broadcast_rhs"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "updates of one element race",
+        inputs: &["x"],
+        always: &[],
+        sometimes: &["gather_nd/repeated", "gather_nd/crowded*"],
+    },
+    KnownFault {
+        reason: "a sum kept in f16 stops growing at 2048",
+        inputs: &["x"],
+        always: &["gather/crowded_f16", "select/crowded_f16", "take/crowded_f16", "embedding/crowded_f16"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "a transposed input gives wrong values and indices",
+        inputs: &["x"],
+        always: &[],
+        sometimes: &["topk/axis2"],
+    },
+    KnownFault {
+        reason: "the gradient is zero along an axis whose stride exceeds the kernel",
+        inputs: &["x"],
+        always: &["conv3d/stride_past_kernel", "conv3d/pointwise_padding"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "the forward is zero along an axis whose stride exceeds the kernel",
+        inputs: &["x", "weight"],
+        always: &["conv_transpose3d/stride_past_kernel", "conv_transpose3d/pointwise_padding"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "every tap of the kernel gets the first tap's weight",
+        inputs: &["offset", "mask"],
+        always: &[
+            "deform_conv2d/plain",
+            "deform_conv2d/stride*",
+            "deform_conv2d/padding",
+            "deform_conv2d/kernel_past_input",
+            "deform_conv2d/eight_channels",
+            "deform_conv2d/f16",
+            "deform_conv2d/dilation*",
+            "deform_conv2d/groups",
+            "deform_conv2d/depthwise",
+        ],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "a transposed cotangent is summed wrongly",
+        inputs: &["bias"],
+        always: &[],
+        sometimes: &["deform_conv2d/groups", "deform_conv2d/depthwise"],
+    },
+    KnownFault {
+        reason: "backward computes its indices in f16",
+        inputs: &["x"],
+        always: &["interpolate/nearest*-awkward_f16"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "an intermediate of the order of 1/variance overflows in f16",
+        inputs: &["x"],
+        always: &[],
+        sometimes: &["layer_norm/narrow_f16"],
+    },
+    KnownFault {
+        reason: "a wholly masked row gives 0·∞",
+        inputs: &["bias"],
+        always: &[],
+        sometimes: &["attention*/masked_row*"],
+    },
+];
 
 /// Cases that cannot run, and why.
-const PANICS: &[(&str, &str)] = &[];
+const PANICS: &[(&str, &str)] = &[
+    ("interpolate/bilinear-*", NO_BACKWARD),
+    ("interpolate/bicubic-*", NO_BACKWARD),
+    ("interpolate/lanczos3-*", NO_BACKWARD),
+    ("grid_sample_2d/nearest-*", "burn has no forward for this mode"),
+];
+const NO_BACKWARD: &str = "burn has no backward for this mode on wgpu";
+
+/// Ops whose backward is exact, but whose forward is the driver's polynomial. On lavapipe its slope is
+/// off by up to 1.2e-3, which is no fault of burn's.
+pub(super) const APPROXIMATED: [&str; 4] = ["asin", "acos", "atan", "atan2"];
 
 fn fits(pattern: &str, name: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };

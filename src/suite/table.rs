@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::SuiteCase;
+use super::{SuiteCase, known};
 use crate::adapters::burn::Op;
 use crate::case::declaration::{Input, Role};
 use crate::check::Check;
@@ -10,6 +10,7 @@ use crate::host::dtype::Dtype;
 
 /// The tolerance in f32, a tenth of the default: a backward that approximates is off by about 1e-3.
 const REL_TOL: f64 = 1e-4;
+const APPROXIMATED_REL_TOL: f64 = 5e-3;
 
 #[derive(Clone)]
 pub(super) struct Operand(Role, Input);
@@ -75,5 +76,7 @@ fn with_operands<K>(mut check: Check<K>, operands: Vec<Operand>) -> Check<K> {
     for Operand(role, input) in operands {
         check.spec.declare(role, if half { input.dtype(Dtype::F16) } else { input }.0);
     }
-    if half { check } else { check.rel_tol(REL_TOL) }
+    let op = check.spec.name.split('/').next().unwrap_or_default();
+    let rel_tol = if known::APPROXIMATED.contains(&op) { APPROXIMATED_REL_TOL } else { REL_TOL };
+    if half { check } else { check.rel_tol(rel_tol) }
 }

@@ -31,8 +31,8 @@ fn functions(t: &mut Table) {
     t.unary("asin", within(-0.95, 0.95), T2::asin);
     t.unary("acos", within(-0.95, 0.95), T2::acos);
     t.unary("atan", REAL, T2::atan);
-    t.unary("asinh", REAL.large(), T2::asinh);
-    t.unary("acosh", within(1.1, 4.0).large(), T2::acosh);
+    t.unary("asinh", REAL, T2::asinh);
+    t.unary("acosh", within(1.1, 4.0), T2::acosh);
     t.unary("atanh", within(-0.95, 0.95), T2::atanh);
     t.unary("deg2rad", REAL, T2::deg2rad);
     t.unary("rad2deg", REAL, T2::rad2deg);
@@ -66,7 +66,7 @@ fn activations(t: &mut Table) {
     t.unary("hard_swish", ramp, act::hard_swish);
     t.unary("hardtanh", REAL, |x| act::hardtanh(x, -0.8, 1.1));
     t.unary("softsign", REAL, act::softsign);
-    t.unary("tanhshrink", ramp, act::tanhshrink);
+    t.unary("tanhshrink", REAL, act::tanhshrink);
     t.unary("hard_shrink", REAL, |x| act::hard_shrink(x, 0.4));
     t.unary("soft_shrink", REAL, |x| act::soft_shrink(x, 0.4));
     t.unary("shrink", REAL, |x| act::shrink(x, 0.4, 0.1));

@@ -31,15 +31,20 @@ fn regression(t: &mut Table) {
     t.residual("smooth_l1_loss", [REAL.large(), REAL], |x, y| loss::SmoothL1LossConfig::new().init().forward(x, y));
     t.comparing("lp_loss/l1", reals, |x, y| loss::LpLossConfig::l1().forward(x, y, Sum));
     t.residual("lp_loss/fraction", reals, |x, y| loss::LpLossConfig::new(2.5).init().forward_no_reduction(x, y));
-    t.residual("kl_div_loss", [REAL, shares], |x, y| loss::KLDivLossConfig::new().init().forward(x, y, Sum));
+    t.comparing("kl_div_loss", [REAL, shares], |x, y| loss::KLDivLossConfig::new().init().forward(x, y, Sum));
     t.comparing("kl_div_loss/log_target", reals, |x, y| {
         loss::KLDivLossConfig::new().with_log_target(true).init().forward_no_reduction(x, y)
     });
+    // It panics on a negative count, which a large step would reach.
     t.comparing("poisson_nll_loss", [REAL, POSITIVE], |x, y| {
-        loss::PoissonNllLossConfig::new().init().forward(x, y, Mean)
+        loss::PoissonNllLossConfig::new().init().forward(x, y.abs(), Mean)
     });
     t.comparing("poisson_nll_loss/full", [POSITIVE, within(0.0, 3.0)], |x, y| {
-        loss::PoissonNllLossConfig::new().with_log_input(false).with_full(true).init().forward_no_reduction(x, y)
+        loss::PoissonNllLossConfig::new()
+            .with_log_input(false)
+            .with_full(true)
+            .init()
+            .forward_no_reduction(x.abs(), y.abs())
     });
     t.comparing("soft_margin_loss", reals, |x, y| loss::SoftMarginLoss::new().forward_no_reduction(x, y));
     t.comparing("margin_ranking_loss", reals, |x, y| {
