@@ -6,6 +6,8 @@
 struct Params {
     len: u32,
     threads: u32,
+    near_start: u32,
+    far_start: u32,
     capped: u32,
     epsilon: f32,
     smallest_gap: f32,
@@ -21,9 +23,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
     let thread = thread_number(id, grid);
     if (thread >= p.threads) { return; }
     for (var index = thread; index < p.len; index += p.threads) {
-        let near = outputs_at(0u, index);
-        let word = index / PER_WORD;
-        let far = vec3(near.x, decode(element_of(far_plus[word], index)), decode(element_of(far_minus[word], index)));
+        let near = outputs_at(p.near_start, index);
+        let place = p.far_start + index;
+        let word = place / PER_WORD;
+        let far = vec3(near.x, decode(element_of(far_plus[word], place)), decode(element_of(far_minus[word], place)));
         let known = max(noise[index], 0.4 * max(binade(near.x) * p.epsilon, p.smallest_gap));
         let cap = 4.0 * known;
         var seen = abs(bend(far) - 4.0 * bend(near)) / 8.366600265;

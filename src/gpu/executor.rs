@@ -9,7 +9,7 @@ use super::params::{self, CensusRecord, Record};
 use crate::error::{Error, Result};
 use crate::host::batch::{Census, Sums};
 use crate::host::values::POISON;
-use crate::probe::executor::{Batch, Executor, Meter, Pair, Sides, Stack, Term};
+use crate::probe::executor::{Batch, Executor, Meter, Pair, Replica, Sides, Stack, Term};
 use crate::settings::Accumulator;
 
 /// The most elements that one thread loops over. lavapipe silently ends loops at 65,535 rounds.
@@ -145,16 +145,19 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         self.run(kernel, params, &buffers, batch.probes.len() * team);
     }
 
-    fn raise_noise(&self, near: &Sides<L::Buffer>, far: &Sides<L::Buffer>, noise: &L::Buffer, capped: bool) {
-        let Stack { dtype, len, .. } = *near.plus;
+    fn raise_noise(&self, [near, far]: [Replica<L::Buffer>; 2], noise: &L::Buffer, capped: bool) {
+        let Stack { dtype, len, .. } = *near.sides.plus;
         let threads = team(1, len);
         let params = params::Noise {
             len: len as u32,
             threads: threads as u32,
+            near_start: near.start() as u32,
+            far_start: far.start() as u32,
             capped: capped.into(),
             epsilon: dtype.epsilon() as f32,
             smallest_gap: dtype.smallest_gap() as f32,
         };
+        let (near, far) = (near.sides, far.sides);
         let buffers = [near.base, &near.plus.buffer, &near.minus.buffer, noise, &far.plus.buffer, &far.minus.buffer];
         self.run(Kernel::Noise(dtype.into()), params, &buffers, threads);
     }

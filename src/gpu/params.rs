@@ -44,6 +44,8 @@ pub(super) struct Perturb {
 pub(super) struct Noise {
     pub len: u32,
     pub threads: u32,
+    pub near_start: u32,
+    pub far_start: u32,
     pub capped: u32,
     pub epsilon: f32,
     pub smallest_gap: f32,

@@ -19,7 +19,7 @@ use crate::host::tests::seeded;
 use crate::host::values::Values;
 use crate::host::weights::{Weight, Weights};
 use crate::probe::control::{Controls, run_controls};
-use crate::probe::executor::{Executor, Meter, Pair, Sides, Stack, Term};
+use crate::probe::executor::{Executor, Meter, Pair, Replica, Sides, Stack, Term};
 use crate::probe::host_executor::HostExecutor;
 use crate::settings::Accumulator;
 
@@ -89,7 +89,9 @@ fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, draw: u32, least_m
     let stacks = read().into_iter().map(|bytes| Values::from_bytes(dtype, 3 * len, bytes)).collect();
 
     let noise = executor.upload(&vec![0; 4 * len]);
-    executor.raise_noise(&Sides { base: &base, plus: &plus, minus: &plus }, &sides, &noise, draw.is_multiple_of(3));
+    let near = Replica { sides: Sides { minus: &plus, ..sides }, number: 0 };
+    let far = Replica { sides: Sides { minus: &plus, ..sides }, number: 2 };
+    executor.raise_noise([near, far], &noise, draw.is_multiple_of(3));
     let weights = Weights::new(5, 4, vec![Weight::Given { name: "own".into(), outputs: vec![x.clone()] }]);
     let reduce = |quad| {
         let table = weights.table(quad, 0, len).map(|table| executor.upload(bytemuck::cast_slice(&table)));

@@ -54,15 +54,17 @@ pub(crate) struct Outputs<'a> {
     pub minus: Replicas<'a>,
 }
 
-/// `shaders/noise.wgsl`: raises each output's noise to what a line shows. `near` is one step along
-/// it, and `far` two.
-pub(crate) fn noise(near: &Outputs, far: &Outputs, noise: &mut [f32], capped: bool) {
-    let base = near.base;
+/// `shaders/noise.wgsl`: raises each output's noise to what a line shows. `steps` hold the outputs one
+/// step along it and two, in the given replicas.
+pub(crate) fn noise(steps: [&Outputs; 2], replicas: [usize; 2], noise: &mut [f32], capped: bool) {
+    let base = steps[0].base;
     for (index, noise) in noise.iter_mut().enumerate() {
         let y = base.at(0, index);
-        let bend = |outputs: &Outputs| (outputs.plus.at(0, index) - y) + (outputs.minus.at(0, index) - y);
+        let bend = |step: usize| {
+            (steps[step].plus.at(replicas[step], index) - y) + (steps[step].minus.at(replicas[step], index) - y)
+        };
         let known = f64::from(*noise).max(LEAST_NOISE_IN_ULPS * base.dtype.ulp(y));
-        let sample = (bend(far) - 4.0 * bend(near)).abs() / FOURTH_DIFFERENCE_GAIN;
+        let sample = (bend(1) - 4.0 * bend(0)).abs() / FOURTH_DIFFERENCE_GAIN;
         let cap = CAPPED_GROWTH * known;
         let sample = if !sample.is_finite() {
             cap

@@ -211,7 +211,9 @@ impl<S: Subject> Case<'_, S> {
             let typical: Vec<_> =
                 reports.iter().map(|report| is_clean(report).then_some(report.gradient_rms)).collect();
             if typical.iter().any(Option::is_some) {
-                let result = Trials { rig: &mut self.rig, context, fill, typical, found: &mut self.specials }
+                let routes =
+                    reports.iter().map(|report| if report.batched { Route::Stacked } else { Route::Queued }).collect();
+                let result = Trials { rig: &mut self.rig, context, fill, typical, routes, found: &mut self.specials }
                     .run(&job.point, &job.domains);
                 self.within_budget(result)?;
             }

@@ -51,6 +51,18 @@ pub(crate) struct Sides<'a, B> {
     pub minus: &'a Stack<B>,
 }
 
+/// One replica of each side.
+pub(crate) struct Replica<'a, B> {
+    pub sides: Sides<'a, B>,
+    pub number: usize,
+}
+
+impl<B> Replica<'_, B> {
+    pub fn start(&self) -> usize {
+        self.number * self.sides.plus.stride
+    }
+}
+
 /// Probes that share one perturbation, one forward a side and one reduction.
 pub(crate) struct Batch<'a, B> {
     pub lanes: &'a Lanes,
@@ -97,7 +109,8 @@ pub(crate) trait Executor {
     #[cfg(feature = "burn")]
     fn gather(&self, sources: &[&Self::Buffer], stack: &Stack<Self::Buffer>, first: usize);
     fn perturb(&self, batch: &Batch<Self::Buffer>, input: &Sides<Self::Buffer>, undo: bool);
-    fn raise_noise(&self, near: &Sides<Self::Buffer>, far: &Sides<Self::Buffer>, noise: &Self::Buffer, capped: bool);
+    /// `steps` are the outputs one step along a line, and two.
+    fn raise_noise(&self, steps: [Replica<Self::Buffer>; 2], noise: &Self::Buffer, capped: bool);
     fn reduce(&self, batch: &Batch<Self::Buffer>, outputs: &[Term<Self::Buffer>]) -> Self::Pending;
     fn collect(&self, pending: Vec<Self::Pending>) -> Result<Vec<Vec<Sums>>>;
     fn census(&self, pairs: &[Pair<Self::Buffer>]) -> Result<Vec<Census>>;

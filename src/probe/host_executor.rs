@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::executor::{Batch, Executor, Meter, Pair, Sides, Stack, Term};
+use super::executor::{Batch, Executor, Meter, Pair, Replica, Sides, Stack, Term};
 use crate::error::Result;
 use crate::host::batch::{Census, Sums};
 use crate::host::twins::{self, Outputs, Replicas, Weighting};
@@ -75,9 +75,12 @@ impl Executor for HostExecutor {
         twins::perturb(replicas(input.plus, &base), &batch.lanes.input, batch.probes, [&mut plus, &mut minus], undo);
     }
 
-    fn raise_noise(&self, near: &Sides<HostBuffer>, far: &Sides<HostBuffer>, noise: &HostBuffer, capped: bool) {
+    fn raise_noise(&self, [near, far]: [Replica<HostBuffer>; 2], noise: &HostBuffer, capped: bool) {
         let mut levels: Vec<f32> = bytemuck::pod_collect_to_vec(&noise.borrow());
-        with_outputs(near, |near| with_outputs(far, |far| twins::noise(near, far, &mut levels, capped)));
+        let numbers = [near.number, far.number];
+        with_outputs(&near.sides, |near| {
+            with_outputs(&far.sides, |far| twins::noise([near, far], numbers, &mut levels, capped))
+        });
         noise.borrow_mut().copy_from_slice(bytemuck::cast_slice(&levels));
     }
 

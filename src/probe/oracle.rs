@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::executor::{Batch, Executor, Sides, Stack, Term};
+use super::executor::{Batch, Executor, Replica, Sides, Stack, Term};
 use super::subject::{Buffer, Fill, Route, Signature, Slot, Subject};
 use crate::error::{Error, Result};
 use crate::host::batch::{Probe, Sums, pack};
@@ -39,6 +39,12 @@ pub(crate) struct Line {
     pub capped: bool,
 }
 
+impl Line {
+    fn steps(&self) -> [Probe; 2] {
+        [self.probe, self.probe.with_step(2.0 * self.probe.step())]
+    }
+}
+
 pub(crate) trait Oracle {
     /// Why this input's forward cannot be stacked, as the error.
     fn stackable(&mut self, input: usize) -> std::result::Result<(), String>;
@@ -52,6 +58,9 @@ pub(crate) trait Oracle {
     /// How many forwards to ask for in one go, so that a budget which ends loses few of them.
     fn forwards_at_once(&self) -> usize;
 }
+
+/// Every output of the forwards moved up, and of those moved down.
+type Responses<S> = [Vec<Stack<Buffer<S>>>; 2];
 
 struct Stacks<B> {
     route: Route,
@@ -151,7 +160,7 @@ impl<'a, S: Subject> Rig<'a, S> {
         &mut self,
         lanes: &Lanes,
         probes: &[Probe],
-        read: impl FnOnce(&Self, &Batch<Buffer<S>>, [Vec<Stack<Buffer<S>>>; 2]) -> T,
+        read: impl FnOnce(&Self, &Batch<Buffer<S>>, Responses<S>) -> T,
     ) -> Measured<T> {
         let replicas = probes.last().map_or(0, |probe| probe.replica as usize + 1);
         self.afford(2 * replicas)?;
@@ -174,6 +183,42 @@ impl<'a, S: Subject> Rig<'a, S> {
             executor.flush()?;
         }
         Ok(result)
+    }
+
+    /// Reads the noise along several lines from one batch.
+    fn follow_together(&mut self, lines: &[Line]) -> Measured<()> {
+        let steps = lines.iter().flat_map(|line| line.steps());
+        let probes: Vec<Probe> = (0..).zip(steps).map(|(replica, probe)| Probe { replica, ..probe }).collect();
+        self.respond(&self.whole(), &probes, |rig, _, outputs| {
+            for (at, line) in lines.iter().enumerate() {
+                rig.raise_noise([(&outputs, 2 * at), (&outputs, 2 * at + 1)], line.capped);
+            }
+        })
+    }
+
+    /// Where only one replica fits, the nearer step's outputs are set aside.
+    fn follow_stepwise(&mut self, line: &Line) -> Measured<()> {
+        let (lanes, [near, far]) = (self.whole(), line.steps());
+        let near = self.respond(&lanes, &[near], |rig, _, outputs| {
+            let executor = rig.subject.executor();
+            let copy = |output: &Stack<Buffer<S>>| {
+                let copy = executor.allocate_stack(output.dtype, output.len, output.len, 1);
+                executor.tile(&output.buffer, &copy, 0..1);
+                copy
+            };
+            outputs.map(|side| side.iter().map(copy).collect())
+        })?;
+        self.respond(&lanes, &[far], |rig, _, far| rig.raise_noise([(&near, 0), (&far, 0)], line.capped))
+    }
+
+    fn raise_noise(&self, steps: [(&Responses<S>, usize); 2], capped: bool) {
+        for (output, (base, noise)) in self.base.iter().zip(&self.noise).enumerate() {
+            let steps = steps.map(|([plus, minus], number)| Replica {
+                sides: Sides { base, plus: &plus[output], minus: &minus[output] },
+                number,
+            });
+            self.subject.executor().raise_noise(steps, noise, capped);
+        }
     }
 
     fn whole(&self) -> Lanes {
@@ -199,35 +244,18 @@ impl<S: Subject> Oracle for Rig<'_, S> {
         self.noise.clear();
         let zeros = |slot: &Slot| self.subject.executor().upload(&vec![0; size_of::<f32>() * slot.len()]);
         self.noise = self.signature.outputs.iter().map(zeros).collect();
-        let lanes = self.whole();
-        self.prepare(Route::Queued, 1)?;
         if lines.is_empty() {
             for ((slot, base), noise) in self.signature.outputs.iter().zip(&self.base).zip(&self.noise) {
                 let still = Stack::single(base.clone(), slot.dtype, slot.len());
-                let sides = Sides { base, plus: &still, minus: &still };
-                self.subject.executor().raise_noise(&sides, &sides, noise, true);
+                let step = || Replica { sides: Sides { base, plus: &still, minus: &still }, number: 0 };
+                self.subject.executor().raise_noise([step(), step()], noise, true);
             }
+            return Ok(());
         }
-        for Line { probe, capped } in lines {
-            // The nearer step's outputs are set aside, since two replicas may not fit in one buffer.
-            let near = self.respond(&lanes, &[*probe], |rig, _, outputs| {
-                let executor = rig.subject.executor();
-                let copy = |output: &Stack<Buffer<S>>| {
-                    let copy = executor.allocate_stack(output.dtype, output.len, output.len, 1);
-                    executor.tile(&output.buffer, &copy, 0..1);
-                    copy
-                };
-                outputs.map(|side| side.iter().map(copy).collect::<Vec<_>>())
-            })?;
-            self.respond(&lanes, &[probe.with_step(2.0 * probe.step())], |rig, _, far| {
-                for (output, base) in rig.base.iter().enumerate() {
-                    let [near, far] =
-                        [&near, &far].map(|[plus, minus]| Sides { base, plus: &plus[output], minus: &minus[output] });
-                    rig.subject.executor().raise_noise(&near, &far, &rig.noise[output], *capped);
-                }
-            })?;
+        match self.prepare(Route::Queued, 2 * lines.len())? / 2 {
+            0 => lines.iter().try_for_each(|line| self.follow_stepwise(line)),
+            at_once => lines.chunks(at_once).try_for_each(|lines| self.follow_together(lines)),
         }
-        Ok(())
     }
 
     fn measure(&mut self, lanes: &Lanes, probes: &[Probe], route: Route) -> Measured<Vec<Sums>> {

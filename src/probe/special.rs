@@ -6,7 +6,7 @@ use super::non_finite::non_finite;
 use super::nudge::{Fate, fates};
 use super::oracle::{Measured, Rig};
 use super::prober::{Context, Prober};
-use super::subject::{Fill, Slot, Subject, Variant};
+use super::subject::{Fill, Route, Slot, Subject, Variant};
 use super::ties::tie_sum;
 use crate::host::batch::Probe;
 use crate::host::hash::{spread_sample, stream};
@@ -80,6 +80,8 @@ pub(crate) struct Trials<'a, 'r, S: Subject> {
     pub fill: Fill,
     /// For each input that is still worth a look, the RMS of its gradient at ordinary values.
     pub typical: Vec<Option<f64>>,
+    /// For each input, the route that its probes took.
+    pub routes: Vec<Route>,
     pub found: &'a mut Vec<SpecialFinding>,
 }
 
@@ -173,6 +175,7 @@ impl<S: Subject> Trials<'_, '_, S> {
             let analytic = gradient.get(index);
             (analytic - slope).abs() > share * analytic.abs().max(slope.abs()).max(typical) + 4.0 * uncertainty
         };
+        prober.route = self.routes[input];
         prober.survey_noise(0)?;
         let planted = &planted[..planted.len().min(if special == Special::Zeros { 2 } else { 4 })];
         let probes: Vec<Probe> =
