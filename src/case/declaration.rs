@@ -47,6 +47,9 @@ pub(crate) struct Declaration {
 
 impl Declaration {
     pub fn shape(&self, params: &Params) -> Result<Vec<usize>> {
+        if self.raw && self.role != Role::Constant {
+            return Err(self.place.error(format!("`{}` is raw, which only a constant can be", self.name)));
+        }
         let shape: Vec<usize> = self.shape.iter().map(|size| size.count(params)).collect::<Result<_>>()?;
         let len = shape.iter().fold(1_usize, |len, &size| len.saturating_mul(size));
         if shape.len() > limits::RANK || len > limits::ELEMENTS {
@@ -170,6 +173,11 @@ impl Input {
     /// The tensor in a `.npy` file, or the one called `key` in a `.safetensors` file.
     pub fn file(shape: impl IntoIterator<Item = impl Into<Expr>>, path: impl Into<PathBuf>, key: Option<&str>) -> Self {
         Self::new(shape, Init::File { path: path.into(), key: key.map(Into::into) })
+    }
+
+    /// A file's bytes as they are, for a WGSL constant whose layout no element type describes.
+    pub fn raw(path: impl Into<PathBuf>) -> Self {
+        Self(Declaration { raw: true, ..Self::file([0; 0], path, None).0 })
     }
 
     /// Its name in reports, and for WGSL the shader variable that it binds to. Unnamed inputs are

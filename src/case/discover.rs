@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 use crate::error::{Error, Result};
 
@@ -24,17 +24,21 @@ pub(crate) fn case_files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let is_wanted = |entry: &DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !(name.starts_with('.') || NOT_CASES.contains(&&*name))
+    let is_wanted = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        !(name.starts_with('.') || NOT_CASES.contains(&&*name))
     };
+    let is_toml = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
     let mut files = Vec::new();
-    for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted) {
-        let entry = entry.map_err(Error::case)?;
-        if entry.file_type().is_file()
-            && entry.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-        {
-            files.push(entry.into_path());
+    for entry in walk.filter_entry(|entry| entry.depth() == 0 || is_wanted(entry.path())) {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && is_toml(entry.path()) => files.push(entry.into_path()),
+            Ok(_) => {}
+            // A link that leads nowhere, such as an editor's lock, matters only if it is named like a case.
+            Err(error) if error.path().is_some_and(|path| path.is_symlink() && !(is_wanted(path) && is_toml(path))) => {
+            }
+            Err(error) => return Err(Error::case(error)),
         }
     }
     if files.is_empty() {

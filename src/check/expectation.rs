@@ -2,7 +2,7 @@
 
 use super::Spec;
 use crate::case::declaration::Expectation;
-use crate::host::report::{CaseReport, Finding, InputReport, Outcome};
+use crate::host::report::{CaseReport, Finding, InputReport, Outcome, number};
 
 fn about<'a>(case: &'a mut CaseReport, input: &'a str) -> impl Iterator<Item = &'a mut Finding> {
     case.findings.iter_mut().filter(move |finding| finding.input.as_deref() == Some(input))
@@ -10,6 +10,24 @@ fn about<'a>(case: &'a mut CaseReport, input: &'a str) -> impl Iterator<Item = &
 
 fn input_of<'a>(case: &'a CaseReport, name: &str) -> Option<&'a InputReport> {
     case.inputs.iter().find(|input| input.name == name)
+}
+
+/// Lets `note` explain why nothing is observable, if backward's gradient is only rounding beside one of
+/// the size `beside`. Large outputs can hide a wrong one from the probes.
+fn settle_constant(case: &mut CaseReport, name: &str, beside: f64, note: Finding) {
+    let Some(&InputReport { largest_claim, rel_tol, .. }) = input_of(case, name) else { return };
+    let settled = if largest_claim <= (10.0 * rel_tol).min(0.1) * beside {
+        note
+    } else {
+        let message = format!(
+            "{name} should have no effect here, but backward gives up to {}, which the outputs are too coarse to refute. Make backward give zero, or choose an `init` with smaller outputs",
+            number(largest_claim)
+        );
+        Finding::doubt("unobservable", message)
+    };
+    about(case, name)
+        .filter(|finding| finding.kind == "unobservable")
+        .for_each(|finding| *finding = settled.clone().about(name));
 }
 
 /// Applies one case's expectations. A known fault keeps its evidence, as notes.
@@ -25,9 +43,15 @@ pub(super) fn excuse(spec: &Spec, case: &mut CaseReport) {
             }
             Expectation::Fault(_) => {}
             Expectation::Zero => {
-                about(case, name).filter(|finding| finding.kind == "unobservable").for_each(|finding| {
-                    *finding = Finding::note("expected_zero", format!("{name} has no effect, as declared")).about(name)
-                })
+                // Alone, an input's gradient has only the cotangent's size to be small beside.
+                let beside = case.inputs.iter().filter(|input| input.name != name && input.is_observed());
+                let beside = beside.map(|input| input.gradient_rms).reduce(f64::max).unwrap_or(1.0);
+                settle_constant(
+                    case,
+                    name,
+                    beside,
+                    Finding::note("expected_zero", format!("{name} has no effect, as declared")),
+                );
             }
         }
     }
@@ -39,18 +63,15 @@ pub(super) fn settle_sweep(spec: &Spec, cases: &mut [CaseReport], is_whole: bool
     let names: Vec<String> =
         cases.first().into_iter().flat_map(|case| &case.inputs).map(|input| input.name.clone()).collect();
     for name in &names {
-        let sizes = cases.iter().filter_map(|case| input_of(case, name)).filter(|input| input.gradient_rms > 0.0);
-        let Some(smallest) = sizes.map(|input| input.gradient_rms).reduce(f64::min) else { continue };
+        let observable = cases.iter().filter_map(|case| input_of(case, name)).filter(|input| input.is_observed());
+        let Some(smallest) = observable.map(|input| input.gradient_rms).reduce(f64::min) else { continue };
         for case in cases
             .iter_mut()
             .filter(|case| input_of(case, name).is_some_and(|input| input.constant_within <= smallest / 10.0))
         {
             let constant =
-                Finding::note("constant", format!("the op does not depend on {name} at this point of the sweep"))
-                    .about(name);
-            about(case, name)
-                .filter(|finding| finding.kind == "unobservable")
-                .for_each(|finding| *finding = constant.clone());
+                Finding::note("constant", format!("the op does not depend on {name} at this point of the sweep"));
+            settle_constant(case, name, smallest, constant);
         }
     }
     for (name, expectation) in spec.expectations().filter(|_| is_whole) {
@@ -71,6 +92,12 @@ pub(super) fn settle_sweep(spec: &Spec, cases: &mut [CaseReport], is_whole: bool
         }
     }
     cases.iter_mut().for_each(CaseReport::conclude);
+}
+
+impl InputReport {
+    fn is_observed(&self) -> bool {
+        self.observed && self.gradient_rms > 0.0
+    }
 }
 
 impl Spec {

@@ -47,8 +47,11 @@ pub(super) enum Command {
     /// Check burn's own ops with the built-in suite
     #[command(after_help = "Examples:\n  gradprobe burn conv2d/\n  gradprobe burn --json burn.json")]
     Burn {
-        /// A case's name, such as softmax/axis0, or a part of one [default: every case]
+        /// A part of a case's name, such as softmax/axis0 [default: every case]
         filter: Option<String>,
+        /// Take the filter as one case's whole name
+        #[arg(long, requires = "filter")]
+        exact: bool,
         /// Print the names of the cases instead of running them
         #[arg(long)]
         list: bool,

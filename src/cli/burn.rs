@@ -4,10 +4,10 @@ use super::arguments::Run;
 use crate::error::Result;
 
 #[cfg(feature = "burn-wgpu")]
-pub(super) fn run(filter: &str, list: bool, run: &Run) -> Result<i32> {
+pub(super) fn run(filter: &str, exact: bool, list: bool, run: &Run) -> Result<i32> {
     use super::runner::{self, Task};
 
-    let cases = crate::suite::matching(filter)?;
+    let cases = crate::suite::matching(filter, exact)?;
     if list {
         super::say(cases.iter().map(|case| format!("{}\n", case.name)).collect::<String>());
         return Ok(super::status::OK);
@@ -22,8 +22,8 @@ pub(super) fn run(filter: &str, list: bool, run: &Run) -> Result<i32> {
 }
 
 #[cfg(not(feature = "burn-wgpu"))]
-pub(super) fn run(_: &str, _: bool, _: &Run) -> Result<i32> {
+pub(super) fn run(_: &str, _: bool, _: bool, _: &Run) -> Result<i32> {
     Err(crate::error::Error::case(
-        "this gradprobe was built without burn. Install it with `cargo install gradprobe --features cli,burn-wgpu`",
+        "this gradprobe was built without burn. Install it again with `--features cli,burn-wgpu`",
     ))
 }

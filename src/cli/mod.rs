@@ -36,7 +36,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<std::ffi::OsString> + C
 fn dispatch(command: Command) -> Result<i32> {
     match command {
         Command::Check { cases, run } => runner::run(check::tasks(&cases, &run)?, &run),
-        Command::Burn { filter, list, run } => burn::run(&filter.unwrap_or_default(), list, &run),
+        Command::Burn { filter, exact, list, run } => burn::run(&filter.unwrap_or_default(), exact, list, &run),
         Command::Init { shaders } => init::run(&shaders),
         Command::Doctor { device } => doctor::run(&device),
         Command::Bench { cases, device, max_elements } => bench::run(&cases, &device, max_elements),

@@ -277,9 +277,15 @@ pub struct InputReport {
     pub abstentions: Vec<Abstentions>,
     /// Confirmed wrong components, worst first.
     pub faults: Vec<Fault>,
+    /// Whether the forward resolves the gradient anywhere.
+    #[serde(skip)]
+    pub(crate) observed: bool,
     /// For an unobservable input: a bound on its true gradient.
     #[serde(skip)]
     pub(crate) constant_within: f64,
+    /// For an unobservable input: the largest magnitude that backward gives, under a weight of amplitude one.
+    #[serde(skip)]
+    pub(crate) largest_claim: f64,
     #[serde(skip)]
     pub(crate) picture: Picture,
 }

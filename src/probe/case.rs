@@ -247,7 +247,13 @@ impl<S: Subject> Case<'_, S> {
         let before = prober.oracle.forwards();
         let result = check_input(&mut prober, claim, job.settings, ledger, &mut self.findings);
         (probed.lead, probed.lanes, probed.batched) = (prober.lead, prober.lanes.count, prober.route == Route::Stacked);
-        result?;
+        if let Err(halt) = result {
+            // Convictions that the budget leaves no room to confirm must not count.
+            if matches!(halt, Halt::Budget(_)) {
+                self.nudge(context, input, fill, ledger)?;
+            }
+            return Err(halt);
+        }
         if let Err(reason) = prober.oracle.stackable(input)
             && prober.oracle.forwards() - before > MANY_LAUNCHES
             && slot.len() < 1 << 16
@@ -282,14 +288,14 @@ impl<S: Subject> Case<'_, S> {
             let gradient = &claim.gradients[context.weights.graded()];
             self.findings.extend(tie_sum(&mut self.rig, context, &job.point, fill, input, gradient)?);
         }
-        if !ledger.convictions.is_empty() && ledger.pooled.is_none() {
-            self.nudge(context, input, fill, ledger)?;
-        }
-        Ok(())
+        self.nudge(context, input, fill, ledger)
     }
 
     /// Keeps the convictions that survive a nudge. If none does, nothing is a mismatch.
     fn nudge(&mut self, context: Context, input: usize, fill: Fill, ledger: &mut Ledger) -> Measured<()> {
+        if ledger.convictions.is_empty() || ledger.pooled.is_some() {
+            return Ok(());
+        }
         let slot = &context.signature.inputs[input];
         let convictions = std::mem::take(&mut ledger.convictions);
         let fates = fates(&mut self.rig, context, &self.job.point, fill, input, &convictions);

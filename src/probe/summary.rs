@@ -50,7 +50,9 @@ pub(crate) fn unprobed(slot: &Slot, rel_tol: f64) -> InputReport {
         rel_tol,
         abstentions: Vec::new(),
         faults: Vec::new(),
+        observed: false,
         constant_within: f64::INFINITY,
+        largest_claim: f64::INFINITY,
         picture: Picture::default(),
     }
 }
@@ -119,7 +121,9 @@ impl Summary<'_> {
             share_below_limit: limit.map(below),
             abstentions: self.abstentions(),
             faults: self.ledger.convictions.iter().map(|conviction| conviction.fault(self.weights)).collect(),
-            constant_within: if self.ledger.moved { reached } else { 0.0 },
+            observed: self.ledger.observed,
+            constant_within: self.constant_within(&sample),
+            largest_claim: self.largest_claim(),
             picture: self.picture(),
             ..unprobed(self.slot, self.targets.rel_tol)
         };
@@ -132,6 +136,26 @@ impl Summary<'_> {
         };
         findings.extend(own.into_iter().map(|finding| finding.about(&self.slot.name)));
         report
+    }
+
+    /// Components on a kink, or never reached, may have any slope.
+    fn constant_within(&self, sample: &[usize]) -> f64 {
+        if !self.ledger.moved {
+            return 0.0;
+        }
+        let bounds = sample.iter().map(|&index| self.ledger.limit(index).min(f64::MAX));
+        quantile(bounds, 1.0 - self.targets.max_unchecked / 2.0).unwrap_or(f64::INFINITY)
+    }
+
+    fn largest_claim(&self) -> f64 {
+        if self.ledger.observed {
+            return f64::INFINITY;
+        }
+        let sizes = self.claim.gradients.iter().enumerate().flat_map(|(weight, gradient)| {
+            let amplitude = self.weights.amplitude(weight);
+            gradient.iter().map(move |value| value.abs() / amplitude)
+        });
+        sizes.fold(0.0, f64::max)
     }
 
     fn is_unchecked(&self, index: usize) -> bool {

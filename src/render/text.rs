@@ -28,11 +28,13 @@ impl Text {
 
     /// The cases of one run, and what its sweep shows.
     pub fn cases(self, f: &mut impl Write, report: &CheckReport) -> fmt::Result {
-        let mut failures = 0;
-        for case in &report.cases {
-            failures += usize::from(case.outcome != Outcome::Ok);
+        let mut failures: Vec<usize> =
+            (0..report.cases.len()).filter(|&at| report.cases[at].outcome != Outcome::Ok).collect();
+        failures.sort_by_key(|&at| std::cmp::Reverse(report.cases[at].outcome));
+        failures.truncate(FAILURES_DETAILED);
+        for (at, case) in report.cases.iter().enumerate() {
             self.headline(f, case)?;
-            if case.outcome == Outcome::Ok || failures <= FAILURES_DETAILED {
+            if case.outcome == Outcome::Ok || failures.contains(&at) {
                 self.details(f, case)?;
             }
         }

@@ -30,7 +30,7 @@ impl SuiteCase {
     /// The report, and the error if nothing could be said about the op.
     pub fn run(self, configure: impl FnOnce(&mut Settings), progress: Progress) -> (CheckReport, Result<()>) {
         let mut check = (self.build)(self.name.clone());
-        check.spec.replay = Replay::Command(vec!["burn".into(), self.name.clone()]);
+        check.spec.replay = Replay::Command(vec!["burn".into(), self.name.clone(), "--exact".into()]);
         configure(&mut check.spec.settings);
         let mut may_hide = Vec::new();
         for tensor in &mut check.spec.tensors {

@@ -17,6 +17,7 @@ pub(super) struct Domain {
     large: bool,
     tiny: bool,
     flat: bool,
+    blank: bool,
 }
 
 /// Normal values, among which the engine plants zeros, ties and large magnitudes.
@@ -36,7 +37,7 @@ const FEW: usize = 200;
 
 impl Domain {
     const fn of(values: Values) -> Self {
-        Self { values, large: false, tiny: false, flat: false }
+        Self { values, large: false, tiny: false, flat: false, blank: false }
     }
 
     /// The op and its derivative stay in range at values whose squares overflow.
@@ -52,6 +53,17 @@ impl Domain {
     /// The derivative is zero wherever there is one.
     pub const fn flat(self) -> Self {
         Self { flat: true, ..self }
+    }
+
+    /// The op is smooth where a whole lane is zero.
+    pub const fn blank(self) -> Self {
+        Self { blank: true, ..self }
+    }
+
+    /// Values whose first lane along the last axis is zero, if the op allows that.
+    pub fn with_zero_lane(self, name: &str, shape: &[usize]) -> Option<Operand> {
+        let value = |at: usize| if at < shape[shape.len() - 1] { 0.0 } else { (1.7 * at as f64).sin() };
+        self.blank.then(|| tracked(name, Input::values(shape.iter().copied(), (0..shape.iter().product()).map(value))))
     }
 
     /// The variants of magnitude, each with its scale.

@@ -30,14 +30,11 @@ pub(crate) fn cases() -> Vec<SuiteCase> {
     table.cases
 }
 
-/// The case of exactly this name, or else all whose names contain it.
+/// The cases whose names contain the filter, or are it.
 #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "a test harness has its own filter"))]
-pub(crate) fn matching(filter: &str) -> Result<Vec<SuiteCase>> {
-    let mut cases = cases();
-    if let Some(at) = cases.iter().position(|case| case.name == filter) {
-        return Ok(vec![cases.swap_remove(at)]);
-    }
-    let (chosen, others): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| case.name.contains(filter));
+pub(crate) fn matching(filter: &str, exact: bool) -> Result<Vec<SuiteCase>> {
+    let fits = |case: &SuiteCase| if exact { case.name == filter } else { case.name.contains(filter) };
+    let (chosen, others): (Vec<_>, Vec<_>) = cases().into_iter().partition(fits);
     if chosen.is_empty() {
         let op = filter.split('/').next().unwrap_or_default();
         let mut near: Vec<&str> = others.iter().filter(|case| case.op() == op).map(|case| &*case.name).collect();
@@ -46,7 +43,7 @@ pub(crate) fn matching(filter: &str) -> Result<Vec<SuiteCase>> {
             near.dedup();
         }
         let hint = suggestion(filter, near.into_iter());
-        return Err(Error::case(format!("no case of the burn suite has `{filter}` in its name. {hint}")));
+        return Err(Error::case(format!("no case of the burn suite matches `{filter}`. {hint}")));
     }
     Ok(chosen)
 }
@@ -68,9 +65,11 @@ mod tests {
 
     #[test]
     fn a_filter_is_a_whole_name_or_a_part() {
-        let names = |filter| matching(filter).map(|cases| cases.into_iter().map(|case| case.name).collect::<Vec<_>>());
-        assert_eq!(names("elu/plain").unwrap(), ["elu/plain"]);
-        assert!(names("elu/pl").unwrap().contains(&"gelu/plain".into()));
-        assert!(names("sofmax").unwrap_err().to_string().contains("softmax"));
+        let names = |filter, exact| {
+            matching(filter, exact).map(|cases| cases.into_iter().map(|case| case.name).collect::<Vec<_>>())
+        };
+        assert_eq!(names("elu/plain", true).unwrap(), ["elu/plain"]);
+        assert!(names("elu/plain", false).unwrap().contains(&"gelu/plain".into()));
+        assert!(names("sofmax", false).unwrap_err().to_string().contains("softmax"));
     }
 }

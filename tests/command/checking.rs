@@ -127,3 +127,14 @@ fn colour_is_for_terminals_and_no_color_wins() {
     };
     assert_eq!((coloured(""), coloured("1")), (true, false));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_dangling_link_matters_only_if_it_is_named_like_a_case() {
+    let project = Project::new();
+    let link = |name| std::os::unix::fs::symlink("nowhere", project.path(name)).unwrap();
+    [".#case.toml", "notes.txt"].into_iter().for_each(link);
+    project.run(&["check", "."]).expect(0, &["1 ok"]);
+    link("moved.toml");
+    project.run(&["check", "."]).expect(2, &["moved.toml"]);
+}

@@ -113,3 +113,29 @@ fn two_kernels_agree_or_differ() {
     assert!(!agreement.agrees() && agreement.comparisons[0].differing == 0, "{agreement}");
     assert!(right.compare(&kernel("correct/tanh.toml").param("n", 1024).seed(1).evaluate().unwrap()).is_err());
 }
+
+#[test]
+fn large_outputs_do_not_excuse_a_gradient_that_should_be_zero() {
+    let declared = case(elementwise(normal().expect_zero(), "1000.0", "1.0"));
+    assert!(declared.outcome != Outcome::Ok, "{declared}");
+    let swept = elementwise(normal(), "1000.0 + f32(n - 200u) * v", "1.0").sweep("n", [200, 201]).run().unwrap();
+    assert!(swept.cases[0].outcome != Outcome::Ok && swept.cases[0].finding("constant").is_none(), "{swept}");
+}
+
+#[test]
+fn an_input_that_lies_wholly_on_kinks_is_not_taken_for_constant() {
+    let on_kinks = case(elementwise(Input::normal_with(["n"], 0, 0), "max(v, 0.2 * v)", "1.0"));
+    assert_eq!(on_kinks.outcome, Outcome::Inconclusive, "{on_kinks}");
+}
+
+#[test]
+fn no_budget_turns_a_special_point_into_a_fault() {
+    let x = || Input::values(["n"], (0..200).map(|at| if at % 16 == 3 { 0.0 } else { 1.0 + f64::from(at) / 200.0 }));
+    let check = || elementwise(x(), "v", "select(1.0, 0.0, v == 0.0)").plan(Plan::Grouped);
+    let whole = case(check());
+    assert!(whole.finding("special_point").is_some(), "{whole}");
+    for budget in (0..whole.cost.forwards).step_by(whole.cost.forwards as usize / 24) {
+        let cut = case(check().max_forwards(budget));
+        assert_eq!(cut.outcome, Outcome::Inconclusive, "{cut}");
+    }
+}

@@ -34,7 +34,7 @@ impl BufferLayout<'_> {
     /// The bytes from one replica to the next: whole elements for every view, with one to spare for
     /// accesses out of bounds.
     pub fn replica_stride(&self) -> usize {
-        let strides = self.views.iter().map(|view| view.stride.unwrap_or(view.fixed));
+        let strides = self.views.iter().map(|view| view.unit);
         let unit = strides.clone().fold(ALIGNMENT, |unit, stride| unit / gcd(unit, stride) * stride);
         (self.size + strides.max().unwrap_or(0)).next_multiple_of(unit)
     }
@@ -48,6 +48,11 @@ impl BufferLayout<'_> {
         let is_differentiated = self.owner.grad.is_some();
         if is_differentiated && self.views.iter().any(|view| view.dtype.is_none()) {
             return Err(place.error(format!("`{name}` is differentiated, so its elements must be one scalar type without gaps; vec3 and mixed structs are not")));
+        }
+        let has_values = self.owner.role == Role::Constant || self.owner.init.is_some();
+        let is_unclear = |view: &Element| view.dtype.is_none() && (has_values || view.has_gaps);
+        if declared.is_none() && !self.owner.raw && self.views.iter().any(is_unclear) {
+            return Err(place.error(format!("`{name}` has gaps or mixes types, so the shader does not say what its words hold. Give it a `dtype`, and count the gaps in its `shape`: a vec3 takes four places")));
         }
         let in_shader =
             floats.first().copied().or(owner_dtype).or(self.views.first().map(|view| view.dtype.unwrap_or(Dtype::U32)));
@@ -144,6 +149,9 @@ impl<'a> Layout<'a> {
             buffer.settle_dtype(owner_dtype)?;
             let bytes =
                 if buffer.owner.raw { buffer.owner.raw_bytes()?.len() } else { buffer.len() * buffer.dtype.size() };
+            if buffer.owner.raw {
+                buffer.shape = vec![bytes.div_ceil(4).max(1)];
+            }
             if let Some(view) =
                 buffer.views.iter().find(|view| view.stride.is_none() && view.fixed.next_multiple_of(4) < bytes)
             {

@@ -8,6 +8,7 @@ use super::reflect::{Element, Variable, takes_params, variables};
 use super::source::{Parsed, validate};
 use super::uniforms::Filler;
 use super::{Pass, Wgsl, shader_error};
+use crate::case::expr::Expr;
 use crate::case::place::{Source, suggestion};
 use crate::check::Spec;
 use crate::error::{Error, ErrorKind, Result};
@@ -186,6 +187,12 @@ impl<'a> Resolver<'a, '_> {
                 .place
                 .error(format!("{file} has no variable `{unknown}`. {}", suggestion(unknown, declared()))));
         }
+        let counts = pass.threads.iter().chain(&pass.workgroups).flatten().flat_map(Expr::names);
+        let mentioned: Vec<&str> =
+            parsed.text.split(|c: char| !c.is_alphanumeric() && c != '_').chain(counts).collect();
+        for name in pass.params.keys().filter(|name| !mentioned.contains(&name.as_str())) {
+            self.notes.push(format!("the param `{name}` of `{entry}` has no effect: {file} has nothing of that name"));
+        }
         let mut module = parsed.module.clone();
         module.entry_points.retain(|point| point.name == *entry && point.stage == ShaderStage::Compute);
         if module.entry_points.is_empty() {
@@ -256,10 +263,16 @@ impl<'a> Resolver<'a, '_> {
                 )));
             }
         };
+        let mut params = self.params.clone();
+        for (name, values) in &pass.params {
+            if let [value] = &values[..] {
+                params.0.insert(name.clone(), value.evaluate(self.params)?);
+            }
+        }
         let mut workgroups = [1; 3];
         for (axis, count) in counts.iter().enumerate() {
             workgroups[axis] =
-                count.count(self.params)?.div_ceil(per_group[axis].max(1) as usize).try_into().unwrap_or(u32::MAX);
+                count.count(&params)?.div_ceil(per_group[axis].max(1) as usize).try_into().unwrap_or(u32::MAX);
         }
         Ok(workgroups)
     }

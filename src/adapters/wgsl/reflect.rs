@@ -56,26 +56,39 @@ pub(crate) fn variables(module: &Module, info: &ModuleInfo, entry: usize) -> Res
 pub(crate) struct Element {
     /// `None` if it mixes scalar types, or has gaps.
     pub dtype: Option<Dtype>,
+    pub has_gaps: bool,
     /// The bytes before a runtime-sized array, or all of them if there is none.
     pub fixed: usize,
     /// The stride of the runtime-sized array.
     pub stride: Option<usize>,
+    /// The stride of the array, sized or not, that the variable is or wraps; otherwise its size.
+    pub unit: usize,
 }
 
 impl Element {
     pub fn of(module: &Module, ty: Handle<Type>) -> Self {
-        let dtype = dense_scalar(module, ty).map(|(dtype, _)| dtype);
-        match &module.types[ty].inner {
-            TypeInner::Array { size: ArraySize::Dynamic, stride, .. } => {
-                Self { dtype, fixed: 0, stride: Some(*stride as usize) }
-            }
-            TypeInner::Struct { members, span } => {
-                match members.last().map(|last| (last.offset as usize, Self::of(module, last.ty).stride)) {
-                    Some((fixed, stride @ Some(_))) => Self { dtype, fixed, stride },
-                    _ => Self { dtype, fixed: *span as usize, stride: None },
+        let inner = &module.types[ty].inner;
+        let size = inner.size(module.to_ctx()) as usize;
+        let whole = Self {
+            dtype: dense_scalar(module, ty).map(|(dtype, _)| dtype),
+            has_gaps: filled_bytes(module, ty) < size,
+            fixed: size,
+            stride: None,
+            unit: size,
+        };
+        match inner {
+            TypeInner::Array { size: ArraySize::Dynamic, .. } => Self { fixed: 0, stride: Some(size), ..whole },
+            TypeInner::Array { stride, .. } => Self { unit: *stride as usize, ..whole },
+            TypeInner::Struct { members, .. } => {
+                match members.last().map(|last| (last.offset, Self::of(module, last.ty))) {
+                    Some((offset, Self { stride: stride @ Some(_), unit, .. })) => {
+                        Self { fixed: offset as usize, stride, unit, ..whole }
+                    }
+                    Some((0, only)) if only.unit < only.fixed => Self { unit: only.unit, ..whole },
+                    _ => whole,
                 }
             }
-            other => Self { dtype, fixed: other.size(module.to_ctx()) as usize, stride: None },
+            _ => whole,
         }
     }
 
@@ -96,6 +109,19 @@ pub(crate) fn dtype_of(scalar: naga::Scalar) -> Option<Dtype> {
         (ScalarKind::Uint, 4) => Some(Dtype::U32),
         (ScalarKind::Sint, 4) => Some(Dtype::I32),
         _ => None,
+    }
+}
+
+/// The bytes of `ty` that hold scalars. A runtime-sized array counts as one element.
+fn filled_bytes(module: &Module, ty: Handle<Type>) -> usize {
+    match &module.types[ty].inner {
+        TypeInner::Matrix { columns, rows, scalar } => *columns as usize * *rows as usize * usize::from(scalar.width),
+        TypeInner::Array { base, size: ArraySize::Constant(len), .. } => {
+            len.get() as usize * filled_bytes(module, *base)
+        }
+        TypeInner::Array { base, .. } => filled_bytes(module, *base),
+        TypeInner::Struct { members, .. } => members.iter().map(|member| filled_bytes(module, member.ty)).sum(),
+        other => other.size(module.to_ctx()) as usize,
     }
 }
 

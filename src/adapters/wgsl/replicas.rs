@@ -71,9 +71,10 @@ impl<'a> Replicas<'a> {
 
     pub fn stacking(&mut self, route: Route) -> std::result::Result<Stacking, String> {
         let buffers = &self.program.layout.buffers;
-        let strides: Vec<usize> =
-            (0..buffers.len()).filter(|&buffer| self.is_replicated(buffer)).map(|buffer| self.stride(buffer)).collect();
-        let mut max_replicas = self.largest_buffer / strides.iter().max().expect("the input is replicated");
+        let replicated: Vec<usize> = (0..buffers.len()).filter(|&buffer| self.is_replicated(buffer)).collect();
+        let widest =
+            replicated.iter().map(|&buffer| buffers[buffer].replica_stride()).max().expect("the input is replicated");
+        let mut max_replicas = (self.largest_buffer / widest).max(1);
         if route == Route::Stacked {
             if self.rewritten.is_none() {
                 self.rewritten = Some(self.program.probed().iter().map(|step| self.rewrite(step)).collect());
@@ -86,7 +87,11 @@ impl<'a> Replicas<'a> {
             }
         }
         let stride = self.stride(self.input) / buffers[self.input].dtype.size();
-        Ok(Stacking { stride, max_replicas, bytes_per_replica: 3 * strides.iter().sum::<usize>() })
+        Ok(Stacking {
+            stride,
+            max_replicas,
+            bytes_per_replica: 3 * replicated.into_iter().map(|buffer| self.stride(buffer)).sum::<usize>(),
+        })
     }
 
     /// The step's module for many replicas, and what sets it apart from other rewrites of that module.

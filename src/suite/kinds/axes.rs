@@ -1,10 +1,10 @@
 //! Ops that reduce, scan or rearrange.
 
-use super::LONG;
+use super::{IMAGES, LONG};
 use crate::adapters::burn::Outputs;
 use crate::suite::domain::Domain;
 use crate::suite::table::{Table, normal};
-use crate::suite::{T1, T3};
+use crate::suite::{T1, T3, T4};
 
 const PLAIN: [usize; 3] = [3, 4, 5];
 
@@ -17,7 +17,18 @@ impl Table {
         (0..3).for_each(|axis| add(&format!("axis{axis}"), PLAIN, axis, 1.0));
         add("long", [1, LONG, 1], 1, 1.0);
         add("f16", [2, 5, 4], 1, 1.0);
+        add("long_f16", [1, 300, 1], 1, 0.02);
         domain.scales().for_each(|(variant, scale)| add(variant, PLAIN, 2, scale));
+        if let Some(x) = domain.with_zero_lane("x", &PLAIN) {
+            self.case(op, "zero_lane", move |x: T3| forward(x, 2), [x]);
+        }
+    }
+
+    /// An op along one axis of an image batch, which kernels index with other code than fewer axes.
+    pub fn along_four(&mut self, op: &str, forward: fn(T4, usize) -> T4) {
+        for axis in 0..4 {
+            self.case(op, format!("rank4_axis{axis}"), move |x: T4| forward(x, axis), [normal("x", &IMAGES)]);
+        }
     }
 
     /// An op that moves elements along one axis. They cost little, so sizes of one are tried as well.
@@ -26,6 +37,8 @@ impl Table {
             ("axis0", PLAIN, 0),
             ("axis1", PLAIN, 1),
             ("axis2", [2, 3, 8], 2),
+            ("even_axis0", [4, 3, 5], 0),
+            ("odd_axis2", [2, 3, 7], 2),
             ("unit_axes", [1, 33, 1], 1),
             ("f16", [2, 5, 4], 1),
         ];
@@ -59,6 +72,7 @@ impl Table {
             ("narrow", [3, 4, 5], 1e-3),
             ("f16", [2, 4, 8], 1.0),
             ("spread_f16", [2, 4, 8], 30.0),
+            ("large_f16", [2, 4, 8], 400.0),
             ("narrow_f16", [2, 4, 8], 1e-2),
         ];
         for (variant, shape, scale) in shapes {

@@ -1,9 +1,9 @@
 //! Ops that work element by element.
 
-use super::LONG;
+use super::{IMAGES, LONG};
 use crate::suite::domain::Domain;
 use crate::suite::table::{Table, listed, normal};
-use crate::suite::{Mask, T2, T3};
+use crate::suite::{Mask, T2, T3, T4};
 
 const FULL: [usize; 3] = [2, 3, 5];
 
@@ -33,6 +33,14 @@ impl Table {
         }
         for (variant, scale) in left.scales() {
             self.case(op, variant, forward, [left.scaled("lhs", &FULL, scale), right.scaled("rhs", &FULL, scale)]);
+        }
+    }
+
+    /// The left operand is broadcast along each axis of an image batch in turn.
+    pub fn binary_four(&mut self, op: &str, forward: fn(T4, T4) -> T4) {
+        for axis in 0..4 {
+            let thin: [usize; 4] = std::array::from_fn(|other| if other == axis { 1 } else { IMAGES[other] });
+            self.case(op, format!("rank4_axis{axis}"), forward, [normal("lhs", &thin), normal("rhs", &IMAGES)]);
         }
     }
 

@@ -17,6 +17,9 @@ impl Table {
         for (variant, scale) in left.scales() {
             self.case(op, variant, forward, [left.scaled("x", &[3, 4], scale), right.scaled("target", &[3, 4], scale)]);
         }
+        if let Some(x) = left.with_zero_lane("x", &[3, 4]) {
+            self.case(op, "zero_lane", forward, [x, right.operand("target", &[3, 4])]);
+        }
     }
 
     /// The same, for an op that is smooth where a prediction equals its target, which is tried too.

@@ -49,6 +49,10 @@ pub(super) fn list(t: &mut Table) {
     t.single("prelu", prelu, &[normal("x", &[3, 2, 8]), normal("alpha", &[2])]);
     t.single("prelu/shared", prelu, &[normal("x", &[2, 3, 5]), normal("alpha", &[1])]);
     t.unary("dropout", REAL, |x| nn::DropoutConfig::new(0.3).init().forward(x));
+    // Reseeding gives every forward the same weights.
+    let steps = [normal("x", &[2, 3, 2])];
+    t.case("gru", "plain", |x: T3| nn::GruConfig::new(2, 3, true).init(&x.device()).forward(x, None), steps.clone());
+    t.case("lstm", "plain", |x: T3| nn::LstmConfig::new(2, 3, true).init(&x.device()).forward(x, None).0, steps);
     let image = [normal("x", &[1, 4, 2, 4])];
     t.single("pixel_shuffle", |x: T4| nn::PixelShuffleConfig::new(2).init().forward(x), &image);
     t.single("pixel_unshuffle", |x: T4| nn::PixelUnshuffleConfig::new(2).init().forward(x), &image);

@@ -2,11 +2,12 @@
 
 use burn::nn::loss::Reduction::{Mean, Sum};
 use burn::nn::{self, loss};
-use burn::tensor::activation::log_softmax;
+use burn::tensor::activation::{log_softmax, sigmoid};
 use burn::tensor::module;
 
+use crate::case::declaration::Input;
 use crate::suite::domain::{POSITIVE, REAL, within};
-use crate::suite::table::{Table, listed, normal};
+use crate::suite::table::{Table, listed, normal, tracked};
 use crate::suite::{Ints, T1, T2, T3, T4};
 
 pub(super) fn list(t: &mut Table) {
@@ -57,7 +58,7 @@ fn regression(t: &mut Table) {
         let labels = signs(&x.clone().detach().sum_dim(1)).int().reshape([-1]);
         loss::CosineEmbeddingLossConfig::new().with_margin(-0.5).init().forward(x, y, labels)
     });
-    t.comparing("cosine_similarity", reals, |x, y| nn::CosineSimilarityConfig::new().init().forward(x, y));
+    t.comparing("cosine_similarity", [REAL.blank(), REAL], |x, y| burn::linalg::cosine_similarity(x, y, 1, Some(0.25)));
     t.residual("pairwise_distance", reals, |x, y| nn::PairwiseDistanceConfig::new().init().forward(x, y));
     t.residual("pairwise_distance/p3", reals, |x, y| {
         nn::PairwiseDistanceConfig::new().with_p(3.0).init().forward(x, y)
@@ -70,6 +71,14 @@ fn regression(t: &mut Table) {
     let triplet =
         |x: T2, y: T2, z: T2| loss::TripletMarginLossConfig::new().with_margin(2.0).init().forward(x, y, z, Sum);
     t.single("triplet_margin_loss", triplet, &[x, y, z]);
+    // A row far inside the margin adds nothing, so the loss is smooth there even where its pair coincides.
+    let rows = |name, values: [f64; 4]| tracked(name, Input::values([2, 2], values));
+    let hits = [
+        rows("x", [0.3, 0.7, 1.1, -0.4]),
+        rows("target", [0.3, 0.7, 0.2, 0.5]),
+        rows("negative", [9.0, 8.0, 0.6, 0.1]),
+    ];
+    t.case("triplet_margin_loss", "exact_hits", triplet, hits);
 }
 
 fn cross_entropy(config: loss::CrossEntropyLossConfig, x: T2, classes: Ints<1>) -> T1 {
@@ -97,6 +106,9 @@ fn classification(t: &mut Table) {
     t.classifying("binary_cross_entropy_loss", shares, |x, y| binary_cross_entropy(Binary::new(), x, y));
     t.classifying("binary_cross_entropy_loss/logits", REAL, |x, y| {
         binary_cross_entropy(Binary::new().with_logits(true).with_smoothing(Some(0.2)), x, y)
+    });
+    t.classifying("binary_cross_entropy_loss/saturated", within(-30.0, 30.0), |x, y| {
+        binary_cross_entropy(Binary::new(), sigmoid(x), y)
     });
     t.classifying("multi_margin_loss", REAL, |x, y| {
         MultiMarginLossConfig::new().with_margin(3.0).with_p(2).init().forward(x, y, Mean)

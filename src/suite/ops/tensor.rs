@@ -1,4 +1,4 @@
-//! Reductions, scans, rearrangements, indexing and linear algebra.
+//! Reductions, scans, rearrangements and indexing.
 
 use burn::tensor::ops::PadMode;
 use burn::tensor::{Slice, activation as act, module};
@@ -6,13 +6,12 @@ use burn::tensor::{Slice, activation as act, module};
 use crate::suite::domain::{FACTORS, ORDERED, REAL};
 use crate::suite::kinds::Indices::{PerElement, PerRow, PerSlice};
 use crate::suite::table::{Table, listed, normal};
-use crate::suite::{Ints, Mask, T1, T2, T3, T4};
+use crate::suite::{Ints, Mask, T2, T3, T4};
 
 pub(super) fn list(t: &mut Table) {
     reductions(t);
     rearrangements(t);
     indexing(t);
-    linear_algebra(t);
 }
 
 fn reductions(t: &mut Table) {
@@ -37,7 +36,7 @@ fn reductions(t: &mut Table) {
     t.along("max_dim_with_indices", REAL, |x, axis| x.max_dim_with_indices(axis).0);
     t.along("min_dim_with_indices", REAL, |x, axis| x.min_dim_with_indices(axis).0);
     t.along("median", ORDERED, T3::median);
-    t.along("var", REAL, T3::var);
+    t.along("var", REAL.blank(), T3::var);
     t.along("var_mean_bias", REAL, T3::var_mean_bias);
     t.along("cumsum", REAL, T3::cumsum);
     t.along("cumprod", FACTORS, T3::cumprod);
@@ -47,10 +46,14 @@ fn reductions(t: &mut Table) {
     t.along("sort_descending_with_indices", ORDERED, |x, axis| x.sort_descending_with_indices(axis).0);
     t.along("topk", REAL, |x, axis| x.topk(2, axis));
     t.along("topk_with_indices", REAL, |x, axis| x.topk_with_indices(2, axis).0);
-    t.along("softmax", REAL, act::softmax);
+    t.along("softmax", REAL.blank(), act::softmax);
     t.along("softmin", REAL, act::softmin);
     t.along("log_softmax", REAL, act::log_softmax);
     t.along("quiet_softmax", REAL, act::quiet_softmax);
+    t.along_four("sum_dim", T4::sum_dim);
+    t.along_four("max_dim", T4::max_dim);
+    t.along_four("cumsum", T4::cumsum);
+    t.along_four("softmax", act::softmax);
     t.joining("glu", |value, gate, axis| act::glu(T3::cat(vec![value, gate], axis), axis));
 }
 
@@ -85,9 +88,12 @@ fn rearrangements(t: &mut Table) {
     t.moving("expand", |x, axis| x.clone().narrow(axis, 0, 1).expand::<3, _>(x.dims()));
     t.moving("unfold/overlapping", |x, axis| x.unfold::<4, _>(axis, 2, 1));
     t.moving("unfold/gaps", |x, axis| x.unfold::<4, _>(axis, 2, 3));
+    t.moving("unfold/squared", |x, axis| x.unfold::<4, _>(axis, 2, 2).square());
     t.moving("pad/constant", |x, axis| x.pad(padding(axis), PadMode::Constant(0.5)));
     t.moving("pad/reflect", |x, axis| x.pad(padding(axis), PadMode::Reflect));
     t.moving("pad/edge", |x, axis| x.pad(padding(axis), PadMode::Edge));
+    t.along_four("repeat_dim", |x, axis| x.repeat_dim(axis, 2));
+    t.along_four("expand", |x, axis| x.clone().narrow(axis, 0, 1).expand(x.dims()));
     t.joining("cat", |a, b, axis| T3::cat(vec![a.clone(), b.narrow(axis, 0, 1), a], axis));
     t.joining("stack", |a, b, axis| T3::stack::<4>(vec![a, b], axis));
     t.joining("slice_assign/range", |x, values, axis| assign(x, values, stepping(axis, 1)));
@@ -123,16 +129,4 @@ fn indexing(t: &mut Table) {
     t.single("gather_nd/two_axes", |x: T3, at: Ints<3>| x.gather_nd::<3, 3>(at), &[x.clone(), pairs]);
     let mask = listed("mask", &[3, 3, 4], |at| at % 7 % 2);
     t.single("mask_select", |x: T3, mask: Mask<3>| x.mask_select(mask), &[x, mask]);
-}
-
-fn linear_algebra(t: &mut Table) {
-    t.product("matmul", T3::matmul);
-    t.product("einsum/product", |a, b| T3::einsum("bij,bjk->bki", [a.into(), b.into()]));
-    t.single("einsum/diagonal", |x: T3| T2::einsum("iji->ji", [x.into()]), &[normal("x", &[3, 2, 3])]);
-    t.single("dot", T1::dot, &[normal("lhs", &[9]), normal("rhs", &[9])]);
-    t.single("cov", |x: T2| x.cov(0, 1), &[normal("x", &[6, 3])]);
-    t.joining("cross", |a, b, axis| a.narrow(axis, 0, 3).cross(b.narrow(axis, 0, 3), axis));
-    for (variant, lhs, rhs) in [("broadcast_lhs", [1, 3], [4, 3]), ("broadcast_rhs", [4, 3], [1, 3])] {
-        t.case("cross", variant, |a: T2, b: T2| a.cross(b, 1), [normal("lhs", &lhs), normal("rhs", &rhs)]);
-    }
 }
