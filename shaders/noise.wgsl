@@ -23,7 +23,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
     let thread = thread_number(id, grid);
     if (thread >= p.threads) { return; }
     for (var index = thread; index < p.len; index += p.threads) {
-        let near = outputs_at(p.near_start, index);
+        let near = cell_at(p.near_start, index);
         let place = p.far_start + index;
         let word = place / PER_WORD;
         let far = vec3(near.x, decode(element_of(far_plus[word], place)), decode(element_of(far_minus[word], place)));

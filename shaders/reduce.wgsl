@@ -45,30 +45,35 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
 
     var odd = Sum();
     var record = Record();
-    var position = probe.start / lane_size * params.output_lane_size + thread % team;
+    var position = probe.start / lane_size * params.output_lane_size + thread % team * PER_CELL;
     while (position < end) {
         // Most outputs stand still under a lone probe, so the search for one that moved is kept tight.
-        var index: u32;
-        var y: vec3<u32>;
+        var first: u32;
+        var cell: Cell;
         loop {
-            index = index_at(position);
-            y = outputs_at(replica_start, index);
-            position += team;
-            continuing { break if any(y.yz != y.xx) || position >= end; }
+            first = index_at(position);
+            cell = cell_at(replica_start, first);
+            position += team * PER_CELL;
+            continuing { break if has_moved(cell) || position >= end; }
         }
-        if (all(y.yz == y.xx)) { break; }
+        if (!has_moved(cell)) { break; }
 
-        let output_noise = noise[index];
-        record.moved += 1u;
-        record.noise_sum += output_noise;
-        record.noise_rss = hypot(record.noise_rss, output_noise);
-        if (all_finite(y)) {
-            var weights = weights_at(index, recipe.x, recipe.y, recipe.z);
-            if (tabled) { weights = table[index]; }
-            odd = add(odd, weights * (bitcast<f32>(y.y) - bitcast<f32>(y.z)), zero);
-            record.even += weights * bend(y);
-        } else {
-            record.broken += 1u;
+        for (var member = 0u; member < PER_CELL; member++) {
+            let y = output_of(cell, member);
+            if (all(y.yz == y.xx)) { continue; }
+            let index = first + member;
+            let output_noise = noise[index];
+            record.moved += 1u;
+            record.noise_sum += output_noise;
+            record.noise_rss = hypot(record.noise_rss, output_noise);
+            if (all_finite(y)) {
+                var weights = weights_at(index, recipe.x, recipe.y, recipe.z);
+                if (tabled) { weights = table[index]; }
+                odd = add(odd, weights * (bitcast<f32>(y.y) - bitcast<f32>(y.z)), zero);
+                record.even += weights * bend(y);
+            } else {
+                record.broken += 1u;
+            }
         }
     }
     record.odd_high = high_part(odd, zero);

@@ -1,8 +1,10 @@
 //! Confirms each fault in the suite's known list with plain burn and a closed form, without gradprobe.
 //! A test fails once its fault is fixed. `--nocapture` prints the values.
 
+use burn::nn::{RmsNormConfig, loss};
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions, DeformConvOptions, InterpolateMode, InterpolateOptions};
 use burn::tensor::{DType, Device, Int, Tensor, TensorData, activation as act, module};
+use burn::{linalg, signal};
 
 use DType::{F16, F32};
 
@@ -184,6 +186,73 @@ fn attention_gives_nan_for_the_bias_of_a_masked_row() {
             |bias| module::attention(ones([1; 4], dtype), two(), two(), Some(mask), Some(bias), Default::default());
         assert_wrong(gradient(ones([1, 1, 1, 2], dtype), |bias| attend(bias) * 20.0), &[0.0, 0.0]);
     }
+}
+
+#[test]
+fn four_axes_are_summed_wrongly_over_the_first_when_the_last_two_are_transposed() {
+    let cotangent = tensor([2, 2, 2, 2], &[1.0, 2.0, 3.0, 4.0].repeat(4), F32);
+    let add = |x: Tensor<4>| (x + ones([2; 4], F32)).swap_dims(2, 3) * cotangent;
+    assert_wrong(gradient(ones([1, 2, 2, 2], F32), add), &[2.0, 6.0, 4.0, 8.0].repeat(2));
+}
+
+#[test]
+fn elementwise_kernels_misread_an_unfolded_view() {
+    let x = tensor([2, 3], &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0], F32);
+    assert_wrong(gradient(x, |x| x.unfold::<3, _>(1, 2, 2).square()), &[0.0, 2.0, 0.0, 6.0, 8.0, 0.0]);
+}
+
+#[test]
+fn softmax_and_rms_norm_square_their_divisors_in_f16() {
+    // A softmax sums to one whatever its input.
+    assert_wrong(gradient(ones([300], F16), |x| act::softmax(x, 0)).narrow(0, 0, 1), &[0.0]);
+    let mut norm = RmsNormConfig::new(2).init(&device());
+    norm.gamma = burn::module::Param::from_tensor(ones([2], F16));
+    // 1/r − x·mean(x)/r³
+    let rms = 125_000.0_f64.sqrt();
+    let right = [300.0, 400.0].map(|x| 1.0 / rms - x * 350.0 / rms.powi(3));
+    assert_wrong(gradient(tensor([1, 2], &[300.0, 400.0], F16), |x| norm.forward(x)), &right);
+}
+
+#[test]
+fn irfft_differentiates_a_transform_of_another_length() {
+    let first = |re: Tensor<1>| signal::irfft(re, ones([4], F32) * 0.0, 0, None).narrow(0, 0, 1);
+    // It is linear, so its value at each unit vector is a slope.
+    let unit = |bin: usize| tensor([4], &[0, 1, 2, 3].map(|at| f32::from(at == bin)), F32);
+    let right: Vec<f64> = (0..4).map(|bin| values(first(unit(bin)))[0]).collect();
+    assert_wrong(gradient(ones([4], F32), first), &right);
+}
+
+#[test]
+fn det_loses_the_gradient_at_a_singular_matrix() {
+    let diagonal: Vec<f32> = (0..16).map(|at| f32::from(at % 5 == 0 && at < 15)).collect();
+    let got = gradient(tensor([1, 4, 4], &diagonal, F32), linalg::det::<3, 2, 1>);
+    assert_wrong(got.reshape([16]).narrow(0, 15, 1), &[1.0]);
+}
+
+#[test]
+fn a_norm_of_zero_gives_nan_although_it_is_clamped() {
+    let zero = || tensor([1, 2], &[0.0; 2], F32);
+    assert_wrong(gradient(zero(), |x| linalg::vector_normalize(x, 2.0, 1, 0.25)), &[4.0; 2]);
+    let other = || tensor([1, 2], &[3.0, 4.0], F32);
+    assert_wrong(gradient(zero(), |x| linalg::cosine_similarity(x, other(), 1, Some(0.25))), &[2.4, 3.2]);
+    let triplet = |x| loss::TripletMarginLossConfig::new().init().forward(x, zero(), other(), loss::Reduction::Sum);
+    assert_wrong(gradient(zero(), triplet), &[0.0; 2]);
+}
+
+#[test]
+fn a_negative_whole_power_squares_its_divisor_in_f16() {
+    assert_wrong(slope(0.05, F16, |x| x.powi_scalar(-2)), &[-16_000.0]);
+}
+
+#[test]
+fn powf_gives_nan_for_the_base_of_zero_to_the_zero() {
+    assert_wrong(slope(0.0, F32, |base| base.powf(tensor([1], &[0.0], F32))), &[0.0]);
+}
+
+#[test]
+fn binary_cross_entropy_gives_nan_at_a_certain_right_answer() {
+    let loss = loss::BinaryCrossEntropyLossConfig::new().init(&device());
+    assert_wrong(slope(1.0, F32, |p| loss.forward(p, Tensor::<1, Int>::ones([1], &device()))), &[-1.0]);
 }
 
 /// Not a fault of burn's, but the reason for the suite's wider tolerance on these ops.

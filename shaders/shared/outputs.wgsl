@@ -1,19 +1,7 @@
-// One output of the unperturbed forward, and of the forwards moved up and down, as f32 bits.
+// An output's values are (y, y⁺, y⁻), as f32 bits: from the unperturbed forward, and from the forwards
+// moved up and down. A `load_*.wgsl` binds those, and loads them a cell of neighbours at a time.
 
-@group(0) @binding(1) var<storage, read_write> base: array<u32>;
-@group(0) @binding(2) var<storage, read_write> plus: array<u32>;
-@group(0) @binding(3) var<storage, read_write> minus: array<u32>;
 @group(0) @binding(4) var<storage, read_write> noise: array<f32>;
-
-// (y, y⁺, y⁻)
-fn outputs_at(replica_start: u32, index: u32) -> vec3<u32> {
-    let place = replica_start + index;
-    return vec3(
-        decode(element_of(base[index / PER_WORD], index)),
-        decode(element_of(plus[place / PER_WORD], place)),
-        decode(element_of(minus[place / PER_WORD], place)),
-    );
-}
 
 fn all_finite(y: vec3<u32>) -> bool {
     return is_finite(y.x) && is_finite(y.y) && is_finite(y.z);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::kernel::{Kernel, grid};
+use super::kernel::{Kernel, WORKGROUP, Walk, grid};
 use super::params::{self, CensusRecord, Record};
 use crate::error::{Error, Result};
 use crate::host::batch::{Census, Sums};
@@ -25,6 +25,7 @@ pub(crate) trait Launcher {
 
     fn meter(&self) -> &Meter;
     fn largest_buffer(&self) -> usize;
+    fn has_subgroups(&self) -> bool;
     fn upload(&self, bytes: &[u8]) -> Self::Buffer;
     fn allocate(&self, size: usize) -> Self::Buffer;
     /// Zero-filled.
@@ -67,7 +68,10 @@ impl<L: Launcher> DeviceExecutor<L> {
             let count = probes * per_probe;
             let parts = std::mem::replace(&mut records, self.records(count));
             let params = params::Fold { count: count as u32, run: run as u32, zero: 0 };
-            self.run(Kernel::Fold(self.accumulator), params, &[&parts, &records], count);
+            // A subgroup pays where a few long runs would leave most of the device idle.
+            let by_subgroup = self.launcher.has_subgroups() && run >= WORKGROUP && count < BUSY_THREADS;
+            let threads = if by_subgroup { count * WORKGROUP } else { count };
+            self.run(Kernel::Fold { accumulator: self.accumulator, by_subgroup }, params, &[&parts, &records], threads);
         }
         records
     }
@@ -188,11 +192,13 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
                 zero: 0,
                 order: order.into(),
             };
-            let kernel = Kernel::Reduce {
-                codec: plus.dtype.into(),
-                flat: order.digits.is_empty(),
-                accumulator: self.accumulator,
+            let is_aligned = order.lane_size.is_multiple_of(4) && plus.stride.is_multiple_of(4);
+            let walk = match order.digits[..] {
+                [] if is_aligned && plus.dtype.size() == 4 => Walk::Vectors,
+                [] => Walk::Flat,
+                _ => Walk::Digits,
             };
+            let kernel = Kernel::Reduce { codec: plus.dtype.into(), walk, accumulator: self.accumulator };
             // Without a table any buffer of 16 bytes will do, since it is not read.
             let table = term.table.unwrap_or(uploaded);
             let buffers = [base, &plus.buffer, &minus.buffer, term.noise, uploaded, table, &records];

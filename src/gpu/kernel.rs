@@ -18,10 +18,13 @@ pub(crate) enum Kernel {
     Noise(Codec),
     Reduce {
         codec: Codec,
-        flat: bool,
+        walk: Walk,
         accumulator: Accumulator,
     },
-    Fold(Accumulator),
+    Fold {
+        accumulator: Accumulator,
+        by_subgroup: bool,
+    },
     Census(Codec),
 }
 
@@ -30,6 +33,16 @@ pub(crate) enum Codec {
     Word,
     F16,
     Bf16,
+}
+
+/// How a reduction gets from one output to the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Walk {
+    /// Through lanes that are scattered over the tensor.
+    Digits,
+    Flat,
+    /// Flat, and four words at a time.
+    Vectors,
 }
 
 impl From<Dtype> for Codec {
@@ -66,11 +79,23 @@ impl Kernel {
             #[cfg(feature = "burn")]
             Self::Gather => &[wgsl!("gather")],
             Self::Perturb { codec, flat } => &[elements(codec), positions(flat), wgsl!("perturb")],
-            Self::Noise(codec) => &[elements(codec), wgsl!("shared/outputs", "noise")],
-            Self::Reduce { codec, flat, accumulator } => {
-                &[elements(codec), positions(flat), sums(accumulator), wgsl!("shared/outputs", "reduce")]
+            Self::Noise(codec) => &[elements(codec), wgsl!("shared/outputs", "shared/load_scalar", "noise")],
+            Self::Reduce { codec, walk, accumulator } => {
+                let loads =
+                    if walk == Walk::Vectors { wgsl!("shared/load_vector") } else { wgsl!("shared/load_scalar") };
+                &[
+                    elements(codec),
+                    positions(walk != Walk::Digits),
+                    sums(accumulator),
+                    loads,
+                    wgsl!("shared/outputs", "reduce"),
+                ]
             }
-            Self::Fold(accumulator) => &[sums(accumulator), wgsl!("fold")],
+            Self::Fold { accumulator, by_subgroup } => &[
+                sums(accumulator),
+                wgsl!("shared/tally"),
+                if by_subgroup { wgsl!("fold_subgroup") } else { wgsl!("fold") },
+            ],
             Self::Census(codec) => &[elements(codec), wgsl!("census")],
         };
         wgsl!("shared/grid", "shared/floats").to_owned() + &parts.concat()

@@ -229,6 +229,10 @@ impl Launcher for Session {
         self.gpu.largest_buffer()
     }
 
+    fn has_subgroups(&self) -> bool {
+        self.gpu.device.features().contains(wgpu::Features::SUBGROUP)
+    }
+
     fn upload(&self, bytes: &[u8]) -> wgpu::Buffer {
         self.upload_padded(bytes, bytes.len())
     }

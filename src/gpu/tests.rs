@@ -7,7 +7,7 @@ use proptest::prelude::*;
 
 use super::adapter::Gpu;
 use super::executor::{DeviceExecutor, Launcher};
-use super::kernel::{Codec, Kernel};
+use super::kernel::{Codec, Kernel, Walk};
 use super::session::Session;
 use crate::adapters::wgsl::source::validate;
 use crate::error::{ErrorKind, Result};
@@ -57,8 +57,12 @@ fn every_shader_translates_to_msl_hlsl_and_spirv() {
             Kernel::Perturb { codec, flat },
         ]);
         for accumulator in [Accumulator::F64, Accumulator::Compensated] {
-            kernels.extend([Kernel::Reduce { codec, flat, accumulator }, Kernel::Fold(accumulator)]);
+            kernels.push(Kernel::Reduce { codec, walk: if flat { Walk::Flat } else { Walk::Digits }, accumulator });
         }
+    }
+    for accumulator in [Accumulator::F64, Accumulator::Compensated] {
+        kernels.push(Kernel::Reduce { codec: Codec::Word, walk: Walk::Vectors, accumulator });
+        kernels.extend([true, false].map(|by_subgroup| Kernel::Fold { accumulator, by_subgroup }));
     }
     kernels.iter().for_each(|kernel| assert_translates(&naga::front::wgsl::parse_str(&kernel.source()).unwrap()));
 }
@@ -71,13 +75,14 @@ struct Stages {
     census: Census,
 }
 
-/// Takes the identity on a `rows` by `cols` tensor through every stage, with its columns as lanes.
-fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, draw: u32, least_magnitude: f32) -> Stages {
+/// Takes the identity on a tensor of `rows` rows through every stage, with its columns or its rows as lanes.
+fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, by_row: bool, draw: u32, least_magnitude: f32) -> Stages {
     let (dtype, len, cols) = (x.dtype(), x.len(), x.len() / rows);
-    let column = Digit { count: cols, stride: 1 };
-    let lanes = Lanes::cut(len, &[len], &[Slicing { input: column, outputs: vec![column] }]).unwrap();
+    let lane = if by_row { Digit { count: rows, stride: cols } } else { Digit { count: cols, stride: 1 } };
+    let lanes = Lanes::cut(len, &[len], &[Slicing { input: lane, outputs: vec![lane] }]).unwrap();
+    let lane_size = lanes.input.lane_size;
     let probe = |replica, positions, step| Probe { replica, draw, least_magnitude, ..Probe::new(positions, step) };
-    let probes = [probe(0, 0..rows, 0.125), probe(0, rows..len, 0.5), probe(2, len - 1..len, 2.0)];
+    let probes = [probe(0, 0..lane_size, 0.125), probe(0, lane_size..len, 0.5), probe(2, len - 1..len, 3.0)];
 
     let base = executor.upload(x.bytes());
     let [plus, minus] = [(); 2].map(|()| executor.allocate_stack(dtype, len, len, 3));
@@ -117,13 +122,13 @@ fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, draw: u32, least_m
 }
 
 proptest! {
-    #![proptest_config(seeded(48))]
+    #![proptest_config(seeded(96))]
 
     #[test]
     fn shaders_match_their_twins(
         dtype in prop::sample::select(&[Dtype::F32, Dtype::F16, Dtype::Bf16][..]),
         accumulator in prop::sample::select(&[Accumulator::F64, Accumulator::Compensated][..]),
-        (rows, cols) in (1..90_usize, 2..120_usize),
+        (rows, cols, by_row) in (2..90_usize, 2..120_usize, any::<bool>()),
         draw in 0..6_u32,
         least_magnitude in prop::sample::select(&[0.0, 1.0 / 65_536.0_f32][..]),
     ) {
@@ -131,8 +136,8 @@ proptest! {
         let accumulator = if launcher.gpu.has_f64() { accumulator } else { Accumulator::Compensated };
         // Down to f16's subnormals.
         let x = Values::from_fn(dtype, rows * cols, |index| (unit(1, index) - 0.5) * 10f64.powf(8.0 * unit(2, index) - 6.0));
-        let device = stages(&DeviceExecutor { launcher, accumulator }, &x, rows, draw, least_magnitude);
-        let host = stages(&HostExecutor::default(), &x, rows, draw, least_magnitude);
+        let device = stages(&DeviceExecutor { launcher, accumulator }, &x, rows, by_row, draw, least_magnitude);
+        let host = stages(&HostExecutor::default(), &x, rows, by_row, draw, least_magnitude);
 
         prop_assert!(device.stacks == host.stacks && device.restored && host.restored);
         let close = |a: f64, b: f64, scale: f64| (a - b).abs() <= 1e-4 * scale.max(a.abs());
@@ -159,6 +164,10 @@ impl Launcher for Miscompiling {
 
     fn largest_buffer(&self) -> usize {
         self.0.largest_buffer()
+    }
+
+    fn has_subgroups(&self) -> bool {
+        self.0.has_subgroups()
     }
 
     fn upload(&self, bytes: &[u8]) -> wgpu::Buffer {

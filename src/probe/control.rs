@@ -17,7 +17,6 @@ use crate::host::values::Values;
 use crate::host::weights::{Recipe, Weights};
 use crate::settings::{Accumulator, Settings};
 
-const LEN: usize = 48;
 const CORRUPTED: usize = 29;
 
 /// The controls' results on one device.
@@ -63,20 +62,28 @@ fn failed(what: impl std::fmt::Display) -> Error {
 }
 
 pub(crate) fn run_controls<E: Executor>(executor: impl Fn() -> E) -> Result<()> {
-    ill_conditioned_sum(&executor())?;
+    // Lengths that are multiples of four are loaded by another shader than the rest.
+    for extra in [0, 1] {
+        ill_conditioned_sum(&executor(), 4096 + extra)?;
+        identity(&executor, 48 + extra)?;
+    }
+    Ok(())
+}
+
+fn identity<E: Executor>(executor: impl Fn() -> E, len: usize) -> Result<()> {
     let settings = Settings { special_values: false, ..Settings::default() };
-    let point = vec![Values::from_fn(Dtype::F32, LEN, |index| 4.0 * unit(7, index) - 2.0)];
+    let point = vec![Values::from_fn(Dtype::F32, len, |index| 4.0 * unit(7, index) - 2.0)];
     let job = Job {
         settings: &settings,
         weights: Weights::new(0, settings.weights, Vec::new()),
         point,
         domains: vec![Domain::default()],
     };
-    let right = run_case(Identity::new(executor(), 1.0), &job)?;
+    let right = run_case(Identity::new(executor(), len, 1.0), &job)?;
     if !right.verdict.is_pass() {
         return Err(failed(format!("the right gradient of the identity came out {}", right.outcome)));
     }
-    let wrong = run_case(Identity::new(executor(), 1.02), &job)?;
+    let wrong = run_case(Identity::new(executor(), len, 1.02), &job)?;
     if wrong.outcome != Outcome::Fault || wrong.inputs[0].faults.iter().map(|fault| fault.index).ne([CORRUPTED]) {
         return Err(failed("an error of 2% in one component was not found"));
     }
@@ -84,8 +91,8 @@ pub(crate) fn run_controls<E: Executor>(executor: impl Fn() -> E) -> Result<()> 
 }
 
 /// Ones between huge terms that cancel. Plain f32 loses the ones, within a thread and between threads.
-fn ill_conditioned_sum<E: Executor>(executor: &E) -> Result<()> {
-    let (len, huge) = (4096, 2f64.powi(30));
+fn ill_conditioned_sum<E: Executor>(executor: &E, len: usize) -> Result<()> {
+    let huge = 2f64.powi(30);
     let terms = Values::from_fn(Dtype::F32, len, |index| match index {
         0..100 => huge,
         _ if index >= len - 100 => -huge,
@@ -119,8 +126,8 @@ struct Identity<E: Executor> {
 }
 
 impl<E: Executor> Identity<E> {
-    fn new(executor: E, factor: f64) -> Self {
-        let slot = |name| vec![Slot::plain(name, &[LEN], Dtype::F32)];
+    fn new(executor: E, len: usize, factor: f64) -> Self {
+        let slot = |name| vec![Slot::plain(name, &[len], Dtype::F32)];
         Self {
             executor,
             signature: Signature { inputs: slot("x"), outputs: slot("y"), zeroing_advice: "" },
@@ -147,7 +154,8 @@ impl<E: Executor> Subject for Identity<E> {
     }
 
     fn stacking(&mut self, _: usize, _: Route) -> std::result::Result<Stacking, String> {
-        Ok(Stacking { stride: LEN, max_replicas: 1024, bytes_per_replica: 8 * LEN })
+        let len = self.signature.inputs[0].len();
+        Ok(Stacking { stride: len, max_replicas: 1024, bytes_per_replica: 8 * len })
     }
 
     fn forward(&mut self, _: Fill) -> Result<Forward<E::Buffer>> {

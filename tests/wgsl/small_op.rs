@@ -40,13 +40,14 @@ pub fn case(check: Check<Wgsl>) -> CaseReport {
     check.run().unwrap().cases.remove(0)
 }
 
-/// A finding's message with its decimals masked, since their last digits depend on the adapter.
+/// A finding's message with its decimals and percentages masked, since their last digits depend on the adapter.
 #[track_caller]
 pub fn message(case: &CaseReport, kind: &str) -> String {
     let finding = case.finding(kind).unwrap_or_else(|| panic!("no `{kind}` in\n{case}"));
     let mask = |word: &str| {
         let number = word.trim_end_matches([',', '.', ')', '%', ':']);
-        if number.contains('.') && number.parse::<f64>().is_ok() { word.replace(number, "#") } else { word.into() }
+        let is_measured = word.contains('%') || number.contains('.');
+        if is_measured && number.parse::<f64>().is_ok() { word.replace(number, "#") } else { word.into() }
     };
     finding.message.split(' ').map(mask).collect::<Vec<_>>().join(" ")
 }
