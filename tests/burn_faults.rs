@@ -189,16 +189,35 @@ fn attention_gives_nan_for_the_bias_of_a_masked_row() {
 }
 
 #[test]
-fn four_axes_are_summed_wrongly_over_the_first_when_the_last_two_are_transposed() {
-    let cotangent = tensor([2, 2, 2, 2], &[1.0, 2.0, 3.0, 4.0].repeat(4), F32);
-    let add = |x: Tensor<4>| (x + ones([2; 4], F32)).swap_dims(2, 3) * cotangent;
-    assert_wrong(gradient(ones([1, 2, 2, 2], F32), add), &[2.0, 6.0, 4.0, 8.0].repeat(2));
+fn four_axes_are_reduced_wrongly_over_the_first_when_the_last_two_are_transposed() {
+    let ramps = || tensor([2; 4], &[1.0, 2.0, 3.0, 4.0].repeat(4), F32);
+    let (thin, twice_transposed) = (|| ones([1, 2, 2, 2], F32), [2.0, 6.0, 4.0, 8.0].repeat(2));
+    assert_wrong(ramps().swap_dims(2, 3).sum_dim(0), &twice_transposed);
+    let ops: [fn(Tensor<4>) -> Tensor<4>; 3] =
+        [|x| x + ones([2; 4], F32), |x| x.expand([2; 4]), |x| x.repeat_dim(0, 2)];
+    for op in ops {
+        assert_wrong(gradient(thin(), |x| op(x).swap_dims(2, 3) * ramps()), &twice_transposed);
+    }
+    let summed = |x: Tensor<4>| x.sum_dim(0).swap_dims(2, 3) * ramps().narrow(0, 0, 1);
+    assert_wrong(gradient(ones([2; 4], F32), summed), &[1.0, 3.0, 2.0, 4.0].repeat(4));
+    // Both entries along the first axis are equal.
+    assert_wrong(ramps().swap_dims(2, 3).max_dim(0), &[1.0, 3.0, 2.0, 4.0].repeat(2));
+    assert_wrong(act::softmax(ramps().swap_dims(2, 3), 0), &[0.5; 16]);
 }
 
 #[test]
 fn elementwise_kernels_misread_an_unfolded_view() {
     let x = tensor([2, 3], &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0], F32);
     assert_wrong(gradient(x, |x| x.unfold::<3, _>(1, 2, 2).square()), &[0.0, 2.0, 0.0, 6.0, 8.0, 0.0]);
+}
+
+#[test]
+fn stft_misreads_its_frames_after_the_first_row() {
+    let options = || signal::StftOptions { hop_length: 2, ..signal::StftOptions::new(4) };
+    let twice: Vec<f32> = (0..26u8).map(|at| f32::from(at % 13)).collect();
+    let spectra = signal::stft(tensor([2, 13], &twice, F32), Some(ones([4], F32)), options());
+    // Equal rows have equal spectra.
+    assert_wrong(spectra.clone().narrow(0, 1, 1), &values(spectra.narrow(0, 0, 1)));
 }
 
 #[test]
@@ -230,13 +249,16 @@ fn det_loses_the_gradient_at_a_singular_matrix() {
 }
 
 #[test]
-fn a_norm_of_zero_gives_nan_although_it_is_clamped() {
-    let zero = || tensor([1, 2], &[0.0; 2], F32);
-    assert_wrong(gradient(zero(), |x| linalg::vector_normalize(x, 2.0, 1, 0.25)), &[4.0; 2]);
-    let other = || tensor([1, 2], &[3.0, 4.0], F32);
-    assert_wrong(gradient(zero(), |x| linalg::cosine_similarity(x, other(), 1, Some(0.25))), &[2.4, 3.2]);
-    let triplet = |x| loss::TripletMarginLossConfig::new().init().forward(x, zero(), other(), loss::Reduction::Sum);
-    assert_wrong(gradient(zero(), triplet), &[0.0; 2]);
+fn qr_gives_nan_where_it_masks_a_column_of_zeros() {
+    // The corner of R is minus the first column's length, whatever the second holds.
+    let corner = |x| linalg::qr(x, true).1.narrow(0, 0, 1).narrow(1, 0, 1);
+    assert_wrong(gradient(tensor([2, 2], &[3.0, 0.0, 4.0, 0.0], F32), corner), &[-0.6, 0.0, -0.8, 0.0]);
+}
+
+#[test]
+fn qr_builds_q_from_mixed_types_in_f16() {
+    let q = linalg::qr(tensor([2, 2], &[3.0, 1.0, 4.0, 2.0], F16), true).0;
+    assert_wrong(q.narrow(1, 0, 1), &[-0.6, -0.8]);
 }
 
 #[test]
@@ -245,8 +267,15 @@ fn a_negative_whole_power_squares_its_divisor_in_f16() {
 }
 
 #[test]
-fn powf_gives_nan_for_the_base_of_zero_to_the_zero() {
-    assert_wrong(slope(0.0, F32, |base| base.powf(tensor([1], &[0.0], F32))), &[0.0]);
+fn powf_loses_the_slope_of_zero_to_the_one() {
+    assert_wrong(slope(0.0, F32, |base| base.powf(tensor([1], &[1.0], F32))), &[1.0]);
+}
+
+#[test]
+fn full_poisson_loss_gives_nan_for_a_count_of_zero() {
+    let loss = loss::PoissonNllLossConfig::new().with_log_input(false).with_full(true).init();
+    // Below a count of one the loss is rate − count·log(rate).
+    assert_wrong(slope(0.0, F32, |count| loss.forward_no_reduction(tensor([1], &[2.0], F32), count)), &[-2f64.ln()]);
 }
 
 #[test]

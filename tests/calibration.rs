@@ -20,12 +20,14 @@ use calibrate::section::Section;
 use calibrate::{catalog, cost, promise, scale, verdicts};
 
 /// One op for each kind of difficulty. Compiling their shaders is most of the time.
-const SLICE: [&str; 12] = [
+const SLICE: [&str; 14] = [
     "tanh_saturated",
     "gelu_rounded",
     "sin_200x",
     "log_decades",
     "expm1_tiny",
+    "log1p_tiny",
+    "square_near_1e-3",
     "gradient_1e6",
     "x_floor_x",
     "logistic_loss",

@@ -14,8 +14,8 @@ pub(crate) struct Ladder {
     pub half_precision: bool,
     /// The ulp of the largest output.
     pub idle_noise: f64,
-    /// The same in the coarsest type on the way from the input.
-    pub coarsest_ulp: f64,
+    /// The most noise in one output that rounding explains.
+    pub most_rounding: f64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -31,6 +31,8 @@ pub(crate) struct Reading {
     pub best: Stencil,
     /// The better of the two stencils that start at each rung.
     pub stencils: Vec<Stencil>,
+    /// In half precision, each rung's step and plain central difference.
+    plain_slopes: Vec<(f64, f64)>,
 }
 
 impl Ladder {
@@ -75,7 +77,7 @@ impl Ladder {
                     carried_roughness = carried_roughness.max(own.roughness);
                 }
                 // Noise far beyond the outputs' rounding is a jump or an oscillation that the survey stepped on.
-                if self.half_precision && self.rungs[at].output_noise > 4.0 * self.coarsest_ulp {
+                if self.half_precision && self.rungs[at].output_noise > self.most_rounding {
                     carried_roughness = carried_roughness.max(own.uncertainty());
                 }
             }
@@ -94,7 +96,10 @@ impl Ladder {
                 best = *stencil;
             }
         }
-        Reading { best, stencils }
+        let plain_slope = |(rung, gain): (&Rung, &f64)| (rung.step, rung.odd / (2.0 * rung.step * gain));
+        let plain_slopes =
+            self.rungs.iter().zip(&self.gains).filter(|_| self.half_precision).map(plain_slope).collect();
+        Reading { best, stencils, plain_slopes }
     }
 
     /// Whether the one-sided slopes stay finite and bounded as the step shrinks. They do at a kink,
@@ -132,6 +137,18 @@ impl Reading {
                 && 5.0 * estimate.uncertainty() < gap
                 && (analytic - estimate.slope).abs() <= estimate.uncertainty() + rel_tol * analytic.abs()
         };
-        self.stencils.windows(2).any(|pair| pair.iter().all(supports))
+        self.stencils.windows(2).any(|pair| pair.iter().all(supports)) || self.plain_slopes_follow(analytic, longest)
+    }
+
+    /// Half precision blurs every stencil where kinks or rounding steps lie a few ulps apart, as in a sort
+    /// of close values, and the best may then be a frozen or an averaged one. Noise does not follow
+    /// `analytic` for three rungs.
+    fn plain_slopes_follow(&self, analytic: f64, longest: f64) -> bool {
+        let slope = self.best.estimate.slope;
+        let gap = (analytic - slope).abs();
+        let follows =
+            |&(step, plain): &(f64, f64)| step <= longest && (plain - analytic).abs() < gap.min(analytic.abs()) / 4.0;
+        // Rounding alone can turn a slope into a nearby one at the shortest steps.
+        gap > slope.abs() / 2.0 && self.plain_slopes.windows(3).any(|rungs| rungs.iter().all(follows))
     }
 }

@@ -42,6 +42,10 @@ pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Ve
     let whole = prober.whole();
     let sums = prober.oracle.measure(&whole, &probes.collect::<Vec<_>>(), Route::Queued)?;
 
+    let output_ulp = prober.context.largest_ulp(prober.context.output_precision());
+    // Where the forward rounds at one, the outputs' own size says nothing of their rounding.
+    let most_rounding =
+        if survey.rounds_at_one { f64::INFINITY } else { 4.0 * prober.context.largest_ulp(survey.precision) };
     let mut first = 0;
     let of_component = |(&index, steps): (&usize, &Vec<f64>)| {
         let x = prober.x.get(index);
@@ -51,8 +55,8 @@ pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Ve
             natural_step: survey.natural_step(x),
             takes_long_steps: prober.takes_long_steps(),
             half_precision: survey.precision.is_half(),
-            coarsest_ulp: prober.laws[weight].amplitude * survey.precision.epsilon() * prober.context.output_size,
-            idle_noise: prober.laws[weight].amplitude * prober.laws[weight].output_epsilon * prober.context.output_size,
+            most_rounding: prober.laws[weight].amplitude * most_rounding,
+            idle_noise: prober.laws[weight].amplitude * output_ulp,
         };
         let ladders = (0..prober.laws.len()).map(ladder).collect();
         first += steps.len();
@@ -165,7 +169,7 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
             sharp && prober.lanes.count > 1 && suspect.excess.difference > judge.targets.aim * judge.rms;
         // A ladder too blurred to convict may also be too blurred to overrule the screening.
         let asked = judge.targets.asked * judge.rms;
-        let unrefuted = suspect.excess.difference > asked
+        let unrefuted = suspect.excess.difference > judge.targets.aim * judge.rms
             && estimates[suspect.excess.weight].agrees_with(&suspect.screening.estimates[suspect.excess.weight]);
         let in_doubt = (unrefuted || judge.rejections(index, &estimates, 1.0).next().is_some()) && limit > asked;
         return if in_doubt {

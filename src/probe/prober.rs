@@ -42,6 +42,15 @@ impl Context<'_> {
         self.signature.outputs.iter().map(|slot| slot.dtype.coarser(slot.grad_dtype)).fold(Dtype::F64, Dtype::coarser)
     }
 
+    /// The ulp of the largest output in this type, or a little more. Subnormal values all share one.
+    pub fn largest_ulp(&self, dtype: Dtype) -> f64 {
+        if self.output_size == 0.0 {
+            0.0
+        } else {
+            (dtype.epsilon() * self.output_size).max(dtype.ulp(self.output_size))
+        }
+    }
+
     pub fn precision(&self, input: usize) -> Dtype {
         let slot = &self.signature.inputs[input];
         self.output_precision().coarser(slot.dtype).coarser(slot.grad_dtype)
@@ -86,7 +95,7 @@ impl<'a> Prober<'a> {
             route: Route::Queued,
             lead: 0,
             laws: (0..weights.len()).map(law).collect(),
-            idle_noise: output_epsilon * context.output_size / 4.0,
+            idle_noise: context.largest_ulp(context.output_precision()) / 4.0,
             seed: stream(context.seed, &format!("probes {input}")),
             draws: 0,
         })

@@ -132,6 +132,64 @@ const FAULTS: &[KnownFault] = &[
         always: &[],
         sometimes: &["attention*/masked_row*"],
     },
+    KnownFault {
+        reason: "four axes are reduced wrongly over a leading one when the last two are transposed",
+        inputs: &["x", "lhs"],
+        always: &[],
+        sometimes: &[
+            "add/rank4_axis0",
+            "expand/rank4_axis0",
+            "max_dim/rank4_axis0",
+            "softmax/rank4_axis0",
+            "sum_dim/rank4_axis0",
+            "sum_dim/rank4_axis1",
+            "repeat_dim/rank4_axis0",
+            "repeat_dim/rank4_axis1",
+            "repeat_dim/even_axis0",
+        ],
+    },
+    KnownFault {
+        reason: "elementwise kernels misread an unfolded view",
+        inputs: &["x"],
+        always: &["unfold/squared-odd_axis2", "unfold/squared-f16", "stft/awkward"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "backward differentiates a transform of another length",
+        inputs: &["re", "im"],
+        always: &["irfft/axis0", "irfft/axis2"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "0/0 in the reflection that is masked out for a column of zeros",
+        inputs: &["x"],
+        always: &[],
+        sometimes: &["qr/side*"],
+    },
+    KnownFault {
+        reason: "Q is built from f32 and f16 without a cast",
+        inputs: &["x"],
+        always: &[],
+        sometimes: &["qr/f16"],
+    },
+    KnownFault {
+        reason: "the square of the divisor overflows",
+        inputs: &["x"],
+        always: &["rms_norm/large_f16"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "at a count of zero, the masked Stirling term gives 0·∞",
+        inputs: &["target"],
+        always: &["poisson_nll_loss/full-*"],
+        sometimes: &[],
+    },
+    KnownFault {
+        reason: "at a probability of one, the clamped logarithm gives 0·∞",
+        inputs: &["x"],
+        always: &["binary_cross_entropy_loss/saturated-awkward"],
+        sometimes: &["binary_cross_entropy_loss/saturated-*"],
+    },
 ];
 
 /// Cases that cannot run, and why.
@@ -140,7 +198,10 @@ const PANICS: &[(&str, &str)] = &[
     ("interpolate/bicubic-*", NO_BACKWARD),
     ("interpolate/lanczos3-*", NO_BACKWARD),
     ("grid_sample_2d/nearest-*", "burn has no forward for this mode"),
+    ("rfft/axis1", POWER_OF_TWO),
+    ("cfft/axis1", POWER_OF_TWO),
 ];
+const POWER_OF_TWO: &str = "burn transforms only lengths that are powers of two";
 const NO_BACKWARD: &str = "burn has no backward for this mode on wgpu";
 
 /// Ops whose backward is exact, but whose forward is the driver's polynomial. On lavapipe its slope is

@@ -1,6 +1,6 @@
 //! Checks of burn closures.
 
-use burn::tensor::activation::{relu, softmax};
+use burn::tensor::activation::{gelu_approximate, relu, softmax};
 use burn::tensor::{Bool, Device, Int, Tensor};
 use gradprobe::adapters::burn::device;
 use gradprobe::{Accumulator, Check, Dtype, Error, ErrorKind, Input, Outcome, Params, Plan};
@@ -209,4 +209,19 @@ fn one_wrong_element_in_a_million_is_placed() {
         [700 * 1024 + 333],
         "{report}"
     );
+}
+
+#[test]
+fn kinks_and_rounding_steps_a_few_ulps_apart_convict_nothing_in_f16() {
+    let ranks = || Input::permutation([1, 300]).named("x").dtype(Dtype::F16);
+    let checks = [
+        Check::burn("median", |x: Tensor<2>| x.median(1)).input(ranks()),
+        Check::burn("sort", |x: Tensor<2>| x.sort_descending(1)).input(ranks()),
+        Check::burn("gelu", |x: Tensor<2>| gelu_approximate(x))
+            .input(Input::normal([5, 8]).named("x").dtype(Dtype::F16)),
+    ];
+    for check in checks {
+        let report = check.special_values(false).run().unwrap();
+        assert_ne!(report.outcome(), Outcome::Fault, "{report}");
+    }
 }

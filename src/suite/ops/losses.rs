@@ -76,7 +76,7 @@ fn regression(t: &mut Table) {
     let hits = [
         rows("x", [0.3, 0.7, 1.1, -0.4]),
         rows("target", [0.3, 0.7, 0.2, 0.5]),
-        rows("negative", [9.0, 8.0, 0.6, 0.1]),
+        rows("negative", [9.0, 8.0, 0.6, -0.7]),
     ];
     t.case("triplet_margin_loss", "exact_hits", triplet, hits);
 }
