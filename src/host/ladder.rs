@@ -2,6 +2,9 @@
 
 use super::stencil::{Estimate, RICHARDSON, Rung};
 
+/// A staircase is straight over this many doublings only if its steps are far below the input's scale.
+const STRAIGHT_RUNGS: usize = 6;
+
 pub(crate) struct Ladder {
     /// Doubling steps, smallest first. The last only shows which outputs depend on the component.
     pub rungs: Vec<Rung>,
@@ -60,9 +63,24 @@ impl Ladder {
         Some(estimate)
     }
 
+    /// The first of many rungs in a row at which the response is a straight line through the point.
+    /// Whatever is rough below them is rounding inside the forward. Zero if there are none.
+    fn thawed_from(&self) -> usize {
+        let slope = |rung: &Rung| rung.odd / rung.step;
+        let is_straight = |rungs: &[Rung]| {
+            let last = &rungs[rungs.len() - 1];
+            let fits = |rung: &Rung| {
+                (slope(rung) - slope(last)).abs() + rung.even.abs() / rung.step < slope(last).abs() / 16.0
+            };
+            last.step <= self.natural_step / 4.0 && rungs.iter().all(fits)
+        };
+        self.rungs.windows(STRAIGHT_RUNGS).position(is_straight).unwrap_or(0)
+    }
+
     pub fn read(&self) -> Reading {
         let mut stencils: Vec<Stencil> = Vec::new();
         let (mut carried_noise, mut carried_roughness) = (0.0_f64, 0.0_f64);
+        let thawed = self.thawed_from();
         for at in 0..self.rungs.len() {
             let widths = [2, 3].into_iter().filter_map(|width| self.stencil(at, width));
             let Some(own) = widths.min_by(|a, b| a.uncertainty().total_cmp(&b.uncertainty())) else { continue };
@@ -73,7 +91,7 @@ impl Ladder {
             estimate.roughness = estimate.roughness.max(carried_roughness);
             if own.roughness.is_finite() {
                 carried_noise = carried_noise.max(own.roughness * step / 4.0);
-                if self.half_precision && own.is_rough() {
+                if self.half_precision && own.is_rough() && at >= thawed {
                     carried_roughness = carried_roughness.max(own.roughness);
                 }
                 // Noise far beyond the outputs' rounding is a jump or an oscillation that the survey stepped on.

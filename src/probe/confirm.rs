@@ -85,7 +85,7 @@ fn readings(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Vec<Reading>
     Ok(ladders(prober, indices)?.iter().map(|ladders| ladders.iter().map(Ladder::read).collect()).collect())
 }
 
-fn conviction(judge: &Judge, index: usize, weight: usize, reading: &Reading) -> Conviction {
+fn conviction(prober: &Prober, judge: &Judge, index: usize, weight: usize, reading: &Reading) -> Conviction {
     let rungs = reading.stencils.iter().filter(|stencil| stencil.estimate.uncertainty().is_finite());
     Conviction {
         index,
@@ -94,6 +94,7 @@ fn conviction(judge: &Judge, index: usize, weight: usize, reading: &Reading) -> 
         numeric: reading.best.estimate.slope,
         uncertainty: judge.uncertainty(weight, &reading.best.estimate),
         flat: !reading.best.moved,
+        rounds_at_one: prober.survey.rounds_at_one,
         ladder: rungs.map(|stencil| (stencil.step, stencil.estimate.slope, stencil.estimate.uncertainty())).collect(),
     }
 }
@@ -169,8 +170,9 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
             sharp && prober.lanes.count > 1 && suspect.excess.difference > judge.targets.aim * judge.rms;
         // A ladder too blurred to convict may also be too blurred to overrule the screening.
         let asked = judge.targets.asked * judge.rms;
-        let unrefuted = suspect.excess.difference > judge.targets.aim * judge.rms
-            && estimates[suspect.excess.weight].agrees_with(&suspect.screening.estimates[suspect.excess.weight]);
+        let screened = &suspect.screening.estimates[suspect.excess.weight];
+        let unrefuted = (suspect.excess.difference > judge.targets.aim * judge.rms || screened.is_resolved())
+            && estimates[suspect.excess.weight].agrees_with(screened);
         let in_doubt = (unrefuted || judge.rejections(index, &estimates, 1.0).next().is_some()) && limit > asked;
         return if in_doubt {
             ledger.set(index, Standing::Suspected, limit)
@@ -187,7 +189,7 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
     }
     ledger.set(index, Standing::Mismatched, judge.resolution(&estimates[judge.lead]));
     ledger.witness(index, &estimates, false);
-    ledger.convictions.push(conviction(judge, index, weight, reading));
+    ledger.convictions.push(conviction(prober, judge, index, weight, reading));
 }
 
 /// Follows up a shared factor that the screening suggests, on the ladders of the largest components.
@@ -217,7 +219,7 @@ pub(crate) fn try_shared_factor(
         let (analytic, estimate) = (gradient.get(index), readings[judge.lead].best.estimate);
         if estimate.is_resolved() && (estimate.slope - fit.beta * analytic).abs() < (estimate.slope - analytic).abs() {
             ledger.standings[index] = Standing::Mismatched;
-            ledger.convictions.push(conviction(judge, index, judge.lead, &readings[judge.lead]));
+            ledger.convictions.push(conviction(prober, judge, index, judge.lead, &readings[judge.lead]));
         }
     }
     ledger.pooled = Some(fit);

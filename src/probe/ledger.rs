@@ -49,6 +49,8 @@ pub(crate) struct Conviction {
     pub uncertainty: f64,
     /// Whether no output moved at the step that convicts.
     pub flat: bool,
+    /// What the survey had found, which decides the ladder's steps.
+    pub rounds_at_one: bool,
     /// Step, estimate and uncertainty at each rung.
     pub ladder: Vec<(f64, f64, f64)>,
 }

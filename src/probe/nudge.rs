@@ -63,7 +63,10 @@ pub(crate) fn fates<S: Subject>(
     rig.move_to(&moved)?;
     let there = analytics(rig)?;
     let indices: Vec<usize> = convictions.iter().map(|conviction| conviction.index).collect();
-    let ladders = Prober::new(rig, context, input, &moved[input]).and_then(|mut prober| ladders(&mut prober, &indices));
+    let ladders = Prober::new(rig, context, input, &moved[input]).and_then(|mut prober| {
+        prober.survey.rounds_at_one = convictions.iter().any(|conviction| conviction.rounds_at_one);
+        ladders(&mut prober, &indices)
+    });
     rig.move_to(point)?;
 
     let fate = |((conviction, ladders), analytic): ((&Conviction, Vec<Ladder>), f64)| {

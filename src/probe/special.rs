@@ -195,8 +195,16 @@ impl<S: Subject> Trials<'_, '_, S> {
             return Ok(None);
         }
         let (numeric, uncertainty) = (estimate.slope, estimate.uncertainty());
-        let conviction =
-            Conviction { index, weight, analytic, numeric, uncertainty, flat: !reading.best.moved, ladder: Vec::new() };
+        let conviction = Conviction {
+            index,
+            weight,
+            analytic,
+            numeric,
+            uncertainty,
+            flat: !reading.best.moved,
+            rounds_at_one: prober.survey.rounds_at_one,
+            ladder: Vec::new(),
+        };
         let slot = &self.context.signature.inputs[input];
         let evidence = format!(
             "where {} is {}, backward gives {} and the forward {}",
