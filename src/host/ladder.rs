@@ -34,8 +34,15 @@ pub(crate) struct Reading {
     pub best: Stencil,
     /// The better of the two stencils that start at each rung.
     pub stencils: Vec<Stencil>,
-    /// In half precision, each rung's step and plain central difference.
-    plain_slopes: Vec<(f64, f64)>,
+    chords: Vec<Chords>,
+    half_precision: bool,
+}
+
+/// One rung's plain difference quotients.
+struct Chords {
+    step: f64,
+    central: f64,
+    one_sided: [f64; 2],
 }
 
 impl Ladder {
@@ -114,10 +121,13 @@ impl Ladder {
                 best = *stencil;
             }
         }
-        let plain_slope = |(rung, gain): (&Rung, &f64)| (rung.step, rung.odd / (2.0 * rung.step * gain));
-        let plain_slopes =
-            self.rungs.iter().zip(&self.gains).filter(|_| self.half_precision).map(plain_slope).collect();
-        Reading { best, stencils, plain_slopes }
+        let chords = |(rung, gain): (&Rung, &f64)| {
+            let span = 2.0 * rung.step * gain;
+            let one_sided = [rung.odd + rung.even, rung.odd - rung.even].map(|rise| rise / span);
+            Chords { step: rung.step, central: rung.odd / span, one_sided }
+        };
+        let chords = self.rungs.iter().zip(&self.gains).map(chords).collect();
+        Reading { best, stencils, chords, half_precision: self.half_precision }
     }
 
     /// Whether the one-sided slopes stay finite and bounded as the step shrinks. They do at a kink,
@@ -155,18 +165,22 @@ impl Reading {
                 && 5.0 * estimate.uncertainty() < gap
                 && (analytic - estimate.slope).abs() <= estimate.uncertainty() + rel_tol * analytic.abs()
         };
-        self.stencils.windows(2).any(|pair| pair.iter().all(supports)) || self.plain_slopes_follow(analytic, longest)
+        self.stencils.windows(2).any(|pair| pair.iter().all(supports)) || self.chords_follow(analytic, longest)
     }
 
-    /// Half precision blurs every stencil where kinks or rounding steps lie a few ulps apart, as in a sort
-    /// of close values, and the best may then be a frozen or an averaged one. Noise does not follow
-    /// `analytic` for three rungs.
-    fn plain_slopes_follow(&self, analytic: f64, longest: f64) -> bool {
+    /// Whether plain chords follow `analytic` for three rungs, which noise does not. A jump beside the
+    /// point blurs all short stencils but spares one side. In half precision so do kinks or rounding
+    /// steps a few ulps apart, and the best stencil may then be a frozen one or an average over them.
+    fn chords_follow(&self, analytic: f64, longest: f64) -> bool {
         let slope = self.best.estimate.slope;
         let gap = (analytic - slope).abs();
-        let follows =
-            |&(step, plain): &(f64, f64)| step <= longest && (plain - analytic).abs() < gap.min(analytic.abs()) / 4.0;
+        let is_near = |chord: f64, share: f64| (chord - analytic).abs() < share * gap.min(analytic.abs());
+        let follow = |rungs: &[Chords]| {
+            let on_side = |side: usize| rungs.iter().all(|rung| is_near(rung.one_sided[side], 0.1));
+            let centrally = self.half_precision && rungs.iter().all(|rung| is_near(rung.central, 0.25));
+            (rungs[2].step <= longest && centrally) || (rungs[2].step < self.best.step && (on_side(0) || on_side(1)))
+        };
         // Rounding alone can turn a slope into a nearby one at the shortest steps.
-        gap > slope.abs() / 2.0 && self.plain_slopes.windows(3).any(|rungs| rungs.iter().all(follows))
+        gap > slope.abs() / 3.0 && self.chords.windows(3).any(follow)
     }
 }
