@@ -43,9 +43,22 @@ impl Pilot {
 
 /// Without generated weights, the lead is the first of the user's that sees the op.
 pub(crate) fn choose_lead(prober: &mut Prober, measured: &[Measurement]) {
-    if !prober.laws[0].in_squares {
+    if prober.laws[0].in_squares {
+        replace_blind_lead(prober, measured);
+    } else {
         let sees = |weight: &usize| measured.iter().any(|found| found.estimates[*weight].is_resolved());
         prober.lead = (0..prober.laws.len()).find(sees).unwrap_or(0);
+    }
+}
+
+/// Plain signs can cancel exactly over a few outputs, which those that vary in size do not.
+fn replace_blind_lead(prober: &mut Prober, measured: &[Measurement]) {
+    let sees = |weight: usize, margin: f64| {
+        measured.iter().map(|found| found.estimates[weight]).any(|n| n.slope.abs() > margin * n.uncertainty())
+    };
+    if !sees(prober.lead, 1.0) {
+        let mut random = (0..prober.laws.len()).filter(|&weight| prober.laws[weight].in_squares);
+        prober.lead = random.find(|&weight| sees(weight, 4.0)).unwrap_or(prober.lead);
     }
 }
 
@@ -62,6 +75,7 @@ pub(crate) fn probe_all(
     let probes: Vec<Probe> =
         (0..prober.x.len()).map(|at| prober.lone(at % lanes * size + at / lanes, pilot.relative_step)).collect();
     let (mut measured, halt) = measure_within_budget(prober, &probes)?;
+    replace_blind_lead(prober, &measured);
 
     let slope = |found: &Measurement| {
         Some(found.estimates[prober.lead]).filter(|n| n.slope.abs() > n.uncertainty()).map_or(0.0, |n| n.slope)

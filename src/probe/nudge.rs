@@ -19,16 +19,21 @@ pub(crate) enum Fate {
     Races,
 }
 
-/// Moves every value by about a thousandth of its input's spread, and never across zero.
-pub(crate) fn nudged(point: &[Values], seed: u64) -> Vec<Values> {
+/// How far a nudge goes, as a share of the input's spread.
+pub(crate) const SLIGHT: f64 = 1e-3;
+/// Half precision's stencils are wide, and kinks that happen to cancel within one must land elsewhere.
+const WIDE: f64 = 1.0 / 16.0;
+
+/// Moves every value by about this share of its input's spread, and never across zero.
+pub(crate) fn nudged(point: &[Values], seed: u64, share: f64) -> Vec<Values> {
     let nudge = |(input, x): (usize, &Values)| {
         let (seed, scale) = (stream(seed, &format!("nudge {input}")), Survey::of(x, x.dtype()).scale);
         Values::from_fn(x.dtype(), x.len(), |index| {
             let (value, draw) = (x.get(index), 2.0 * unit(seed, index) - 1.0);
             let reach = if value == 0.0 {
-                1e-3 * scale
+                share * scale
             } else {
-                (1e-3 * scale).max(2.0 * x.dtype().ulp(value)).min(value.abs() / 4.0)
+                (share * scale).max(2.0 * x.dtype().ulp(value)).min(value.abs() / 4.0)
             };
             value + reach * (draw + draw.signum()) / 2.0
         })
@@ -59,7 +64,7 @@ pub(crate) fn fates<S: Subject>(
         }
         Ok(values)
     };
-    let moved = nudged(point, context.seed);
+    let moved = nudged(point, context.seed, if context.precision(input).is_half() { WIDE } else { SLIGHT });
     rig.move_to(&moved)?;
     let there = analytics(rig)?;
     let indices: Vec<usize> = convictions.iter().map(|conviction| conviction.index).collect();

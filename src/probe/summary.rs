@@ -348,6 +348,11 @@ impl Summary<'_> {
                     "{share}: the forward's slope changes with the step, so it loses digits to cancellation. Choose an `init` with larger values"
                 ),
             )
+        } else if report.gradient_rms == 0.0 {
+            Finding::doubt(
+                "coarse_limit",
+                format!("{share}: backward gives only zeros, so there is no scale to judge by. Choose another `init`"),
+            )
         } else if ledger.plan == "grouped" && report.components <= 1 << 16 {
             let reached = percent(reached / report.gradient_rms);
             Finding::doubt(
@@ -379,8 +384,10 @@ impl Summary<'_> {
         if large > 0 && self.ledger.observed {
             remarks.push(Finding::note("large_abstentions", format!("warning: {large} of the unchecked components are larger than the gradient's RMS, and nothing is claimed for them")));
         }
-        if let Some(limit) =
-            report.detection_limit.map(|limit| limit / report.gradient_rms).filter(|&limit| limit > self.targets.asked)
+        if let Some(limit) = report
+            .detection_limit
+            .map(|limit| limit / report.gradient_rms)
+            .filter(|&limit| limit > self.targets.asked && limit.is_finite())
         {
             remarks.push(Finding::note(
                 "relaxed_limit",

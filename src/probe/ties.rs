@@ -2,7 +2,7 @@
 //! gradient and pass its lone probe; together they cannot.
 
 use super::group_judge::Trial;
-use super::nudge::nudged;
+use super::nudge::{SLIGHT, nudged};
 use super::oracle::{Measured, Rig};
 use super::prober::{Context, Prober};
 use super::subject::{Fill, Subject, Variant};
@@ -59,7 +59,7 @@ pub(crate) fn tie_sum<S: Subject>(
         tied = Some(shift);
     }
     // The control: with the ties broken, the same shift must agree.
-    let untied = nudged(point, context.seed);
+    let untied = nudged(point, context.seed, SLIGHT);
     rig.move_to(&untied)?;
     let gradient = rig.gradients(&[(context.weights.graded(), 1.0)], fill, Variant::Plain)?.swap_remove(input);
     let control =

@@ -146,3 +146,12 @@ fn long_steps_over_a_staircase_do_not_convict_a_point_beside_a_jump() {
     let beside = case(elementwise(Input::values(["n"], values), "v * floor(v)", "floor(v)"));
     assert_ne!(beside.outcome, Outcome::Fault, "{beside}");
 }
+
+#[test]
+fn signs_that_cancel_in_every_component_do_not_blind_a_check() {
+    let both = |backward| op(normal(), "y[i] = sin(x[0] + x[1]);", backward).param("n", 2);
+    for seed in 0..8 {
+        both("dx[i] = (dy[0] + dy[1]) * cos(x[0] + x[1]);").seed(seed).run().unwrap().assert_ok();
+        both("dx[i] = 1.1 * (dy[0] + dy[1]) * cos(x[0] + x[1]);").seed(seed).run().unwrap().assert_fault();
+    }
+}
