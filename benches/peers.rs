@@ -46,6 +46,22 @@ fn own_run(check: Check<BurnOp>, side: usize) -> Result<(f64, f64, f64), Error> 
     Ok((cold, warm, forwards))
 }
 
+/// Forwards a second with nothing perturbed or reduced, when `copies` of the input go into each call.
+fn floor(op: Op, side: usize, copies: usize) -> f64 {
+    let x = Burn::<2>::from_slice(&peer::data(side * side), &[side, side]).repeat_dim(0, copies);
+    let time = |calls: usize| {
+        let started = Instant::now();
+        (1..calls).for_each(|_| drop(op(x.clone())));
+        // `into_data` is lazy: only reading a value waits for the queue.
+        std::hint::black_box(op(x.clone()).sum().into_data().iter::<f32>().next());
+        started.elapsed().as_secs_f64()
+    };
+    // The first run compiles.
+    time(2);
+    let calls = 2 * side * side / copies;
+    (calls * copies) as f64 / time(calls)
+}
+
 fn main() -> Result<(), Error> {
     println!("On {}.\n", device()?.identity().map_or("burn's default device".into(), |identity| identity.name));
     let ops: [(&str, Op, bool); 2] = [("tanh", |x| x.tanh(), false), ("softmax", |x| softmax(x, 1), true)];
@@ -57,19 +73,20 @@ fn main() -> Result<(), Error> {
         let (theirs, rejected) = crate_run(op, 128, weighted);
         println!("| {name} | {theirs:.1} | {rejected} | {cold:.2} | {warm:.3} | {:.0}× |", theirs / warm);
     }
-    println!(
-        "\n| exhaustive, 64×64, forwards a second | crate | opaque closure | with `batch_axis` |\n|---|---:|---:|---:|"
-    );
+    println!("\n| exhaustive, 64×64, forwards a second | crate | opaque | its floor | `batch_axis` | its floor |");
+    println!("|---|---:|---:|---:|---:|---:|");
     for (name, op, weighted) in ops {
         let theirs = (2 * 64 * 64) as f64 / crate_run(op, 64, weighted).0;
+        let beside_theirs = |rate: f64| format!("{rate:.0} ({:.1}×)", rate / theirs);
         let rate = |check: Check<BurnOp>| {
-            let (_, warm, forwards) = own_run(check.plan(Plan::Exhaustive), 64)?;
-            Ok::<_, Error>(format!("{:.0} ({:.1}×)", forwards / warm, forwards / warm / theirs))
+            own_run(check.plan(Plan::Exhaustive), 64).map(|(_, warm, forwards)| beside_theirs(forwards / warm))
         };
         println!(
-            "| {name} | {theirs:.0} | {} | {} |",
+            "| {name} | {theirs:.0} | {} | {} | {} | {} |",
             rate(Check::burn(name, op))?,
-            rate(Check::burn(name, op).batch_axis(["x"]))?
+            beside_theirs(floor(op, 64, 1)),
+            rate(Check::burn(name, op).batch_axis(["x"]))?,
+            beside_theirs(floor(op, 64, 256)),
         );
     }
     Ok(())

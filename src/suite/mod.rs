@@ -42,7 +42,7 @@ pub(crate) fn matching(filter: &str, exact: bool) -> Result<Vec<SuiteCase>> {
             near = others.iter().map(SuiteCase::op).collect();
             near.dedup();
         }
-        let hint = suggestion(filter, near.into_iter());
+        let hint = suggestion(filter, near);
         return Err(Error::case(format!("no case of the burn suite matches `{filter}`. {hint}")));
     }
     Ok(chosen)

@@ -13,11 +13,11 @@ const CROWD: usize = 6000;
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::suite) enum Indices {
     /// One for each element that is read or written.
-    PerElement,
+    Elements,
     /// One for each slice across the axis.
-    PerSlice,
+    Slices,
     /// One for each slice, along the first axis only.
-    PerRow,
+    Rows,
 }
 
 struct Layout {
@@ -39,7 +39,7 @@ impl Layout {
 
     fn indices(&self, indices: Indices) -> Operand {
         let (shape, stride) = match indices {
-            Indices::PerElement => (self.picked(), self.picked()[self.axis + 1..].iter().product()),
+            Indices::Elements => (self.picked(), self.picked()[self.axis + 1..].iter().product()),
             _ => ([1, 1, self.count], 1),
         };
         let (size, count) = (self.shape[self.axis], self.count);
@@ -63,7 +63,7 @@ fn layouts(indices: Indices) -> impl Iterator<Item = Layout> {
         ("crowded_f16", [2, 1, 1], 0, CROWD),
     ];
     let layouts = layouts.into_iter().map(|(variant, shape, axis, count)| Layout { variant, shape, axis, count });
-    layouts.filter(move |layout| indices != Indices::PerRow || layout.axis == 0)
+    layouts.filter(move |layout| indices != Indices::Rows || layout.axis == 0)
 }
 
 impl Table {

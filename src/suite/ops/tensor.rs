@@ -4,7 +4,7 @@ use burn::tensor::ops::PadMode;
 use burn::tensor::{Slice, activation as act, module};
 
 use crate::suite::domain::{FACTORS, ORDERED, REAL};
-use crate::suite::kinds::Indices::{PerElement, PerRow, PerSlice};
+use crate::suite::kinds::Indices::{Elements, Rows, Slices};
 use crate::suite::table::{Table, listed, normal};
 use crate::suite::{Ints, Mask, T2, T3, T4};
 
@@ -114,16 +114,14 @@ fn rearrangements(t: &mut Table) {
 }
 
 fn indexing(t: &mut Table) {
-    t.reading("gather", PerElement, T3::gather);
-    t.reading("select", PerSlice, |x, axis, at| x.select(axis, at.reshape([-1])));
-    t.reading("take", PerSlice, |x, axis, at| x.take::<2, 4>(axis, at.reshape([-1, 1])));
-    t.reading("gather_nd", PerRow, |x, _, at| x.gather_nd::<2, 3>(at.reshape([-1, 1])));
-    t.reading("embedding", PerRow, |x, _, at| module::embedding(x.flatten(1, 2), at.reshape([1, -1])));
-    t.writing("scatter", PerElement, T3::scatter);
-    t.writing("select_assign", PerSlice, |x, axis, at, values, how| {
-        x.select_assign(axis, at.reshape([-1]), values, how)
-    });
-    t.writing("scatter_nd", PerRow, |x, _, at, values, how| x.scatter_nd::<2, 3>(at.reshape([-1, 1]), values, how));
+    t.reading("gather", Elements, T3::gather);
+    t.reading("select", Slices, |x, axis, at| x.select(axis, at.reshape([-1])));
+    t.reading("take", Slices, |x, axis, at| x.take::<2, 4>(axis, at.reshape([-1, 1])));
+    t.reading("gather_nd", Rows, |x, _, at| x.gather_nd::<2, 3>(at.reshape([-1, 1])));
+    t.reading("embedding", Rows, |x, _, at| module::embedding(x.flatten(1, 2), at.reshape([1, -1])));
+    t.writing("scatter", Elements, T3::scatter);
+    t.writing("select_assign", Slices, |x, axis, at, values, how| x.select_assign(axis, at.reshape([-1]), values, how));
+    t.writing("scatter_nd", Rows, |x, _, at, values, how| x.scatter_nd::<2, 3>(at.reshape([-1, 1]), values, how));
 
     let (x, pairs) = (normal("x", &[3, 3, 4]), listed("indices", &[2, 2, 2], |at| [0, 2, 1, 1, 2, 0, 0, 1][at]));
     t.single("gather_nd/two_axes", |x: T3, at: Ints<3>| x.gather_nd::<3, 3>(at), &[x.clone(), pairs]);
