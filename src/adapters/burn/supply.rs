@@ -165,10 +165,12 @@ impl<const D: usize> Returned for Tensor<D> {
             output = output + twin.clone();
         }
         let cotangent = cotangent.reshape(self.dims());
-        Some(match swappable(&self.dims()).filter(|_| strided) {
-            Some((a, b)) => (output.swap_dims(a, b) * transposed(cotangent).swap_dims(a, b).autodiff()).sum(),
-            None => (output * cotangent.autodiff()).sum(),
-        })
+        let products = match swappable(&self.dims()).filter(|_| strided) {
+            Some((a, b)) => output.swap_dims(a, b) * transposed(cotangent).swap_dims(a, b).autodiff(),
+            None => output * cotangent.autodiff(),
+        };
+        // Under burn's `vulkan` compiler `sum` uses float atomics, on which Mesa 22's lavapipe crashes.
+        Some(products.reshape([self.shape().num_elements()]).sum_dim(0))
     }
 
     fn gradient(&self, gradients: &Gradients) -> Option<Box<dyn Returned>> {
