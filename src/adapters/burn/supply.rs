@@ -169,7 +169,7 @@ impl<const D: usize> Returned for Tensor<D> {
             Some((a, b)) => output.swap_dims(a, b) * transposed(cotangent).swap_dims(a, b).autodiff(),
             None => output * cotangent.autodiff(),
         };
-        // Under burn's `vulkan` compiler `sum` uses float atomics, on which Mesa 22's lavapipe crashes.
+        // Not `sum`, whose kernel crashes Mesa 22's lavapipe under burn's `vulkan` compiler.
         Some(products.reshape([self.shape().num_elements()]).sum_dim(0))
     }
 
