@@ -133,6 +133,13 @@ fn conv_transpose3d_has_a_wrong_forward_where_the_stride_exceeds_the_kernel() {
 }
 
 #[test]
+fn conv2d_reads_past_a_broadcast_bias() {
+    let bias = tensor([3], &[7.25, 2.0, 3.0], F32).narrow(0, 0, 1).expand([3]);
+    let (x, weight) = (ones([2, 2, 5, 5], F32) * 0.0, ones([3, 2, 3, 3], F32));
+    assert_wrong(module::conv2d(x, weight, Some(bias), ConvOptions::new([1; 2], [0; 2], [1; 2], 1)), &[7.25; 54]);
+}
+
+#[test]
 fn deform_conv2d_gives_every_tap_the_first_weight() {
     let ramp = || tensor([1, 1, 2, 2], &[1.0, 2.0, 3.0, 4.0], F32);
     let conv = |offset, mask| {
