@@ -4,10 +4,10 @@ use std::path::Path;
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
-use crate::case::discover::case_files;
 use crate::check::Check;
 use crate::error::Result;
-use crate::host::report::{CheckReport, Outcome};
+use crate::report::{CheckReport, Outcome};
+use crate::spec::discover::case_files;
 
 /// A list of checks that runs as a test binary: one test for each, so that a runner can filter them,
 /// spread them over machines, and end one that hangs.

@@ -21,27 +21,23 @@
 #![forbid(unsafe_code)]
 
 pub mod adapters;
-mod case;
 mod check;
 mod classic;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod engine;
 mod error;
 mod gpu;
 #[cfg(feature = "harness")]
 mod harness;
 mod host;
-mod probe;
-mod render;
-mod settings;
+pub mod report;
+mod shader;
+mod spec;
 #[cfg(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness")))]
 mod suite;
 
-pub use adapters::wgsl::{Pass, Shader, Wgsl};
-pub use case::declaration::{Buffer, Input};
-pub use case::expr::Expr;
-pub use case::params::AWKWARD_SIZES;
 pub use check::Check;
 pub use check::agreement::{Agreement, Comparison, Evaluation};
 pub use classic::backend::{
@@ -53,17 +49,14 @@ pub use error::{Error, ErrorKind};
 #[cfg(feature = "harness")]
 pub use harness::Harness;
 pub use host::dtype::Dtype;
-pub use host::report::Outcome;
+pub use host::params::{ParamValue, Params};
 pub use host::verdict::{InvalidReason, Stage, UncheckedReason, Verdict};
-pub use settings::{Accumulator, Plan};
-
-/// The parts of a [`CheckReport`].
-pub mod report {
-    pub use crate::host::report::{
-        Abstentions, AdapterReport, CaseReport, Cost, Fault, Finding, InputReport, SweepFailure, Unchecked,
-    };
-}
-pub use host::report::{CheckReport, ParamValue, Params};
+pub use report::{CheckReport, Outcome};
+pub use spec::declaration::{Buffer, Input};
+pub use spec::expr::Expr;
+pub use spec::params::AWKWARD_SIZES;
+pub use spec::settings::{Accumulator, Plan};
+pub use spec::wgsl::{Pass, Shader, Wgsl};
 
 /// The manual's Rust examples are doctests.
 #[cfg(doctest)]

@@ -4,4 +4,5 @@
 pub mod burn;
 #[cfg(feature = "cubecl")]
 pub mod cubecl;
+pub(crate) mod kind;
 pub(crate) mod wgsl;

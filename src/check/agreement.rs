@@ -3,20 +3,19 @@
 use std::fmt;
 
 use super::Check;
-use super::kind::{Kind, Setting, Use};
 use super::sweep::validated_points;
+use crate::adapters::kind::{OpKind, Setting, Use};
+use crate::engine::job::Job;
+use crate::engine::rig::Rig;
+use crate::engine::subject::{Fill, Signature, Slot, Subject, Variant};
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
-use crate::host::report::number;
+use crate::host::format::number;
 use crate::host::rule::{Ruling, Tolerance};
 use crate::host::shape::element_name;
 use crate::host::stats::{median, rms};
 use crate::host::values::Values;
-use crate::probe::case::Job;
-use crate::probe::executor::Executor;
-use crate::probe::oracle::Rig;
-use crate::probe::subject::{Fill, Signature, Slot, Subject, Variant};
-use crate::settings::Settings;
+use crate::spec::settings::Settings;
 
 /// An op's outputs and gradients at one point, from a check's `evaluate`.
 #[derive(Debug, Clone)]
@@ -35,7 +34,7 @@ struct Evaluate<'a> {
     with_gradients: bool,
 }
 
-pub(crate) fn evaluate<K: Kind>(check: &Check<K>, with_gradients: bool) -> Result<Evaluation> {
+pub(crate) fn evaluate<K: OpKind>(check: &Check<K>, with_gradients: bool) -> Result<Evaluation> {
     let [point] = &validated_points(check)?[..] else {
         return Err(Error::case("an evaluation is of one point; choose one of the sweep with `param`"));
     };
@@ -45,18 +44,10 @@ pub(crate) fn evaluate<K: Kind>(check: &Check<K>, with_gradients: bool) -> Resul
 impl Use for Evaluate<'_> {
     type Output = Evaluation;
 
-    fn apply<S: Subject>(self, subject: S, job: &Job, setting: Setting) -> Result<Evaluation> {
-        let mut rig = Rig::new(subject, job.settings, &job.weights);
+    fn apply<S: Subject>(self, mut subject: S, job: &Job, setting: Setting) -> Result<Evaluation> {
+        let mut rig = Rig::new(&mut subject, job)?;
         rig.move_to(&job.point)?;
-        let slots = &rig.signature.outputs;
-        let wanted: Vec<_> =
-            rig.base.iter().zip(slots).map(|(buffer, slot)| (buffer, slot.dtype.padded_size(slot.len()))).collect();
-        let bytes = rig.subject.executor().download(&wanted)?;
-        let outputs = bytes
-            .into_iter()
-            .zip(slots)
-            .map(|(bytes, slot)| Values::from_bytes(slot.dtype, slot.len(), bytes))
-            .collect();
+        let outputs = rig.outputs()?;
         let under =
             |weight| Ok((job.weights.name(weight), rig.gradients(&[(weight, 1.0)], Fill::Poison, Variant::Plain)?));
         let gradients = (0..job.weights.len()).filter(|_| self.with_gradients).map(under).collect::<Result<_>>()?;
@@ -64,8 +55,8 @@ impl Use for Evaluate<'_> {
         Ok(Evaluation {
             label,
             settings: job.settings.clone(),
-            signature: rig.signature,
-            point: job.point.clone(),
+            signature: Signature::clone(&rig.signature),
+            point: job.point.iter().map(|x| Values::clone(x)).collect(),
             outputs,
             gradients,
         })
@@ -131,7 +122,9 @@ impl Evaluation {
             [self, other].into_iter().flat_map(|side| side.signature.inputs.iter().chain(&side.signature.outputs));
         let rel_tol = self
             .settings
-            .targets(slots.fold(Dtype::F64, |precision, slot| precision.coarser(slot.dtype).coarser(slot.grad_dtype)))
+            .thresholds(
+                slots.fold(Dtype::F64, |precision, slot| precision.coarser(slot.dtype).coarser(slot.grad_dtype)),
+            )
             .rel_tol;
 
         let outputs = self.signature.outputs.iter().zip(self.outputs.iter().zip(&other.outputs));

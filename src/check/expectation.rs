@@ -1,11 +1,12 @@
 //! Settles what a case's author declared in advance, and what only the whole sweep shows.
 
-use super::Spec;
-use crate::case::declaration::Expectation;
-use crate::host::report::{CaseReport, Finding, InputReport, Outcome, number};
+use crate::host::format::number;
+use crate::report::{CaseReport, Finding, InputReport, Kind, Outcome};
+use crate::spec::Spec;
+use crate::spec::declaration::Expectation;
 
 fn about<'a>(case: &'a mut CaseReport, input: &'a str) -> impl Iterator<Item = &'a mut Finding> {
-    case.findings.iter_mut().filter(move |finding| finding.input.as_deref() == Some(input))
+    case.findings.iter_mut().filter(move |finding| finding.is_about(input))
 }
 
 fn input_of<'a>(case: &'a CaseReport, name: &str) -> Option<&'a InputReport> {
@@ -23,10 +24,10 @@ fn settle_constant(case: &mut CaseReport, name: &str, beside: f64, note: Finding
             "{name} should have no effect here, but backward gives up to {}, which the outputs are too coarse to refute. Make backward give zero, or choose an `init` with smaller outputs",
             number(largest_claim)
         );
-        Finding::doubt("unobservable", message)
+        Finding::new(Kind::Unobservable, message)
     };
     about(case, name)
-        .filter(|finding| finding.kind == "unobservable")
+        .filter(|finding| finding.is(Kind::Unobservable))
         .for_each(|finding| *finding = settled.clone().about(name));
 }
 
@@ -38,7 +39,7 @@ pub(super) fn excuse(spec: &Spec, case: &mut CaseReport) {
             Expectation::Fault(reason) if shows => {
                 about(case, name).for_each(|finding| finding.effect = Outcome::Ok);
                 case.findings.push(
-                    Finding::note("expected_fault", format!("the fault in {name} is expected: {reason}")).about(name),
+                    Finding::new(Kind::ExpectedFault, format!("the fault in {name} is expected: {reason}")).about(name),
                 );
             }
             Expectation::Fault(_) => {}
@@ -50,7 +51,7 @@ pub(super) fn excuse(spec: &Spec, case: &mut CaseReport) {
                     case,
                     name,
                     beside,
-                    Finding::note("expected_zero", format!("{name} has no effect, as declared")),
+                    Finding::new(Kind::ExpectedZero, format!("{name} has no effect, as declared")),
                 );
             }
         }
@@ -70,24 +71,21 @@ pub(super) fn settle_sweep(spec: &Spec, cases: &mut [CaseReport], is_whole: bool
             .filter(|case| input_of(case, name).is_some_and(|input| input.constant_within <= smallest / 10.0))
         {
             let constant =
-                Finding::note("constant", format!("the op does not depend on {name} at this point of the sweep"));
+                Finding::new(Kind::Constant, format!("the op does not depend on {name} at this point of the sweep"));
             settle_constant(case, name, smallest, constant);
         }
     }
     for (name, expectation) in spec.expectations().filter(|_| is_whole) {
         let Expectation::Fault(reason) = expectation else { continue };
         let shown = |case: &CaseReport| {
-            case.findings
-                .iter()
-                .any(|finding| finding.kind == "expected_fault" && finding.input.as_deref() == Some(name))
+            case.findings.iter().any(|finding| finding.is(Kind::ExpectedFault) && finding.is_about(name))
         };
         if !cases.iter().any(shown) {
             for case in
                 cases.iter_mut().filter(|case| input_of(case, name).is_some_and(|input| input.outcome == Outcome::Ok))
             {
-                let message =
-                    format!("{name} is expected to be wrong ({reason}), but is right. Remove the expectation");
-                case.findings.push(Finding::fault("expected_fault_gone", message).about(name));
+                let message = format!("{name} is expected to be wrong ({reason}), but is right");
+                case.findings.push(Finding::new(Kind::ExpectedFaultGone, message).about(name));
             }
         }
     }

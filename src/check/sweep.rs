@@ -1,12 +1,14 @@
 //! Runs a check at every point of its sweep, and shrinks a failure.
 
+use super::Check;
 use super::expectation::{excuse, settle_sweep};
-use super::kind::{Kind, RunCase};
-use super::{Check, Spec};
+use crate::adapters::kind::{OpKind, RunCase};
 use crate::error::{Error, Result};
+use crate::host::params::{ParamValue, Params};
 use crate::host::pattern::shared_by;
-use crate::host::report::{AdapterReport, CaseReport, CheckReport, Outcome, ParamValue, Params, SweepFailure};
 use crate::host::stats::gcd;
+use crate::report::{AdapterReport, CaseReport, CheckReport, Kind, Outcome, SweepFailure};
+use crate::spec::Spec;
 
 /// The most extra cases that shrinking one param may take.
 const SHRINK_STEPS: usize = 20;
@@ -15,7 +17,7 @@ const SHRINK_STEPS: usize = 20;
 pub(crate) type Progress<'a> = &'a mut dyn FnMut(Option<(&AdapterReport, &CaseReport)>);
 
 /// The points of the sweep, once all of them have been validated.
-pub(crate) fn validated_points<K: Kind>(Check { spec, kind }: &Check<K>) -> Result<Vec<Params>> {
+pub(crate) fn validated_points<K: OpKind>(Check { spec, kind }: &Check<K>) -> Result<Vec<Params>> {
     spec.settings.validate(spec.given_weights.len())?;
     let points = spec.params.points()?;
     points.iter().try_for_each(|point| kind.validate(spec, point).map_err(|error| at_point(spec, point, error)))?;
@@ -31,13 +33,13 @@ fn at_point(spec: &Spec, point: &Params, error: Error) -> Error {
     if swept.0.is_empty() { error } else { error.within(format!("with {swept}")) }
 }
 
-pub(crate) fn run<K: Kind>(check: &Check<K>) -> Result<CheckReport> {
+pub(crate) fn run<K: OpKind>(check: &Check<K>) -> Result<CheckReport> {
     let (report, result) = run_points(check, &validated_points(check)?, &mut |_| {});
     result.map(|()| report)
 }
 
 /// The cases that finished, and the error that stopped the rest.
-pub(crate) fn run_points<K: Kind>(
+pub(crate) fn run_points<K: OpKind>(
     check: &Check<K>,
     points: &[Params],
     progress: Progress,
@@ -58,14 +60,14 @@ pub(crate) fn run_points<K: Kind>(
     settle_sweep(spec, &mut report.cases, result.is_ok());
     if result.is_ok() && points.len() > 1 && !failing.is_empty() {
         // A point at which the op is constant could not have failed.
-        let telling = |case: &&CaseReport| case.outcome == Outcome::Ok && case.finding("constant").is_none();
+        let telling = |case: &&CaseReport| case.outcome == Outcome::Ok && !case.has(Kind::Constant);
         let passing: Vec<Params> = report.cases.iter().filter(telling).map(|case| case.swept.clone()).collect();
         report.sweeps.push(describe_failure(check, &failing, &passing, points, progress));
     }
     (report, result)
 }
 
-fn run_one<K: Kind>(Check { spec, kind }: &Check<K>, point: &Params) -> Result<(AdapterReport, CaseReport)> {
+fn run_one<K: OpKind>(Check { spec, kind }: &Check<K>, point: &Params) -> Result<(AdapterReport, CaseReport)> {
     let (adapter, case) = kind.with_subject(spec, point, RunCase)?;
     let mut case = CaseReport {
         name: spec.name.clone(),
@@ -78,7 +80,7 @@ fn run_one<K: Kind>(Check { spec, kind }: &Check<K>, point: &Params) -> Result<(
     Ok((adapter, case))
 }
 
-fn describe_failure<K: Kind>(
+fn describe_failure<K: OpKind>(
     check: &Check<K>,
     failing: &[CaseReport],
     passing: &[Params],

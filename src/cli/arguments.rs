@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::settings::{Accumulator, Plan, Settings};
+use crate::spec::settings::{Accumulator, Plan, Settings};
 
 const OVERVIEW: &str = "\
 Examples:

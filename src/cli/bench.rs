@@ -4,20 +4,20 @@ use std::time::Instant;
 
 use super::arguments::{Cases, Device};
 use super::{check, say, status};
-use crate::adapters::wgsl::{Shader, Wgsl};
-use crate::case::file::parse;
-use crate::case::place::Source;
+use crate::adapters::kind::{OpKind, RunCase, Setting, Use};
 use crate::check::Check;
-use crate::check::kind::{Kind, RunCase, Setting, Use};
 use crate::check::sweep::validated_points;
+use crate::engine::executor::Executor;
+use crate::engine::job::Job;
+use crate::engine::measure::BATCH_BYTES;
+use crate::engine::subject::{Route, Subject};
+use crate::error::place::Source;
 use crate::error::{Error, Result};
 use crate::gpu::adapter::Gpu;
-use crate::host::report::Params;
-use crate::probe::case::Job;
-use crate::probe::executor::Executor;
-use crate::probe::oracle::BATCH_BYTES;
-use crate::probe::subject::{Route, Subject};
-use crate::settings::{Accumulator, Plan};
+use crate::host::params::Params;
+use crate::spec::file::parse;
+use crate::spec::settings::{Accumulator, Plan};
+use crate::spec::wgsl::{Shader, Wgsl};
 
 /// An exhaustive check takes time in the square of this.
 const MOST_EXHAUSTIVE: usize = 1 << 12;
@@ -29,9 +29,9 @@ macro_rules! built_in {
 fn built_in_checks(most_elements: usize) -> Result<Vec<Check<Wgsl>>> {
     let sides = [16, 64, 256, 1024, 4096].into_iter().filter(|side| side * side <= most_elements);
     let check = |(name, text): (&str, &str)| {
-        let mut check = parse(Source::new(name, text), name.as_ref())?;
-        check.kind.shader = Some(Shader::source(include_str!("../../benches/kernels/ops.wgsl")));
-        Ok(check.sweep("side", sides.clone()))
+        let (spec, mut kind) = parse(Source::new(name, text), name.as_ref())?;
+        kind.shader = Some(Shader::source(include_str!("../../benches/kernels/ops.wgsl")));
+        Ok(Check { spec, kind }.sweep("side", sides.clone()))
     };
     built_in!("tanh", "softmax", "layer_norm", "matmul").into_iter().map(check).collect()
 }

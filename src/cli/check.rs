@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use super::arguments::{Cases, Run};
 use super::runner::Task;
-use crate::adapters::wgsl::Wgsl;
-use crate::case::discover::case_files;
-use crate::case::place::suggestion;
 use crate::check::Check;
+use crate::error::place::suggestion;
 use crate::error::{Error, Result};
 use crate::gpu::adapter::choose;
+use crate::spec::discover::case_files;
+use crate::spec::wgsl::Wgsl;
 
 /// Each case file with `--param` applied, or why it cannot be read.
 pub(super) fn load(cases: &Cases) -> Result<Vec<(PathBuf, Result<Check<Wgsl>>)>> {

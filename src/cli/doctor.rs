@@ -5,7 +5,7 @@ use super::{say, status};
 use crate::adapters::wgsl::admitted_executor;
 use crate::error::Result;
 use crate::gpu::adapter::{adapters, choose};
-use crate::settings::{Accumulator, Settings};
+use crate::spec::settings::{Accumulator, Settings};
 
 pub(super) fn run(device: &Device) -> Result<i32> {
     let chosen = choose(device.adapter.as_deref())?;

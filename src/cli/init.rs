@@ -8,11 +8,11 @@ use naga::{Module, ShaderStage, TypeInner};
 use serde::Serialize;
 
 use super::{complain, say, status};
-use crate::adapters::wgsl::reflect::{Element, takes_params, variables};
-use crate::adapters::wgsl::source::{Parsed, validate};
-use crate::case::place::Source;
+use crate::error::place::Source;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
+use crate::shader::reflect::{Element, takes_params, variables};
+use crate::shader::source::{Parsed, validate};
 
 #[derive(Serialize)]
 struct DraftBuffer {

@@ -27,10 +27,18 @@ mod status {
 
 /// Runs a command line, and returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<std::ffi::OsString> + Clone>) -> i32 {
+    log_if_asked();
     dispatch(Arguments::parse_from(arguments).command).unwrap_or_else(|error| {
         complain(&error);
         status::UNCHECKED
     })
+}
+
+/// `GRADPROBE_LOG=debug` shows each stage on standard error.
+fn log_if_asked() {
+    if let Some(level) = std::env::var("GRADPROBE_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok()) {
+        let _ = tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).try_init();
+    }
 }
 
 fn dispatch(command: Command) -> Result<i32> {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::Run;
 use crate::error::{Error, Result};
-use crate::host::report::CheckReport;
-use crate::render::junit::to_junit;
+use crate::report::CheckReport;
+use crate::report::junit::to_junit;
 
 type Render = fn(&CheckReport) -> String;
 

@@ -8,12 +8,12 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::arguments::Run;
 use super::report_files::ReportFiles;
 use super::{complain, say, status};
+use crate::adapters::kind::OpKind;
 use crate::check::Check;
-use crate::check::kind::Kind;
 use crate::check::sweep::{Progress, run_points, validated_points};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::report::{AdapterReport, CaseReport, CheckReport, Outcome, Unchecked};
-use crate::render::text::Text;
+use crate::report::text::Text;
+use crate::report::{AdapterReport, CaseReport, CheckReport, Outcome, Unchecked};
 
 /// anstream takes the colours out again where they are not wanted.
 const TEXT: Text = Text { coloured: true };
@@ -28,7 +28,7 @@ pub(super) struct Task {
 }
 
 impl Task {
-    pub fn new<K: Kind>(name: String, check: impl FnOnce() -> Result<Check<K>> + Send + 'static) -> Self {
+    pub fn new<K: OpKind>(name: String, check: impl FnOnce() -> Result<Check<K>> + Send + 'static) -> Self {
         Self::of_work(name, |progress| match check().and_then(|check| Ok((validated_points(&check)?, check))) {
             Ok((points, check)) => run_points(&check, &points, progress),
             Err(error) => (CheckReport::default(), Err(error)),

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
+use crate::engine::control::Controls;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::report::AdapterReport;
-use crate::probe::control::Controls;
+use crate::report::AdapterReport;
 
 const WHAT_TO_INSTALL: &str = "Install a GPU driver, or a software adapter: on Debian and Ubuntu, \
     `sudo apt-get install mesa-vulkan-drivers libvulkan1`; on Fedora, `sudo dnf install mesa-vulkan-drivers`. \
@@ -106,8 +106,9 @@ impl Gpu {
             ..Default::default()
         };
         let info = adapter.get_info();
-        let (device, queue) = pollster::block_on(adapter.request_device(&descriptor))
-            .map_err(|error| Error::new(ErrorKind::Adapter, format!("cannot open {}: {error}", label(&info))))?;
+        let (device, queue) = pollster::block_on(adapter.request_device(&descriptor)).map_err(|error| {
+            Error::new(ErrorKind::Adapter, format!("cannot open {}: {error}", label(&info))).caused_by(error)
+        })?;
         let gpu = Self::on(info, device, queue);
         let lost = gpu.lost.clone();
         gpu.device.set_device_lost_callback(move |reason, message| drop(lost.set(format!("{reason:?} {message}"))));

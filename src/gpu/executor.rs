@@ -6,11 +6,11 @@ use bytemuck::Pod;
 
 use super::kernel::{Kernel, WORKGROUP, Walk, grid};
 use super::params::{self, CensusRecord, Record};
+use crate::engine::executor::{Batch, Executor, Meter, Pair, Replica, Sides, Stack, Term};
 use crate::error::{Error, Result};
 use crate::host::batch::{Census, Sums};
 use crate::host::values::POISON;
-use crate::probe::executor::{Batch, Executor, Meter, Pair, Replica, Sides, Stack, Term};
-use crate::settings::Accumulator;
+use crate::spec::settings::Accumulator;
 
 /// The most elements that one thread loops over. lavapipe silently ends loops at 65,535 rounds.
 const ELEMENTS_PER_THREAD: usize = 256;
@@ -131,7 +131,7 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
             count: sources.len() as u32,
             threads: threads as u32,
         };
-        let bound = sources.iter().copied().cycle().take(crate::probe::executor::GATHERED_AT_ONCE);
+        let bound = sources.iter().copied().cycle().take(crate::engine::executor::GATHERED_AT_ONCE);
         self.run(Kernel::Gather, params, &[&stack.buffer].into_iter().chain(bound).collect::<Vec<_>>(), threads);
     }
 

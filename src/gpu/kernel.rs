@@ -1,7 +1,7 @@
 //! Puts a stage's WGSL together from its file and the shared parts.
 
 use crate::host::dtype::Dtype;
-use crate::settings::Accumulator;
+use crate::spec::settings::Accumulator;
 
 /// Mirrors `WORKGROUP` in `shaders/shared/grid.wgsl`.
 pub(crate) const WORKGROUP: usize = 64;

@@ -9,8 +9,8 @@ use wgpu::BufferUsages as Usage;
 use super::adapter::Gpu;
 use super::executor::Launcher;
 use super::kernel::Kernel;
+use crate::engine::executor::Meter;
 use crate::error::{Error, ErrorKind, Result};
-use crate::probe::executor::Meter;
 
 const USAGE: Usage = Usage::STORAGE.union(Usage::UNIFORM).union(Usage::COPY_SRC).union(Usage::COPY_DST);
 /// Bounds the memory that unsubmitted commands hold on to.
@@ -61,12 +61,13 @@ impl Session {
         let scopes = [Validation, Internal, OutOfMemory].map(|filter| self.gpu.device.push_error_scope(filter));
         let result = work(&self.gpu.device);
         for error in scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())) {
-            self.fail(Error::device(match error {
+            let message = match &error {
                 wgpu::Error::OutOfMemory { .. } => {
                     "the device ran out of memory; check a smaller size, or lower the memory budget".into()
                 }
                 other => format!("the device refused a command: {}", other.to_string().trim()),
-            }));
+            };
+            self.fail(Error::device(message).caused_by(error));
         }
         result
     }
@@ -265,7 +266,7 @@ impl Launcher for Session {
         // Another thread's poll may be the one that runs the callbacks, a moment later.
         for _ in &staged {
             let result = mapped.recv_timeout(self.timeout).map_err(|_| self.timed_out())?;
-            result.map_err(|error| self.status().err().unwrap_or_else(|| Error::device(error)))?;
+            result.map_err(|error| self.status().err().unwrap_or_else(|| Error::device(&error).caused_by(error)))?;
         }
         staged.iter().map(|staging| Ok(staging.get_mapped_range(..).map_err(Error::device)?.to_vec())).collect()
     }

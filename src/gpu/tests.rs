@@ -9,7 +9,9 @@ use super::adapter::Gpu;
 use super::executor::{DeviceExecutor, Launcher};
 use super::kernel::{Codec, Kernel, Walk};
 use super::session::Session;
-use crate::adapters::wgsl::source::validate;
+use crate::engine::control::{Controls, run_controls};
+use crate::engine::executor::{Executor, Meter, Pair, Replica, Sides, Stack, Term};
+use crate::engine::on_host::HostExecutor;
 use crate::error::{ErrorKind, Result};
 use crate::host::batch::{Census, Probe, Sums};
 use crate::host::dtype::Dtype;
@@ -18,10 +20,8 @@ use crate::host::lanes::{Digit, Lanes, Slicing};
 use crate::host::tests::seeded;
 use crate::host::values::Values;
 use crate::host::weights::{Weight, Weights};
-use crate::probe::control::{Controls, run_controls};
-use crate::probe::executor::{Executor, Meter, Pair, Replica, Sides, Stack, Term};
-use crate::probe::host_executor::HostExecutor;
-use crate::settings::Accumulator;
+use crate::shader::source::validate;
+use crate::spec::settings::Accumulator;
 
 fn session() -> Session {
     Session::new(Gpu::open(None).unwrap(), Meter::default(), Duration::from_secs(120))

@@ -2,10 +2,33 @@
 
 use std::ops::Range;
 
-use super::report::{Finding, number};
+use super::format::number;
 use super::shape::{coordinates, stride};
 use super::stats::median;
 use super::values::Values;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hint {
+    Zero,
+    Sign,
+    Scaled,
+    Transposed,
+    Shifted,
+    Tail,
+    Row,
+    Column,
+    Slice,
+    Range,
+}
+
+impl Hint {
+    pub fn name(self) -> &'static str {
+        ["zero", "sign", "scaled", "transposed", "shifted", "tail", "row", "column", "slice", "range"][self as usize]
+    }
+}
+
+/// A hint, with what it says.
+pub(crate) type Diagnosis = (Hint, String);
 
 /// One wrong component's numeric gradient.
 #[derive(Debug, Clone, Copy)]
@@ -27,7 +50,7 @@ pub(crate) struct Evidence<'a> {
     pub rest_is_checked: bool,
 }
 
-pub(crate) fn diagnose(evidence: &Evidence) -> Vec<Finding> {
+pub(crate) fn diagnose(evidence: &Evidence) -> Vec<Diagnosis> {
     let place = if evidence.rest_is_checked { evidence.place() } else { None };
     evidence.values().into_iter().chain(place).collect()
 }
@@ -42,17 +65,17 @@ impl Evidence<'_> {
         telling.count() >= least_samples && 10 * self.samples.iter().filter(fits).count() >= 9 * self.samples.len()
     }
 
-    fn values(&self) -> Option<Finding> {
+    fn values(&self) -> Option<Diagnosis> {
         let name = self.name;
         let analytic = |sample: &Sample| self.analytic.get(sample.index);
         if self.explains(1, |sample| (analytic(sample) == 0.0).then_some(sample.numeric)) {
-            return Some(Finding::note(
-                "zero",
+            return Some((
+                Hint::Zero,
                 format!("{name} is exactly zero wherever it is wrong: backward leaves those elements out"),
             ));
         }
         if self.explains(1, |sample| Some(-analytic(sample))) {
-            return Some(Finding::note("sign", format!("{name} has the right size and the wrong sign")));
+            return Some((Hint::Sign, format!("{name} has the right size and the wrong sign")));
         }
         let mut strongest = self.samples.to_vec();
         strongest.sort_by(|a, b| (b.numeric.abs() / b.slack).total_cmp(&(a.numeric.abs() / a.slack)));
@@ -65,12 +88,12 @@ impl Evidence<'_> {
                 "{name} is {} times the true gradient: look for a wrong constant, a wrong count, or a term added twice",
                 number(factor)
             );
-            return Some(Finding::note("scaled", message));
+            return Some((Hint::Scaled, message));
         }
         self.transposed().or_else(|| self.shifted())
     }
 
-    fn transposed(&self) -> Option<Finding> {
+    fn transposed(&self) -> Option<Diagnosis> {
         let rank = self.shape.len();
         let (a, b) = (0..rank).flat_map(|a| (a + 1..rank).map(move |b| (a, b))).find(|&(a, b)| {
             let mut swapped = self.shape.to_vec();
@@ -81,10 +104,10 @@ impl Evidence<'_> {
                 Some(self.analytic.get((0..rank).map(|axis| at[axis] * stride(&swapped, axis)).sum()))
             })
         })?;
-        Some(Finding::note("transposed", format!("{} holds the right values with axes {a} and {b} swapped", self.name)))
+        Some((Hint::Transposed, format!("{} holds the right values with axes {a} and {b} swapped", self.name)))
     }
 
-    fn shifted(&self) -> Option<Finding> {
+    fn shifted(&self) -> Option<Diagnosis> {
         let strides = (0..self.shape.len()).map(|axis| stride(self.shape, axis) as isize);
         let offset = (1..=8).chain(strides).flat_map(|offset| [offset, -offset]).find(|&offset| {
             let source =
@@ -97,7 +120,7 @@ impl Evidence<'_> {
             if offset < 0 { '-' } else { '+' },
             offset.abs()
         );
-        Some(Finding::note("shifted", message))
+        Some((Hint::Shifted, message))
     }
 
     /// The range of a coordinate over the implicated components.
@@ -107,7 +130,7 @@ impl Evidence<'_> {
         least..most + 1
     }
 
-    fn place(&self) -> Option<Finding> {
+    fn place(&self) -> Option<Diagnosis> {
         let (name, count, len) = (self.name, self.implicated.len(), self.analytic.len());
         if count == 0 || count == len {
             return None;
@@ -122,19 +145,17 @@ impl Evidence<'_> {
         let mut confining =
             axes.filter(|(_, size, span)| count > 1 && 5 * span.len() <= 4 * *size && dense(len / size * span.len()));
         if let Some((axis, size, span)) = confining.next() {
-            let noun = match self.shape.len() - axis {
-                1 => "column",
-                2 => "row",
-                _ => "slice",
+            let hint = match self.shape.len() - axis {
+                1 => Hint::Column,
+                2 => Hint::Row,
+                _ => Hint::Slice,
             };
+            let noun = hint.name();
             return Some(if span.len() == 1 {
-                Finding::note(
-                    noun,
-                    format!("the errors in {name} lie in {noun} {} of {size} (axis {axis})", span.start),
-                )
+                (hint, format!("the errors in {name} lie in {noun} {} of {size} (axis {axis})", span.start))
             } else {
-                let kind = if span.end == size && 2 * span.len() <= size { "tail" } else { "range" };
-                Finding::note(kind, format!("the errors in {name} lie in {noun}s {span:?} of {size} (axis {axis})"))
+                let kind = if span.end == size && 2 * span.len() <= size { Hint::Tail } else { Hint::Range };
+                (kind, format!("the errors in {name} lie in {noun}s {span:?} of {size} (axis {axis})"))
             });
         }
         if flat.end == len && 2 * flat.len() <= len && dense(flat.len()) {
@@ -142,9 +163,9 @@ impl Evidence<'_> {
                 "{name} is wrong only in the last {} of its {len} elements: check the bound of the last vector or workgroup",
                 flat.len()
             );
-            return Some(Finding::note("tail", message));
+            return Some((Hint::Tail, message));
         }
         let confined = count > 1 && dense(flat.len()) && 20 * flat.len() <= 19 * len;
-        confined.then(|| Finding::note("range", format!("the errors in {name} lie at flat indices {flat:?} of {len}")))
+        confined.then(|| (Hint::Range, format!("the errors in {name} lie at flat indices {flat:?} of {len}")))
     }
 }

@@ -81,6 +81,11 @@ impl Dtype {
         (binade(x) * self.epsilon()).max(self.smallest_gap())
     }
 
+    /// The ulp of values up to this size, or a little more. Subnormal values all share one.
+    pub(crate) fn widest_ulp(self, size: f64) -> f64 {
+        if size == 0.0 { 0.0 } else { (self.epsilon() * size).max(self.ulp(size)) }
+    }
+
     /// The value that storing `x` leaves. Halves go through `f32`, as they do in the shaders.
     pub(crate) fn round(self, x: f64) -> f64 {
         match self {

@@ -1,6 +1,6 @@
 //! Says what the failing points of a sweep share.
 
-use super::report::{ParamValue, Params};
+use super::params::{ParamValue, Params};
 
 type Condition<'a> = (String, Box<dyn Fn(&Params) -> bool + 'a>);
 

@@ -1,5 +1,7 @@
 //! The three-way rule that every comparison goes through.
 
+use super::thresholds::ABSOLUTE_SHARE;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Tolerance {
     pub relative: f64,
@@ -18,7 +20,7 @@ pub(crate) enum Ruling {
 impl Tolerance {
     /// Additive terms that follow the gradient's median magnitude, so that one huge element hides nothing.
     pub fn scaled(relative: f64, median: f64) -> Self {
-        let absolute = relative / 10.0 * median;
+        let absolute = ABSOLUTE_SHARE * relative * median;
         Self { relative, absolute, floor: 2.0 * absolute }
     }
 

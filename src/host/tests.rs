@@ -5,8 +5,8 @@ use proptest::test_runner::RngSeed;
 
 use super::batch::{Probe, pack};
 use super::lanes::{Digit, Lanes, Slicing};
+use super::params::{ParamValue, Params};
 use super::pattern::shared_by;
-use super::report::{ParamValue, Params};
 use super::rule::{Ruling, Tolerance};
 use super::shape::{coordinates, stride};
 use super::stencil::{Estimate, Rung};

@@ -3,13 +3,15 @@
 use super::table::is_half;
 use super::{T1, known};
 use crate::adapters::burn::BurnOp;
-use crate::case::declaration::{Expectation, Input};
+use crate::check::Check;
 use crate::check::sweep::{Progress, run_points, validated_points};
-use crate::check::{Check, Replay, Spec};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::report::{CaseReport, CheckReport, Cost, Finding, Params};
+use crate::host::params::Params;
 use crate::host::verdict::{UncheckedReason, Verdict};
-use crate::settings::Settings;
+use crate::report::{CaseReport, CheckReport, Cost, Finding, Kind};
+use crate::spec::declaration::{Expectation, Input};
+use crate::spec::settings::Settings;
+use crate::spec::{Replay, Spec};
 
 /// One variant of one op. A check cannot move between threads, so it is built where it runs.
 pub(crate) struct SuiteCase {
@@ -51,11 +53,11 @@ impl SuiteCase {
         }
         for case in &mut report.cases {
             case.findings.retain(|finding| {
-                finding.kind != "expected_fault_gone" || !finding.input.iter().any(|name| may_hide.contains(name))
+                !finding.is(Kind::ExpectedFaultGone) || !finding.input.iter().any(|name| may_hide.contains(name))
             });
             if let Some(reason) = known::panic(&self.name) {
-                let message = format!("the op is expected to panic ({reason}), but ran. Remove the expectation");
-                case.findings.push(Finding::fault("expected_fault_gone", message));
+                let message = format!("the op is expected to panic ({reason}), but ran");
+                case.findings.push(Finding::new(Kind::ExpectedFaultGone, message));
             }
             case.conclude();
         }
@@ -69,19 +71,19 @@ fn could_not_run(spec: &Spec, error: Error) -> Result<CheckReport> {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.to_lowercase().contains(phrase));
     let kind = match error.kind() {
         ErrorKind::Panic if says(&["backward"]) && says(&["not supported", "unsupported", "not implemented"]) => {
-            "no_backward"
+            Kind::NoBackward
         }
-        ErrorKind::Panic => "panic",
-        ErrorKind::Adapter if is_half(&spec.name) => "no_f16",
+        ErrorKind::Panic => Kind::Panic,
+        ErrorKind::Adapter if is_half(&spec.name) => Kind::NoF16,
         _ => return Err(error),
     };
     // An op that cannot fail shows that the device is alive, and names the adapter.
     let mut canary = Check::burn(&spec.name, |x: T1| x * 2.0).input(Input::normal([4]));
     canary.spec.settings = spec.settings.clone();
     let mut report = canary.run().map_err(|_| error)?;
-    let finding = match known::panic(&spec.name).filter(|_| kind != "no_f16") {
-        Some(reason) => Finding::note(kind, format!("not checked, as expected ({reason}): {message}")),
-        None => Finding::doubt(kind, message),
+    let finding = match known::panic(&spec.name).filter(|_| kind != Kind::NoF16) {
+        Some(reason) => Finding::new(kind, format!("not checked, as expected ({reason}): {message}")).noted(),
+        None => Finding::new(kind, message),
     };
     let mut case = CaseReport {
         verdict: Verdict::Unchecked(UncheckedReason::Partial { checked: 0, total: 0 }),

@@ -1,7 +1,7 @@
 //! The values at which an op has a derivative that can be measured.
 
 use super::table::{Operand, tracked};
-use crate::case::declaration::Input;
+use crate::spec::declaration::Input;
 
 #[derive(Clone, Copy)]
 enum Values {

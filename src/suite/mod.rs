@@ -12,7 +12,7 @@ mod table;
 use burn::tensor::{Bool, Int, Tensor};
 
 pub(crate) use self::case::SuiteCase;
-use crate::case::place::suggestion;
+use crate::error::place::suggestion;
 use crate::error::{Error, Result};
 
 type T1 = Tensor<1>;

@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 use super::{SuiteCase, known};
 use crate::adapters::burn::Op;
-use crate::case::declaration::{Input, Role};
 use crate::check::Check;
 use crate::host::dtype::Dtype;
+use crate::spec::declaration::{Input, Role};
 
 /// The tolerance in f32, a tenth of the default: a backward that approximates is off by about 1e-3.
 const REL_TOL: f64 = 1e-4;

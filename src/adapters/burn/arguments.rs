@@ -7,7 +7,7 @@ use burn::tensor::{Bool, Int, Tensor};
 
 use super::module::with_supplied_parameters;
 use super::supply::{Flat, Returned, Supply};
-use crate::host::report::Params;
+use crate::host::params::Params;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sort {

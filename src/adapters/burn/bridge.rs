@@ -2,12 +2,12 @@
 
 use burn::tensor::{DType, Device, Tensor, TensorData};
 
+use crate::engine::executor::{Executor, Stack};
+use crate::engine::on_host::{HostBuffer, HostExecutor};
+use crate::engine::subject::Variant;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::values::Values;
-use crate::probe::executor::{Executor, Stack};
-use crate::probe::host_executor::{HostBuffer, HostExecutor};
-use crate::probe::subject::Variant;
 
 pub(super) type Buffer<B> = <<B as Bridge>::Executor as Executor>::Buffer;
 

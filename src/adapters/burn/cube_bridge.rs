@@ -14,15 +14,15 @@ use super::bridge::{Bridge, burn_dtype};
 use super::supply::{sliced, transposed};
 use crate::adapters::cubecl::device::{self, Admission};
 use crate::adapters::cubecl::launcher::{CubeLauncher, view};
-use crate::check::Spec;
-use crate::check::kind::{NO_F64_TENSORS, Setting};
+use crate::adapters::kind::{NO_F64_TENSORS, Setting};
+use crate::engine::executor::Stack;
+use crate::engine::subject::{Signature, Variant};
 use crate::error::{Result, catch_panic};
 use crate::gpu::adapter::is_chosen;
 use crate::gpu::executor::{DeviceExecutor, Launcher};
 use crate::host::dtype::Dtype;
-use crate::host::report::Params;
-use crate::probe::executor::Stack;
-use crate::probe::subject::{Signature, Variant};
+use crate::host::params::Params;
+use crate::spec::Spec;
 
 /// The user's features decide whether `Cube` fuses, and no `cfg` of ours can see them; a trait can.
 trait Unfused: Backend {

@@ -3,7 +3,6 @@
 
 mod arguments;
 mod bridge;
-mod classic;
 #[cfg(feature = "burn-wgpu")]
 mod cube_bridge;
 mod module;
@@ -12,23 +11,24 @@ mod supply;
 
 use std::rc::Rc;
 
-use burn::module::Module;
 use burn::tensor::Device;
 
+pub(crate) use self::arguments::Closure;
 pub use self::arguments::{Argument, ModuleOp, Op, Outputs};
-use self::arguments::{Call, Closure, Sort};
+use self::arguments::{Call, Sort};
 use self::bridge::HostBridge;
-pub use self::classic::Burn;
 use self::module::Parameter;
+pub(crate) use self::module::private_copy;
 use self::subject::{BurnSubject, Described};
-use crate::case::declaration::{Expectation, Role};
-use crate::case::place::suggestion;
-use crate::check::agreement::{self, Evaluation};
-use crate::check::kind::{Kind, Setting, Use};
-use crate::check::{Check, Spec, sweep};
+use super::kind::{OpKind, Setting, Use};
+use crate::engine::job::Job;
+use crate::error::place::suggestion;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
-use crate::host::report::{AdapterReport, CheckReport, Params};
-use crate::probe::special::Domain;
+use crate::host::domain::Domain;
+use crate::host::params::Params;
+use crate::report::AdapterReport;
+use crate::spec::Spec;
+use crate::spec::declaration::Role;
 
 /// The device that checks use unless they are given one: on the adapter that `WGPU_ADAPTER_NAME` and
 /// `WGPU_BACKEND` choose, or else burn's default.
@@ -52,114 +52,27 @@ fn default_device(adapter: Option<&str>) -> Result<Device> {
 }
 
 #[derive(Clone)]
-enum Batching {
+pub(crate) enum Batching {
     /// These inputs and constants, and all outputs, grow along their first axis.
     Axis(Vec<String>),
     Stacked(Closure),
 }
 
-/// The kind of a [`Check`] of a burn closure or module.
+/// The kind of a [`Check`](crate::Check) of a burn closure or module.
 #[derive(Clone)]
 pub struct BurnOp {
-    op: Closure,
+    pub(crate) op: Closure,
     /// A module's parameters, or why they could not be read.
-    parameters: Result<Rc<[Parameter]>>,
-    device: Option<Device>,
-    batching: Option<Batching>,
-    surrogate: Option<Closure>,
+    pub(crate) parameters: Result<Rc<[Parameter]>>,
+    pub(crate) device: Option<Device>,
+    pub(crate) batching: Option<Batching>,
+    pub(crate) surrogate: Option<Closure>,
 }
 
-impl Check<BurnOp> {
-    fn of(name: impl Into<String>, op: Closure) -> Self {
-        Self {
-            spec: Spec::new(name),
-            kind: BurnOp { op, parameters: Ok(Rc::new([])), device: None, batching: None, surrogate: None },
-        }
-    }
-
-    /// Starts a check of a closure. It takes up to eight [`Argument`]s, one for each `input` and
-    /// `constant` in the order given, and returns its [`Outputs`].
-    pub fn burn<Args>(name: impl Into<String>, op: impl Op<Args>) -> Self {
-        Self::of(name, op.erase())
-    }
-
-    /// Starts a check of a module's inputs and of every trainable parameter, named by its path. `op`
-    /// gets a copy of the module in training mode, so `module` and its running statistics stay as they are.
-    pub fn burn_module<M: Module + 'static, Args>(
-        name: impl Into<String>,
-        module: &M,
-        op: impl ModuleOp<M, Args>,
-    ) -> Self {
-        let copy = module::private_copy(module);
-        let mut check =
-            Self::of(name, op.erase(copy.as_ref().map_or_else(|_| module.clone(), |(copy, _)| copy.clone())));
-        check.kind.device = module.devices().into_iter().next();
-        check.kind.parameters = copy.map(|(_, parameters)| parameters.into());
-        check
-    }
-
-    /// Runs on this device, which may be in use already. It comes before any choice of adapter.
-    pub fn device(mut self, device: &Device) -> Self {
-        self.kind.device = Some(device.clone());
-        self
-    }
-
-    /// Declares that the first axis of these inputs, and of all outputs, is a batch, so that the closure
-    /// can take many perturbed copies at once.
-    pub fn batch_axis(mut self, inputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.kind.batching = Some(Batching::Axis(inputs.into_iter().map(Into::into).collect()));
-        self
-    }
-
-    /// A forward for many copies at once: every argument and output has a new first axis of copies.
-    pub fn stacked<Args>(mut self, forward: impl Op<Args>) -> Self {
-        self.kind.batching = Some(Batching::Stacked(forward.erase()));
-        self
-    }
-
-    /// The smooth function that a straight-through backward differentiates. It is probed in place of the op.
-    pub fn surrogate<Args>(mut self, forward: impl Op<Args>) -> Self {
-        self.kind.surrogate = Some(forward.erase());
-        self
-    }
-
-    /// Declares that the module's parameter at `path` has no effect, as a bias before a batch norm has none.
-    pub fn expect_zero(mut self, path: impl Into<String>) -> Self {
-        self.spec.parameter_expectations.push((path.into(), Expectation::Zero));
-        self
-    }
-
-    /// Declares a known bug in the gradient of the module's parameter at `path`.
-    pub fn expect_fault(mut self, path: impl Into<String>, reason: impl Into<String>) -> Self {
-        self.spec.parameter_expectations.push((path.into(), Expectation::Fault(reason.into())));
-        self
-    }
-
-    /// Runs the check. It reseeds burn's random numbers.
-    ///
-    /// # Errors
-    /// If nothing could be checked, as when the closure panics or its arguments do not fit the inputs.
-    pub fn run(self) -> Result<CheckReport> {
-        sweep::run(&self)
-    }
-
-    /// Runs forward and backward without probing, to [compare](Evaluation::compare) them with another
-    /// op's or another device's.
-    ///
-    /// # Errors
-    /// As for `run`, and if the check sweeps.
-    pub fn evaluate(self) -> Result<Evaluation> {
-        agreement::evaluate(&self, true)
-    }
-
-    /// Like [`evaluate`](Self::evaluate), for a reference that has no backward.
-    ///
-    /// # Errors
-    /// As for `evaluate`.
-    pub fn evaluate_forward(self) -> Result<Evaluation> {
-        agreement::evaluate(&self, false)
-    }
-}
+/// burn as a [`Backend`](crate::Backend) of the classic interface:
+/// `Tensor<D>` on burn's default device, summed with burn's own `sum`.
+#[derive(Debug, Clone, Copy)]
+pub struct Burn<const D: usize>;
 
 fn validate_arguments(closure: &Closure, spec: &Spec, added_rank: usize) -> Result<()> {
     if closure.arguments.len() != spec.read().count() {
@@ -185,7 +98,7 @@ fn validate_arguments(closure: &Closure, spec: &Spec, added_rank: usize) -> Resu
     Ok(())
 }
 
-impl Kind for BurnOp {
+impl OpKind for BurnOp {
     fn validate(&self, spec: &Spec, params: &Params) -> Result<()> {
         let parameters = self.parameters.clone()?;
         spec.validate_tensors(params, usize::MAX)?;
@@ -220,9 +133,9 @@ impl Kind for BurnOp {
         #[cfg(feature = "burn-wgpu")]
         let admission = cube_bridge::admit(&device, spec, params)?;
         let described = Described::new(self, spec, params, &device)?;
-        let mut job = spec.job(params, &described.signature)?;
+        let mut job = Job::new(spec, params, &described.signature)?;
         for parameter in self.parameters.clone()?.iter() {
-            job.point.push(parameter.values.clone());
+            job.point.push(parameter.values.clone().into());
             job.domains.push(Domain::default());
         }
 

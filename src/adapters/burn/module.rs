@@ -6,11 +6,11 @@ use burn::tensor::Tensor;
 use super::bridge::{dtype_of, values_of};
 use super::subject::exclusive_randomness;
 use super::supply::{Returned, Supply};
+use crate::engine::subject::Slot;
 use crate::error::{Result, catch_panic};
 use crate::host::values::Values;
-use crate::probe::subject::Slot;
 
-pub(super) struct Parameter {
+pub(crate) struct Parameter {
     pub slot: Slot,
     pub values: Values,
 }
@@ -65,7 +65,7 @@ impl ModuleVisitor for Reader {
     }
 }
 
-pub(super) fn private_copy<M: Module>(module: &M) -> Result<(M, Vec<Parameter>)> {
+pub(crate) fn private_copy<M: Module>(module: &M) -> Result<(M, Vec<Parameter>)> {
     // Parameters are drawn when they are first read.
     let _randomness = exclusive_randomness();
     let (copy, reader) = catch_panic("reading the module", || {

@@ -8,17 +8,17 @@ use super::arguments::{Call, Sort};
 use super::bridge::{Bridge, Buffer, burn_dtype, data_of, dtype_of, tensor_of, values_of};
 use super::supply::{Entry, Flat, Returned, SLICE_PADDING, Supply, swappable};
 use super::{Batching, BurnOp};
-use crate::case::declaration::Role;
-use crate::check::Spec;
+use crate::engine::executor::{Executor, GATHERED_AT_ONCE, Pair, Stack};
+use crate::engine::subject::{
+    Backward, Fill, Forward, Gradient, Guard, Point, Route, Signature, Slot, Stacking, Subject, Variant,
+};
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::host::dtype::Dtype;
-use crate::host::report::Params;
+use crate::host::params::Params;
 use crate::host::shape::element_count;
 use crate::host::values::Values;
-use crate::probe::executor::{Executor, GATHERED_AT_ONCE, Pair, Stack};
-use crate::probe::subject::{
-    Backward, Fill, Forward, Gradient, Guard, Route, Signature, Slot, Stacking, Subject, Variant,
-};
+use crate::spec::Spec;
+use crate::spec::declaration::Role;
 
 /// How many blocks of each tensor's size are dirtied before a run.
 const DIRTIED_BLOCKS: usize = 4;
@@ -278,10 +278,10 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
         &self.op.signature
     }
 
-    fn load(&mut self, point: &[Values]) -> Result<()> {
+    fn load(&mut self, point: &Point) -> Result<()> {
         for (&at, values) in self.op.inputs.iter().zip(point) {
             self.op.held[at].entry.flat = Flat::Float(tensor_of(values, &self.op.device));
-            self.op.held[at].values = Some(values.clone());
+            self.op.held[at].values = Some(Values::clone(values));
         }
         Ok(())
     }

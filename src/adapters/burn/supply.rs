@@ -5,8 +5,8 @@ use std::any::Any;
 use burn::tensor::kind::Basic;
 use burn::tensor::{Bool, DType, Gradients, Int, Tensor};
 
-use crate::host::report::Params;
-use crate::probe::subject::Variant;
+use crate::engine::subject::Variant;
+use crate::host::params::Params;
 
 /// Elements of padding after each row of a sliced input. Backends keep a slice as a view only if its
 /// offsets are aligned, which this is for every element type.

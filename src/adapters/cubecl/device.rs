@@ -8,12 +8,12 @@ use cubecl::ir::{ElemType, FloatKind};
 use cubecl::wgpu::{AutoGraphicsApi, RuntimeOptions, WgpuBackend, WgpuDevice, WgpuDeviceKind, try_init_setup};
 
 use super::launcher::CubeLauncher;
+use crate::engine::control::Controls;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::gpu::adapter::{Gpu, adapters, choose, is_chosen};
 use crate::gpu::executor::DeviceExecutor;
-use crate::host::report::AdapterReport;
-use crate::probe::control::Controls;
-use crate::settings::{Accumulator, Settings};
+use crate::report::AdapterReport;
+use crate::spec::settings::{Accumulator, Settings};
 
 #[derive(Default)]
 struct Known {

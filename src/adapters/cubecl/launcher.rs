@@ -11,13 +11,13 @@ use cubecl::server::{Handle, KernelArguments};
 use cubecl::wgpu::{AutoCompiler, WgpuServer};
 use cubecl::{CubeKernel, PrecompiledSource};
 
+use crate::engine::executor::Meter;
 use crate::error::{Error, Result};
 use crate::gpu::adapter::Gpu;
 use crate::gpu::executor::Launcher;
 use crate::gpu::kernel::{Kernel, WORKGROUP};
 use crate::gpu::session::Session;
-use crate::probe::executor::Meter;
-use crate::settings::Settings;
+use crate::spec::settings::Settings;
 
 pub(crate) struct CubeLauncher {
     pub client: Client,
@@ -26,8 +26,8 @@ pub(crate) struct CubeLauncher {
     own: Option<Session>,
 }
 
-pub(crate) fn launch_failure(error: impl std::fmt::Display) -> Error {
-    Error::device(format!("a CubeCL launch failed: {}", error.to_string().trim()))
+pub(crate) fn launch_failure(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::device(format!("a CubeCL launch failed: {}", error.to_string().trim())).caused_by(error)
 }
 
 /// The bytes of a handle from `start` on, `size` long.

@@ -12,17 +12,17 @@ use cubecl::server::Handle;
 use indexmap::IndexMap;
 
 use self::subject::CubeSubject;
-use crate::case::declaration::{Buffer, Role};
-use crate::case::place::suggestion;
-use crate::check::agreement::{self, Evaluation};
-use crate::check::kind::{Kind, NO_F64_TENSORS, Setting, Use};
-use crate::check::{Check, Spec, sweep};
+use super::kind::{NO_F64_TENSORS, OpKind, Setting, Use};
+use crate::engine::job::Job;
+use crate::engine::on_host::ViaHost;
+use crate::engine::subject::Subject;
+use crate::error::place::suggestion;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
-use crate::host::report::{CheckReport, Params};
+use crate::host::params::Params;
 use crate::host::shape::element_count;
-use crate::probe::subject::Subject;
-use crate::probe::via_host::ViaHost;
+use crate::spec::Spec;
+use crate::spec::declaration::Role;
 
 /// A wgpu client on the adapter that `WGPU_ADAPTER_NAME` and `WGPU_BACKEND` choose.
 ///
@@ -93,83 +93,22 @@ impl Launch<'_> {
 type Closure = Rc<dyn Fn(&Launch)>;
 
 #[derive(Clone)]
-enum Batching {
+pub(crate) enum Batching {
     /// These inputs and constants, and all outputs and scratch, grow along their first axis.
     Axis(Vec<String>),
     Stacked(Closure),
 }
 
-/// The kind of a [`Check`] of CubeCL kernels.
+/// The kind of a [`Check`](crate::Check) of CubeCL kernels.
 #[derive(Clone)]
 pub struct Kernels {
-    client: Client,
-    forward: Closure,
-    backward: Closure,
-    batching: Option<Batching>,
+    pub(crate) client: Client,
+    pub(crate) forward: Closure,
+    pub(crate) backward: Closure,
+    pub(crate) batching: Option<Batching>,
 }
 
-impl Check<Kernels> {
-    /// Starts a check of the kernels that two closures launch on `client`.
-    pub fn cubecl(
-        name: impl Into<String>,
-        client: &Client,
-        forward: impl Fn(&Launch) + 'static,
-        backward: impl Fn(&Launch) + 'static,
-    ) -> Self {
-        Self {
-            spec: Spec::new(name),
-            kind: Kernels {
-                client: client.clone(),
-                forward: Rc::new(forward),
-                backward: Rc::new(backward),
-                batching: None,
-            },
-        }
-    }
-
-    /// Adds an output. Every output is differentiated.
-    pub fn output(mut self, buffer: Buffer) -> Self {
-        self.spec.declare(Role::Output, buffer.0);
-        self
-    }
-
-    /// Adds a buffer for saved activations or temporaries.
-    pub fn scratch(mut self, buffer: impl Into<Buffer>) -> Self {
-        self.spec.declare(Role::Scratch, buffer.into().0);
-        self
-    }
-
-    /// Declares that the first axis of these inputs, and of all outputs and scratch, is a batch. The
-    /// forward then gets many perturbed copies at once, so it must take its sizes from the [`Launch`].
-    pub fn batch_axis(mut self, inputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.kind.batching = Some(Batching::Axis(inputs.into_iter().map(Into::into).collect()));
-        self
-    }
-
-    /// A forward for [`Launch::replicas`] copies of every buffer, whose shapes gain a first axis.
-    pub fn stacked(mut self, forward: impl Fn(&Launch) + 'static) -> Self {
-        self.kind.batching = Some(Batching::Stacked(Rc::new(forward)));
-        self
-    }
-
-    /// Runs the check.
-    ///
-    /// # Errors
-    /// If nothing could be checked, as when a launch fails or a closure panics.
-    pub fn run(self) -> Result<CheckReport> {
-        sweep::run(&self)
-    }
-
-    /// Runs forward and backward without probing, to [compare](Evaluation::compare) them with another op's.
-    ///
-    /// # Errors
-    /// As for `run`, and if the check sweeps.
-    pub fn evaluate(self) -> Result<Evaluation> {
-        agreement::evaluate(&self, true)
-    }
-}
-
-impl Kind for Kernels {
+impl OpKind for Kernels {
     fn validate(&self, spec: &Spec, params: &Params) -> Result<()> {
         spec.validate_tensors(params, self.client.properties().memory.max_page_size as usize)?;
         if let Some(Batching::Axis(names)) = &self.batching {
@@ -186,7 +125,7 @@ impl Kind for Kernels {
         let has_f64 = spec.tensors.iter().any(|tensor| [tensor.dtype, tensor.grad_dtype].contains(&Some(Dtype::F64)));
         let host_reason = host_reason.or(has_f64.then(|| NO_F64_TENSORS.into()));
         let subject = CubeSubject::new(self, executor, spec, params, host_reason.is_some())?;
-        let job = spec.job(params, subject.signature())?;
+        let job = Job::new(spec, params, subject.signature())?;
         let setting = Setting { adapter, host_reason, notes: Vec::new() };
         if setting.host_reason.is_some() {
             usage.apply(ViaHost::new(subject), &job, setting)

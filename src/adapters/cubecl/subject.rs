@@ -5,19 +5,19 @@ use indexmap::IndexMap;
 
 use super::launcher::{CubeLauncher, launch_failure, view};
 use super::{Batching, Closure, Kernels, Launch};
-use crate::case::declaration::{Declaration, Role};
-use crate::case::init::Init;
-use crate::check::Spec;
+use crate::engine::executor::{Executor, Pair, Stack};
+use crate::engine::subject::{
+    Backward, Fill, Forward, Gradient, Guard, Point, Route, Signature, Slot, Stacking, Subject, Variant,
+};
 use crate::error::{Result, catch_panic};
 use crate::gpu::executor::DeviceExecutor;
 use crate::host::dtype::Dtype;
-use crate::host::report::Params;
+use crate::host::params::Params;
 use crate::host::shape::element_count;
 use crate::host::values::Values;
-use crate::probe::executor::{Executor, Pair, Stack};
-use crate::probe::subject::{
-    Backward, Fill, Forward, Gradient, Guard, Route, Signature, Slot, Stacking, Subject, Variant,
-};
+use crate::spec::Spec;
+use crate::spec::declaration::{Declaration, Role};
+use crate::spec::init::Init;
 
 struct Tensor<'a> {
     declaration: &'a Declaration,
@@ -174,10 +174,10 @@ impl Subject for CubeSubject<'_> {
         &self.signature
     }
 
-    fn load(&mut self, point: &[Values]) -> Result<()> {
+    fn load(&mut self, point: &Point) -> Result<()> {
         for (&at, values) in self.inputs.iter().zip(point) {
             self.tensors[at].pristine = Some(self.executor.upload(values.bytes()));
-            self.tensors[at].values = Some(values.clone());
+            self.tensors[at].values = Some(Values::clone(values));
         }
         Ok(())
     }

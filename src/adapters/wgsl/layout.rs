@@ -1,14 +1,14 @@
 //! The buffers of a case: their names, types and sizes, settled between declarations and shaders.
 
-use super::reflect::Element;
-use crate::case::declaration::{Declaration, Role};
-use crate::check::Spec;
+use crate::engine::subject::{Signature, Slot};
 use crate::error::Result;
 use crate::host::dtype::Dtype;
-use crate::host::report::Params;
+use crate::host::params::Params;
 use crate::host::shape::element_count;
 use crate::host::stats::gcd;
-use crate::probe::subject::{Signature, Slot};
+use crate::shader::reflect::Element;
+use crate::spec::Spec;
+use crate::spec::declaration::{Declaration, Role};
 
 /// The offset alignment that every adapter accepts.
 const ALIGNMENT: usize = 256;

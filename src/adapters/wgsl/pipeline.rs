@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use super::program::{Resource, Step};
-use super::shader_error;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gpu::executor::Launcher;
 use crate::gpu::session::Session;
 
@@ -33,7 +32,7 @@ impl<'a> Pipeline<'a> {
             });
             session.compile(&step.pass.entry, wgpu::ShaderSource::Naga(Cow::Owned(module.clone())), Some(&layout))
         });
-        session.status().map_err(|error| step.pass.place.locate(shader_error(error)))?;
+        session.status().map_err(|error| step.pass.place.locate(Error::shader(&error).caused_by(error)))?;
         let fill = |(_, resource): &(_, Resource)| {
             if let Resource::Bytes(bytes) = resource { Some(session.upload(bytes)) } else { None }
         };

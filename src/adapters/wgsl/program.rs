@@ -4,16 +4,16 @@ use naga::valid::ModuleInfo;
 use naga::{Module, ShaderStage};
 
 use super::layout::Layout;
-use super::reflect::{Element, Variable, takes_params, variables};
-use super::source::{Parsed, validate};
 use super::uniforms::Filler;
-use super::{Pass, Wgsl, shader_error};
-use crate::case::expr::Expr;
-use crate::case::place::{Source, suggestion};
-use crate::check::Spec;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::place::{Source, suggestion};
+use crate::error::{Error, ErrorKind, Result, with_causes};
 use crate::gpu::adapter::Gpu;
-use crate::host::report::Params;
+use crate::host::params::Params;
+use crate::shader::reflect::{Element, Variable, takes_params, variables};
+use crate::shader::source::{Parsed, validate};
+use crate::spec::Spec;
+use crate::spec::expr::Expr;
+use crate::spec::wgsl::{Pass, Wgsl};
 
 pub(crate) enum Resource {
     /// A place in the layout's buffers.
@@ -159,7 +159,7 @@ impl<'a> Resolver<'a, '_> {
         for (text, value) in &self.wgsl.replacements {
             let replacement = value.evaluate(self.params)?.to_string();
             let grown = |file: &Source| file.text.len() + file.text.matches(text.as_str()).count() * replacement.len();
-            if text.is_empty() || files.iter().any(|file| grown(file) as u64 > crate::case::limits::TEXT_FILE_BYTES) {
+            if text.is_empty() || files.iter().any(|file| grown(file) as u64 > crate::host::limits::TEXT_FILE_BYTES) {
                 return Err(value
                     .place
                     .error("the text to `replace` is empty, or replacing it makes the shader too large"));
@@ -208,13 +208,14 @@ impl<'a> Resolver<'a, '_> {
         }
         naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
         let constants = Filler { module: &module, pass, params: self.params }.overrides()?;
-        let refused = |error: &dyn std::fmt::Display| {
+        let refused = |error: &dyn std::error::Error| {
+            let error = with_causes(error);
             pass.place
-                .locate(shader_error(format!("`{entry}` in {file} does not compile with these overrides: {error}")))
+                .locate(Error::shader(format!("`{entry}` in {file} does not compile with these overrides: {error}")))
         };
-        let info = validate(&module).map_err(|error| refused(&error))?;
+        let info = validate(&module).map_err(|error| refused(&error).caused_by(error))?;
         let (module, info) = naga::back::pipeline_constants::process_overrides(&module, &info, None, &constants)
-            .map_err(|error| refused(&error))?;
+            .map_err(|error| refused(&error).caused_by(error))?;
 
         let unbindable = |name| {
             pass.place.error(format!("`{entry}` uses `{name}`, but only uniform and storage buffers can be bound"))

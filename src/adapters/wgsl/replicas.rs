@@ -5,13 +5,13 @@ use std::num::NonZeroU64;
 
 use super::pipeline::Pipeline;
 use super::program::{Program, Resource, Step, writes};
-use super::rewrite::{Replicated, replicate};
+use crate::engine::executor::{Executor, Stack};
+use crate::engine::subject::{Route, Stacking};
 use crate::error::Result;
 use crate::gpu::adapter::Gpu;
 use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
-use crate::probe::executor::{Executor, Stack};
-use crate::probe::subject::{Route, Stacking};
+use crate::shader::replicas::{Replicated, replicate};
 
 /// The copies of one buffer that the forward writes.
 struct Written {
@@ -105,7 +105,10 @@ impl<'a> Replicas<'a> {
             _ => None,
         });
         let (replicated, layers): (Vec<_>, _) = (replicated.collect(), step.workgroups[2]);
-        Ok((replicate(&step.module, &step.info, &replicated, layers)?, format!("{replicated:?} {layers}")))
+        Ok((
+            replicate(&step.module, &step.info, &replicated, layers).map_err(|why| why.to_string())?,
+            format!("{replicated:?} {layers}"),
+        ))
     }
 
     fn grow(&mut self, executor: &DeviceExecutor<Session>, pristine: &[wgpu::Buffer], capacity: usize) {

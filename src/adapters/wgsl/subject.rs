@@ -3,16 +3,16 @@
 use super::pipeline::Pipeline;
 use super::program::{Program, Step, writes};
 use super::replicas::Replicas;
-use crate::case::declaration::Role;
+use crate::engine::executor::{Pair, Stack};
+use crate::engine::subject::{
+    Backward, Fill, Forward, Gradient, Guard, Point, Route, Signature, Slot, Stacking, Subject, Variant,
+};
 use crate::error::Result;
 use crate::gpu::executor::{DeviceExecutor, Launcher};
 use crate::gpu::session::Session;
-use crate::host::report::Params;
+use crate::host::params::Params;
 use crate::host::values::Values;
-use crate::probe::executor::{Pair, Stack};
-use crate::probe::subject::{
-    Backward, Fill, Forward, Gradient, Guard, Route, Signature, Slot, Stacking, Subject, Variant,
-};
+use crate::spec::declaration::Role;
 
 pub(crate) struct WgslSubject<'a> {
     pub(super) executor: DeviceExecutor<Session>,
@@ -128,7 +128,7 @@ impl Subject for WgslSubject<'_> {
         &self.signature
     }
 
-    fn load(&mut self, point: &[Values]) -> Result<()> {
+    fn load(&mut self, point: &Point) -> Result<()> {
         self.replicas = None;
         for (port, values) in self.program.layout.inputs.iter().zip(point) {
             self.pristine[port.value] =

@@ -3,12 +3,12 @@
 use naga::back::PipelineConstants;
 use naga::{ArraySize, Handle, Module, Type, TypeInner};
 
-use super::Pass;
-use super::reflect::dtype_of;
-use crate::case::place::suggestion;
+use crate::error::place::suggestion;
 use crate::error::{Error, Result};
-use crate::host::report::Params;
+use crate::host::params::Params;
 use crate::host::values::store;
+use crate::shader::reflect::dtype_of;
+use crate::spec::wgsl::Pass;
 
 /// A uniform may be as large as this on some adapter, and params could never fill a larger one.
 const MOST_BYTES: usize = 1 << 20;

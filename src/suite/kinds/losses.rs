@@ -1,7 +1,7 @@
 //! Losses and distances.
 
 use crate::adapters::burn::Outputs;
-use crate::case::declaration::Input;
+use crate::spec::declaration::Input;
 use crate::suite::domain::Domain;
 use crate::suite::table::{Table, listed, tracked};
 use crate::suite::{Ints, T1, T2};
@@ -9,7 +9,7 @@ use crate::suite::{Ints, T1, T2};
 const SHAPES: [(&str, [usize; 2]); 3] = [("plain", [4, 5]), ("one_row", [1, 33]), ("f16", [3, 4])];
 
 impl Table {
-    /// An op of predictions and float targets.
+    /// An op of predictions and float thresholds.
     pub fn comparing<O: Outputs + 'static>(&mut self, op: &str, [left, right]: [Domain; 2], forward: fn(T2, T2) -> O) {
         for (variant, shape) in SHAPES {
             self.case(op, variant, forward, [left.operand("x", &shape), right.operand("target", &shape)]);

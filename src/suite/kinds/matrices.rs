@@ -1,7 +1,7 @@
 //! Ops of square matrices, and transforms of signals.
 
 use crate::adapters::burn::Outputs;
-use crate::case::declaration::Input;
+use crate::spec::declaration::Input;
 use crate::suite::T3;
 use crate::suite::table::{Table, normal, tracked};
 

@@ -2,7 +2,7 @@
 
 use burn::tensor::{FloatDType, activation as act};
 
-use crate::case::declaration::Input;
+use crate::spec::declaration::Input;
 use crate::suite::domain::{POSITIVE, REAL, within};
 use crate::suite::table::{Table, listed, tracked};
 use crate::suite::{T2, T3, T4};

@@ -5,7 +5,7 @@ use burn::nn::{self, loss};
 use burn::tensor::activation::{log_softmax, sigmoid};
 use burn::tensor::module;
 
-use crate::case::declaration::Input;
+use crate::spec::declaration::Input;
 use crate::suite::domain::{POSITIVE, REAL, within};
 use crate::suite::table::{Table, listed, normal, tracked};
 use crate::suite::{Ints, T1, T2, T3, T4};
@@ -88,7 +88,7 @@ fn cross_entropy(config: loss::CrossEntropyLossConfig, x: T2, classes: Ints<1>) 
 }
 
 fn binary_cross_entropy(config: loss::BinaryCrossEntropyLossConfig, x: T2, classes: Ints<1>) -> T1 {
-    // The targets are made f32 whatever the scores are.
+    // The thresholds are made f32 whatever the scores are.
     config.init(&x.device()).forward(x.cast(burn::tensor::FloatDType::F32), classes.one_hot(4))
 }
 

@@ -1,0 +1,62 @@
+//! The seam between kinds of op and the things that are done with them.
+
+use std::sync::LazyLock;
+
+use crate::engine::control::run_controls;
+use crate::engine::job::Job;
+use crate::engine::on_host::HostExecutor;
+use crate::engine::run_case;
+use crate::engine::subject::Subject;
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::params::Params;
+use crate::report::{AdapterReport, CaseReport, Finding, Kind};
+use crate::spec::Spec;
+
+pub(crate) const NO_F64_TENSORS: &str = "gradprobe's shaders do not read f64 tensors";
+
+/// A kind of op: it turns one point of a sweep into a subject.
+pub(crate) trait OpKind {
+    /// Finds what is wrong with a point without running anything.
+    fn validate(&self, spec: &Spec, params: &Params) -> Result<()>;
+    /// A device's controls have passed by the time that `usage` gets its subject.
+    fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output>;
+}
+
+/// Where a subject runs.
+pub(crate) struct Setting {
+    pub adapter: AdapterReport,
+    /// Why its probes cannot stay on a device, if they cannot.
+    pub host_reason: Option<String>,
+    pub notes: Vec<Finding>,
+}
+
+pub(crate) trait Use {
+    type Output;
+
+    fn apply<S: Subject>(self, subject: S, job: &Job, setting: Setting) -> Result<Self::Output>;
+}
+
+/// The gradient check itself.
+pub(crate) struct RunCase;
+
+impl Use for RunCase {
+    type Output = (AdapterReport, CaseReport);
+
+    fn apply<S: Subject>(self, mut subject: S, job: &Job, mut setting: Setting) -> Result<Self::Output> {
+        static HOST_CONTROLS: LazyLock<Result<()>> = LazyLock::new(|| run_controls(HostExecutor::default));
+        if let Some(reason) = setting.host_reason {
+            if job.settings.require_device {
+                return Err(Error::new(ErrorKind::Adapter, format!("the device executor is required, but {reason}")));
+            }
+            HOST_CONTROLS.clone()?;
+            setting.adapter.accumulator = "f64".into();
+            setting.notes.push(Finding::new(
+                Kind::HostExecutor,
+                format!("probes were made and reduced on the host, because {reason}"),
+            ));
+        }
+        let mut case = run_case(&mut subject, job)?;
+        case.findings.extend(setting.notes);
+        Ok((setting.adapter, case))
+    }
+}

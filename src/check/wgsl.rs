@@ -1,0 +1,92 @@
+//! The builder's methods for WGSL shaders.
+
+use std::path::Path;
+
+use super::agreement::{self, Evaluation};
+use super::{Check, sweep};
+use crate::error::Result;
+use crate::error::place::Source;
+use crate::report::CheckReport;
+use crate::spec::Spec;
+use crate::spec::declaration::{Buffer, Role};
+use crate::spec::expr::Expr;
+use crate::spec::wgsl::{Pass, Shader, Wgsl};
+
+impl Check<Wgsl> {
+    /// Reads a case file.
+    ///
+    /// ```
+    /// gradprobe::Check::case_file("examples/kernels/softplus.toml")?.run()?.assert_ok();
+    /// # Ok::<(), gradprobe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the file cannot be read or is no case file. The message points at the line.
+    pub fn case_file(path: impl AsRef<Path>) -> Result<Self> {
+        crate::spec::file::parse(Source::read(path.as_ref())?, path.as_ref()).map(|(spec, kind)| Self { spec, kind })
+    }
+
+    /// Starts a check of a shader. Buffers bind to its storage variables by name.
+    pub fn wgsl(name: impl Into<String>, shader: Shader) -> Self {
+        Self { spec: Spec::new(name), kind: Wgsl { shader: Some(shader), ..Wgsl::default() } }
+    }
+
+    /// Adds an output.
+    pub fn output(mut self, buffer: Buffer) -> Self {
+        self.spec.declare(Role::Output, buffer.0);
+        self
+    }
+
+    /// Adds a buffer for saved activations or temporaries.
+    pub fn scratch(mut self, buffer: impl Into<Buffer>) -> Self {
+        self.spec.declare(Role::Scratch, buffer.into().0);
+        self
+    }
+
+    /// Appends a pass to the forward.
+    pub fn forward(mut self, pass: Pass) -> Self {
+        self.kind.forward.push(pass);
+        self
+    }
+
+    /// Appends a pass to the backward.
+    pub fn backward(mut self, pass: Pass) -> Self {
+        self.kind.backward.push(pass);
+        self
+    }
+
+    /// Appends a pass to the surrogate forward: the smooth function that a straight-through backward
+    /// differentiates. It is probed in place of the forward, which still runs before each backward.
+    pub fn surrogate(mut self, pass: Pass) -> Self {
+        self.kind.surrogate.push(pass);
+        self
+    }
+
+    /// Puts more WGSL before every shader.
+    pub fn prelude(mut self, shader: Shader) -> Self {
+        self.kind.prelude.push(shader);
+        self
+    }
+
+    /// Puts a value in place of each occurrence of `text`, before the shaders are parsed.
+    pub fn replace(mut self, text: impl Into<String>, value: impl Into<Expr>) -> Self {
+        self.kind.replacements.push((text.into(), value.into()));
+        self
+    }
+
+    /// Runs the check.
+    ///
+    /// # Errors
+    /// If nothing could be checked: see [`ErrorKind`](crate::ErrorKind). A wrong gradient is no error, but a report.
+    pub fn run(self) -> Result<CheckReport> {
+        sweep::run(&self)
+    }
+
+    /// Runs forward and backward without probing, to [compare](Evaluation::compare) them with another op's.
+    ///
+    /// # Errors
+    /// As for `run`, and if the check sweeps.
+    pub fn evaluate(self) -> Result<Evaluation> {
+        agreement::evaluate(&self, true)
+    }
+}

@@ -1,0 +1,187 @@
+//! What must hold of a backward whatever it computes: it writes every gradient, leaves its inputs
+//! alone, repeats itself, and is linear in its cotangent.
+
+use super::disagreement::{Charge, Disagreement};
+use super::forward::{differs, extent, mutations, reordered};
+use crate::engine::claim::{Claim, Form};
+use crate::engine::executor::Executor;
+use crate::engine::rig::Rig;
+use crate::engine::subject::{Fill, Gradient, Point, Variant};
+use crate::error::Result;
+use crate::host::batch::Tally;
+use crate::host::dtype::binade;
+use crate::host::format::number;
+use crate::host::hash::spread_sample;
+use crate::host::stats::{quantile, rms};
+use crate::host::values::Values;
+use crate::report::{Finding, Kind};
+
+const LEAD: [(usize, f64); 1] = [(0, 1.0)];
+
+pub(crate) struct BackwardContracts {
+    pub claims: Vec<Claim>,
+    /// Zero if backward leaves poison in a gradient, so that the rest of it can still be judged.
+    pub fill: Fill,
+    pub charges: Vec<Charge>,
+    pub findings: Vec<Finding>,
+    /// False if backward differentiates another function than the probes measure, so that mismatches
+    /// would be false alarms.
+    pub is_fit: bool,
+}
+
+/// Runs backward under every weight, then again, under zero, and under a mixture.
+pub(crate) fn backward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<BackwardContracts> {
+    rig.move_to(point)?;
+    let first = rig.backward(&LEAD, Fill::Poison, Variant::Plain)?;
+    let mut findings = mutations(rig, "backward", first.guards)?;
+    let tracked = first.tracked_outputs.map(|outputs| changed_by_tracking(rig, &outputs)).transpose()?.flatten();
+    let is_fit = tracked.is_none();
+    findings.extend(tracked);
+
+    let mut found = BackwardContracts { claims: Vec::new(), fill: Fill::Poison, charges: Vec::new(), findings, is_fit };
+    let repeated = rig.gradients(&LEAD, Fill::Poison, Variant::Plain)?;
+    let zeroed = rig.gradients(&LEAD, Fill::Zero, Variant::Plain)?;
+    for (input, (gradient, others)) in first.gradients.into_iter().zip(repeated.into_iter().zip(zeroed)).enumerate() {
+        let claim = match (gradient, others) {
+            (Gradient::Found(gradient), (Some(repeated), Some(zeroed))) => {
+                let gradient = found.repeatability(rig, input, gradient, &repeated, zeroed);
+                Claim { gradients: vec![gradient], noise: 0.0, form: Form::Given }
+            }
+            (gradient, _) => found.absent(rig, input, &gradient),
+        };
+        found.claims.push(claim);
+    }
+    for weight in 1..rig.weights.len() {
+        for (claim, gradient) in
+            found.claims.iter_mut().zip(rig.gradients(&[(weight, 1.0)], found.fill, Variant::Plain)?)
+        {
+            let zeros = || Values::zeros(claim.gradients[0].dtype(), claim.gradients[0].len());
+            claim.gradients.push(gradient.unwrap_or_else(zeros));
+        }
+    }
+    found.linearity(rig)?;
+    tracing::debug!(is_fit, findings = found.findings.len(), fill = ?found.fill, "backward contracts");
+    Ok(found)
+}
+
+fn changed_by_tracking<E: Executor>(rig: &Rig<E>, tracked: &[E::Buffer]) -> Result<Option<Finding>> {
+    let mut outputs = rig.signature.outputs.iter().zip(rig.compare_outputs(tracked)?);
+    Ok(outputs.find(|(slot, census)| differs(slot, census)).map(|(slot, census)| {
+        let message = format!(
+            "{} differs by up to {} when the inputs are tracked, so the probes do not measure the function that backward differentiates",
+            slot.name,
+            number(census.largest_change)
+        );
+        Finding::new(Kind::ForwardDiffers, message).in_buffer(&slot.name)
+    }))
+}
+
+impl BackwardContracts {
+    fn absent<E: Executor>(&mut self, rig: &Rig<E>, input: usize, gradient: &Gradient) -> Claim {
+        let slot = &rig.signature.inputs[input];
+        let form = if let Gradient::WrongShape(shape) = gradient {
+            let message = format!("{} has shape {shape:?}, but {} has {:?}", slot.grad_name, slot.name, slot.shape);
+            self.findings.push(Finding::new(Kind::WrongShape, message).about(&slot.name).in_buffer(&slot.grad_name));
+            Form::WrongShape
+        } else {
+            Form::Missing
+        };
+        Claim { gradients: vec![Values::zeros(slot.grad_dtype, slot.len())], noise: 0.0, form }
+    }
+
+    /// Holds a gradient against a second run, and against one on zeroed memory. Returns the one to judge.
+    fn repeatability<E: Executor>(
+        &mut self,
+        rig: &Rig<E>,
+        input: usize,
+        gradient: Values,
+        repeated: &Values,
+        zeroed: Values,
+    ) -> Values {
+        let (slot, precision) = (&rig.signature.inputs[input], rig.signature.precision(input));
+        let advice = rig.signature.zeroing_advice;
+        let mut report = |finding: Finding| self.findings.push(finding.about(&slot.name).in_buffer(&slot.grad_name));
+        let stale = Tally::of(
+            (0..gradient.len()).filter(|&index| !gradient.get(index).is_finite() && zeroed.get(index).is_finite()),
+        );
+        let racing = Disagreement::between(&gradient, repeated, precision);
+        if stale.any() {
+            let message = format!(
+                "backward leaves {} unwritten, or adds to what was there",
+                extent(stale, &slot.grad_name, &slot.shape)
+            );
+            report(Finding::new(Kind::Unwritten, message).advising(advice));
+            self.fill = Fill::Zero;
+            return zeroed;
+        } else if racing.count > 0 {
+            self.charges.push(Charge::new(
+                input,
+                Kind::Nondeterministic,
+                racing,
+                "in a second backward on the same data",
+            ));
+        } else if gradient != *repeated {
+            report(reordered(&slot.grad_name));
+        } else {
+            let changed = Disagreement::between(&zeroed, &gradient, precision);
+            let charge = Charge::new(input, Kind::Unwritten, changed, "when scratch memory does not start at zero");
+            self.charges.push(Charge { advice: Some(advice), ..charge });
+        }
+        gradient
+    }
+
+    /// What the mixture leaves unexplained is also the measure of backward's rounding noise.
+    fn linearity<E: Executor>(&mut self, rig: &mut Rig<E>) -> Result<()> {
+        let last = rig.weights.len() - 1;
+        let relative = |weight| rig.weights.amplitude(weight).max(f64::MIN_POSITIVE);
+        // Negative, which exposes `abs` too.
+        let size = (0..self.claims.len()).map(|input| rig.thresholds(input).mixture).fold(f64::INFINITY, f64::min);
+        let mix = [(0, -0.75 * size), (last, 0.5 * size * binade(relative(0) / relative(last)))];
+        let amplitude = relative(0);
+        let mixed = rig.gradients(&mix, self.fill, Variant::Plain)?;
+        for (input, (claim, mixed)) in self.claims.iter_mut().zip(mixed).enumerate() {
+            let (Form::Given, Some(mixed)) = (claim.form, mixed) else { continue };
+            let terms =
+                mix.map(|(weight, factor)| (&claim.gradients[weight], factor, rms(claim.gradients[weight].iter())));
+            let expected = |index| {
+                let parts = terms.map(|(gradient, factor, _)| factor * gradient.get(index));
+                // The mixture may rightly overflow where its parts do not.
+                if parts[0].abs() + parts[1].abs() < mixed.dtype().largest() / 4.0 {
+                    parts[0] + parts[1]
+                } else {
+                    f64::NAN
+                }
+            };
+            let summed = |index| {
+                terms
+                    .iter()
+                    .map(|(gradient, factor, typical)| factor.abs() * (gradient.get(index).abs() + typical))
+                    .sum()
+            };
+            let disagreement = Disagreement::of(&mixed, rig.thresholds(input).rounding_share, expected, summed);
+            let residuals =
+                spread_sample(1, mixed.len(), 4096).into_iter().map(|index| (mixed.get(index) - expected(index)).abs());
+            let noise = 2.0 * quantile(residuals, 0.75).unwrap_or(0.0) / size;
+            let noise = noise.min(rig.thresholds(input).rounding_share / 8.0 * terms[0].2) / amplitude;
+            let circumstance = format!(
+                "under the cotangent {}·{} + {}·{}",
+                mix[0].1,
+                rig.weights.name(0),
+                mix[1].1,
+                rig.weights.name(last)
+            );
+            self.charges
+                .push(Charge { scale: size, ..Charge::new(input, Kind::NotLinear, disagreement, circumstance) });
+            claim.noise = noise;
+        }
+        for (input, gradient) in rig.gradients(&[], self.fill, Variant::Plain)?.into_iter().enumerate() {
+            let (claim @ Claim { form: Form::Given, .. }, Some(gradient)) = (&self.claims[input], gradient) else {
+                continue;
+            };
+            // NaN under every cotangent is a finding of its own.
+            let disagreement = Disagreement::of(&gradient, 0.0, |index| 0.0 * claim.gradients[0].get(index), |_| 0.0);
+            self.charges.insert(0, Charge::new(input, Kind::NotLinear, disagreement, "under a cotangent of zero"));
+        }
+        Ok(())
+    }
+}

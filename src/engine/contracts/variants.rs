@@ -1,0 +1,132 @@
+//! Presents the same values to backward in other layouts and graphs. The gradient must not change.
+
+use std::rc::Rc;
+
+use super::backward::BackwardContracts;
+use super::disagreement::{Charge, Disagreement};
+use crate::engine::claim::Form;
+use crate::engine::executor::Executor;
+use crate::engine::rig::Rig;
+use crate::engine::subject::{Point, Slot, Variant};
+use crate::error::{ErrorKind, Result};
+use crate::host::dtype::Dtype;
+use crate::host::stats::rms;
+use crate::host::values::Values;
+use crate::report::{Finding, Kind};
+
+#[derive(Default)]
+pub(crate) struct Variants {
+    pub charges: Vec<Charge>,
+    pub findings: Vec<Finding>,
+}
+
+fn circumstance(variant: Variant, inputs: &[Slot]) -> String {
+    match variant {
+        Variant::Plain => "as given".into(),
+        Variant::Transposed => "with transposed inputs".into(),
+        Variant::Sliced => "with inputs that are slices of larger tensors".into(),
+        Variant::Broadcast => "with broadcast inputs".into(),
+        Variant::StridedCotangent => "with a strided cotangent".into(),
+        Variant::UsedTwice => "when the inputs are used twice".into(),
+        Variant::Alone(input) => format!("when only {} is tracked", inputs[input].name),
+    }
+}
+
+fn kind(variant: Variant) -> Kind {
+    match variant {
+        Variant::UsedTwice => Kind::UsedTwice,
+        Variant::Alone(_) => Kind::PartlyTracked,
+        _ => Kind::Layout,
+    }
+}
+
+/// The size of one slice along the first axis that has several.
+fn slice_len(shape: &[usize]) -> usize {
+    shape.iter().skip_while(|&&size| size == 1).skip(1).product()
+}
+
+/// Runs every variant that the subject has.
+pub(crate) fn variants<E: Executor>(rig: &mut Rig<E>, point: &Point, backward: &BackwardContracts) -> Result<Variants> {
+    let (reachable, unreachable) = rig.subject.variants();
+    let (signature, mut found) = (rig.signature.clone(), Variants::default());
+    if !unreachable.is_empty() {
+        let list: Vec<_> = unreachable.iter().map(|&variant| circumstance(variant, &signature.inputs)).collect();
+        let message = format!("not checked {}: the backend makes those dense first", list.join(", or "));
+        found.findings.push(Finding::new(Kind::LayoutUnreachable, message));
+    }
+    for variant in reachable {
+        let circumstance = circumstance(variant, &signature.inputs);
+        tracing::debug!(?variant, "variant");
+        match found.try_variant(rig, point, backward, variant, &circumstance) {
+            // An op may refuse a layout loudly. That is its right, and no wrong gradient.
+            Err(error) if error.kind() == ErrorKind::Panic && kind(variant) == Kind::Layout => {
+                found
+                    .findings
+                    .push(Finding::new(Kind::LayoutUnreachable, format!("not checked {circumstance}: {error}")));
+            }
+            other => other.map_err(|error| error.within(&circumstance))?,
+        }
+    }
+    Ok(found)
+}
+
+/// The point at which each input repeats its first slice.
+fn repeating(point: &Point, slots: &[Slot]) -> Point {
+    let repeated = |(x, slot): (&Rc<Values>, &Slot)| {
+        Rc::new(Values::from_fn(x.dtype(), x.len(), |index| x.get(index % slice_len(&slot.shape))))
+    };
+    point.iter().zip(slots).map(repeated).collect()
+}
+
+/// Slices tie with each other, so only their sum is the same under every layout.
+fn summed_disagreement(slot: &Slot, dense: &Values, got: &Values, ordinary: &Values, share: f64) -> Disagreement {
+    let len = slice_len(&slot.shape);
+    let slices = |index| (index..dense.len()).step_by(len).map(|at| dense.get(at));
+    let got = Values::from_fn(Dtype::F64, len, |index| (index..got.len()).step_by(len).map(|at| got.get(at)).sum());
+    let typical = rms(dense.iter().chain(ordinary.iter()));
+    let size = |index| slices(index).map(f64::abs).sum::<f64>() + typical;
+    Disagreement::of(&got, share, |index| slices(index).sum(), size)
+}
+
+impl Variants {
+    fn try_variant<E: Executor>(
+        &mut self,
+        rig: &mut Rig<E>,
+        point: &Point,
+        backward: &BackwardContracts,
+        variant: Variant,
+        circumstance: &str,
+    ) -> Result<()> {
+        let (signature, lead, kind) = (rig.signature.clone(), [(0, 1.0)], kind(variant));
+        let mut dense = None;
+        if variant == Variant::Broadcast {
+            rig.move_to(&repeating(point, &signature.inputs))?;
+            if !rig.outputs_are_finite {
+                return Ok(());
+            }
+            dense = Some(rig.gradients(&lead, backward.fill, Variant::Plain)?);
+        } else {
+            rig.move_to(point)?;
+        }
+        for (input, got) in rig.gradients(&lead, backward.fill, variant)?.into_iter().enumerate() {
+            let (slot, claim) = (&signature.inputs[input], &backward.claims[input]);
+            if claim.form != Form::Given || matches!(variant, Variant::Alone(other) if other != input) {
+                continue;
+            }
+            let Some(got) = got else {
+                let message = format!("{circumstance}, {} is missing or has the wrong shape", slot.grad_name);
+                self.findings.push(Finding::new(kind, message).about(&slot.name));
+                continue;
+            };
+            let disagreement = match dense.as_ref().map(|dense| &dense[input]) {
+                None => Disagreement::between(&claim.gradients[0], &got, signature.precision(input)),
+                Some(None) => continue,
+                Some(Some(dense)) => {
+                    summed_disagreement(slot, dense, &got, &claim.gradients[0], rig.thresholds(input).rounding_share)
+                }
+            };
+            self.charges.push(Charge::new(input, kind, disagreement, circumstance));
+        }
+        Ok(())
+    }
+}

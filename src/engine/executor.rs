@@ -1,0 +1,125 @@
+//! Where probes are made and reduced: on a device, or on the host.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::error::Result;
+use crate::host::batch::{Census, Probe, Sums};
+use crate::host::dtype::Dtype;
+use crate::host::lanes::Lanes;
+use crate::host::weights::Recipe;
+use crate::report::Cost;
+
+/// The most sources of one [`Executor::gather`].
+#[cfg(feature = "burn")]
+pub(crate) const GATHERED_AT_ONCE: usize = 6;
+
+/// The cost counters of one case, shared by everything that works on it.
+#[derive(Clone, Default)]
+pub(crate) struct Meter(Rc<RefCell<Cost>>);
+
+impl Meter {
+    pub fn add(&self, count: impl FnOnce(&mut Cost)) {
+        count(&mut self.0.borrow_mut());
+    }
+
+    pub fn read(&self) -> Cost {
+        self.0.borrow().clone()
+    }
+}
+
+/// Replicas of a tensor of `len` elements, `stride` elements apart.
+#[derive(Clone)]
+pub(crate) struct Stack<B> {
+    pub buffer: B,
+    pub dtype: Dtype,
+    pub len: usize,
+    pub stride: usize,
+}
+
+impl<B> Stack<B> {
+    pub fn single(buffer: B, dtype: Dtype, len: usize) -> Self {
+        Self { buffer, dtype, len, stride: len }
+    }
+}
+
+/// A tensor as it is, moved up, and moved down.
+pub(crate) struct Sides<'a, B> {
+    pub base: &'a B,
+    pub plus: &'a Stack<B>,
+    pub minus: &'a Stack<B>,
+}
+
+/// One replica of each side.
+pub(crate) struct Replica<'a, B> {
+    pub sides: Sides<'a, B>,
+    pub number: usize,
+}
+
+impl<B> Replica<'_, B> {
+    pub fn start(&self) -> usize {
+        self.number * self.sides.plus.stride
+    }
+}
+
+/// Probes that share one perturbation, one forward a side and one reduction.
+pub(crate) struct Batch<'a, B> {
+    pub lanes: &'a Lanes,
+    pub probes: &'a [Probe],
+    pub uploaded: B,
+}
+
+/// One output's part in a reduction under one quad of weights.
+pub(crate) struct Term<'a, B> {
+    pub sides: Sides<'a, B>,
+    pub noise: &'a B,
+    pub recipe: Recipe,
+    pub table: Option<&'a B>,
+}
+
+/// Two buffers of the same tensor, to be compared where they are.
+#[derive(Clone)]
+pub(crate) struct Pair<B> {
+    pub subject: Stack<B>,
+    pub reference: B,
+}
+
+/// Work is queued, and only methods that return a `Result` wait for it or report its failure.
+pub(crate) trait Executor {
+    type Buffer: Clone;
+    /// The sums of a batch, still where they were computed.
+    type Pending;
+    /// As reports spell it.
+    const NAME: &str;
+
+    fn meter(&self) -> &Meter;
+    /// The most bytes that one buffer may hold.
+    fn largest_buffer(&self) -> usize;
+    fn upload(&self, bytes: &[u8]) -> Self::Buffer;
+    /// The contents are undefined.
+    fn allocate(&self, size: usize) -> Self::Buffer;
+    /// The leading bytes of each buffer.
+    fn download(&self, buffers: &[(&Self::Buffer, usize)]) -> Result<Vec<Vec<u8>>>;
+    /// Starts the queued work, so that no single submission runs long.
+    fn flush(&self) -> Result<()>;
+
+    fn tile(&self, source: &Self::Buffer, stack: &Stack<Self::Buffer>, replicas: Range<usize>);
+    /// Copies each source into a replica of its own, from `first` on. Replicas must start on whole words.
+    #[cfg(feature = "burn")]
+    fn gather(&self, sources: &[&Self::Buffer], stack: &Stack<Self::Buffer>, first: usize);
+    fn perturb(&self, batch: &Batch<Self::Buffer>, input: &Sides<Self::Buffer>, undo: bool);
+    /// `steps` are the outputs one step along a line, and two.
+    fn raise_noise(&self, steps: [Replica<Self::Buffer>; 2], noise: &Self::Buffer, capped: bool);
+    fn reduce(&self, batch: &Batch<Self::Buffer>, outputs: &[Term<Self::Buffer>]) -> Self::Pending;
+    fn collect(&self, pending: Vec<Self::Pending>) -> Result<Vec<Vec<Sums>>>;
+    fn census(&self, pairs: &[Pair<Self::Buffer>]) -> Result<Vec<Census>>;
+
+    fn batch<'a>(&self, lanes: &'a Lanes, probes: &'a [Probe]) -> Batch<'a, Self::Buffer> {
+        Batch { lanes, probes, uploaded: self.upload(bytemuck::cast_slice(probes)) }
+    }
+
+    fn allocate_stack(&self, dtype: Dtype, len: usize, stride: usize, replicas: usize) -> Stack<Self::Buffer> {
+        Stack { buffer: self.allocate(dtype.padded_size(stride * replicas)), dtype, len, stride }
+    }
+}

@@ -1,0 +1,57 @@
+//! The point at which a subject is checked, and how.
+
+use std::rc::Rc;
+
+use super::subject::{Point, Signature, Slot};
+use crate::error::{Error, Result};
+use crate::host::domain::Domain;
+use crate::host::params::Params;
+use crate::host::values::Values;
+use crate::host::weights::{Weight, Weights};
+use crate::spec::Spec;
+use crate::spec::declaration::Role;
+use crate::spec::settings::Settings;
+
+pub(crate) struct Job<'a> {
+    pub settings: &'a Settings,
+    pub weights: Weights,
+    pub point: Point,
+    pub domains: Vec<Domain>,
+}
+
+impl<'a> Job<'a> {
+    /// Generates the declared inputs, which lead the signature, and the weights.
+    pub fn new(spec: &'a Spec, params: &Params, signature: &Signature) -> Result<Self> {
+        let (settings, mut point, mut domains) = (&spec.settings, Vec::new(), Vec::new());
+        for (input, slot) in spec.with_role(Role::Input).zip(&signature.inputs) {
+            point.push(Rc::new(input.values(slot.dtype, params, settings.seed)?));
+            domains.push(input.init.clone().unwrap_or_default().domain(slot.dtype, params)?);
+        }
+        let given = spec.given_weights.iter().map(|(name, values)| given_weight(name, values, signature));
+        let weights = Weights::new(settings.seed, settings.weights, given.collect::<Result<_>>()?);
+        Ok(Self { settings, weights, point, domains })
+    }
+}
+
+fn given_weight(name: &str, values: &[f64], signature: &Signature) -> Result<Weight> {
+    let len: usize = signature.outputs.iter().map(|slot| slot.len()).sum();
+    if values.len() != len {
+        return Err(Error::case(format!(
+            "the weight `{name}` has {} values, but the outputs have {len}",
+            values.len()
+        )));
+    }
+    let mut rest = values.iter();
+    // The device keeps weights as f32, and backward gets them in the cotangent's type.
+    let of_output = |slot: &Slot| {
+        Values::from_fn(slot.grad_dtype, slot.len(), |_| rest.next().map_or(0.0, |&weight| (weight as f32).into()))
+    };
+    let outputs: Vec<Values> = signature.outputs.iter().map(of_output).collect();
+    let entries = || outputs.iter().flat_map(Values::iter);
+    if !entries().all(f64::is_finite) || entries().all(|weight| weight == 0.0) {
+        return Err(Error::case(format!(
+            "the weight `{name}` must be finite in the cotangent's type, and not all zero"
+        )));
+    }
+    Ok(Weight::Given { name: name.into(), outputs })
+}

@@ -1,0 +1,119 @@
+//! Cuts probes into batches that fit the device, and collects their sums.
+
+use std::time::{Duration, Instant};
+
+use super::Measured;
+use crate::engine::executor::{Executor, Stack};
+use crate::engine::rig::Rig;
+use crate::engine::subject::{Route, Signature, Slot, Stacking};
+use crate::host::batch::{Probe, Sums, pack};
+use crate::host::lanes::Lanes;
+use crate::host::weights::Weights;
+
+/// How long one submission should run. Desktop watchdogs strike at two seconds.
+const SUBMISSION_TIME: Duration = Duration::from_millis(500);
+/// Larger stacks only push each other out of the cache.
+pub(crate) const BATCH_BYTES: usize = 64 << 20;
+
+/// The device memory that measuring keeps from one batch to the next.
+pub(crate) struct Workspace<B> {
+    pub(super) focus: Option<Focus<B>>,
+    /// Each output's noise, from the last survey. A nudge of the point does not change it.
+    pub(super) noise: Vec<B>,
+    /// Weights that no recipe makes: by quad, then by output.
+    pub(super) tables: Vec<Vec<Option<B>>>,
+    unsubmitted: Duration,
+}
+
+/// The input that is being probed.
+pub(super) struct Focus<B> {
+    pub input: usize,
+    pub x: B,
+    pub stacks: Option<Stacks<B>>,
+}
+
+pub(super) struct Stacks<B> {
+    pub route: Route,
+    pub sides: [Stack<B>; 2],
+    pub replicas: usize,
+}
+
+impl<B> Workspace<B> {
+    pub fn new(executor: &impl Executor<Buffer = B>, signature: &Signature, weights: &Weights) -> Self {
+        let table = |quad, (output, slot): (usize, &Slot)| {
+            Some(executor.upload(bytemuck::cast_slice(&weights.table(quad, output, slot.len())?)))
+        };
+        let quad_tables = |quad| signature.outputs.iter().enumerate().map(|output| table(quad, output)).collect();
+        Self {
+            focus: None,
+            noise: Vec::new(),
+            tables: (0..weights.quads()).map(quad_tables).collect(),
+            unsubmitted: Duration::ZERO,
+        }
+    }
+
+    pub fn drop_stacks(&mut self) {
+        self.focus = None;
+    }
+
+    pub(super) fn focus(&self) -> &Focus<B> {
+        self.focus.as_ref().expect("an input is in focus")
+    }
+}
+
+impl<E: Executor> Rig<'_, E> {
+    /// As many of `wanted` replicas as fit one batch.
+    pub(super) fn capacity(&self, stacking: Stacking, wanted: usize) -> usize {
+        let by_memory = self.settings.memory_budget.min(BATCH_BYTES) / stacking.bytes_per_replica;
+        let by_time = SUBMISSION_TIME.div_duration_f64(2 * self.forward_time) as usize;
+        wanted.next_power_of_two().min(by_memory).min(by_time).min(stacking.max_replicas).max(1)
+    }
+
+    /// Counts queued forwards, and starts them once they make a long submission.
+    pub(super) fn queued(&mut self, forwards: usize) -> Measured<()> {
+        self.executor().meter().add(|cost| cost.forwards += forwards as u64);
+        self.workspace.unsubmitted += self.forward_time * forwards as u32;
+        if self.workspace.unsubmitted > SUBMISSION_TIME {
+            self.workspace.unsubmitted = Duration::ZERO;
+            self.executor().flush()?;
+        }
+        Ok(())
+    }
+
+    /// Each probe's sums under each quad. `prepare` says how many of the replicas fit one batch, and `run`
+    /// queues a batch with a reduction for each quad.
+    pub(super) fn in_batches(
+        &mut self,
+        lanes: &Lanes,
+        probes: &[Probe],
+        prepare: impl FnOnce(&mut Self, usize) -> Measured<usize>,
+        mut run: impl FnMut(&mut Self, &[Probe]) -> Measured<Vec<E::Pending>>,
+    ) -> Measured<Vec<Sums>> {
+        let mut packed = probes.to_vec();
+        let order = pack(lanes, &mut packed);
+        let Some(&last) = order.last() else { return Ok(Vec::new()) };
+        let replicas = packed[last].replica as usize + 1;
+        let capacity = prepare(self, replicas)? as u32;
+        let batches: Vec<&[usize]> =
+            order.chunk_by(|&a, &b| packed[a].replica / capacity == packed[b].replica / capacity).collect();
+
+        let (started, mut pending) = (Instant::now(), Vec::new());
+        for numbers in &batches {
+            let probes: Vec<Probe> =
+                numbers.iter().map(|&at| Probe { replica: packed[at].replica % capacity, ..packed[at] }).collect();
+            pending.extend(run(self, &probes)?);
+        }
+        self.workspace.unsubmitted = Duration::ZERO;
+
+        let quads = self.weights.quads();
+        let mut sums = vec![Sums::default(); probes.len() * quads];
+        for (at, collected) in self.executor().collect(pending)?.into_iter().enumerate() {
+            for (&probe, value) in batches[at / quads].iter().zip(collected) {
+                sums[probe * quads + at % quads] = value;
+            }
+        }
+        // The first timing was mostly the wait for one forward, which a batch spreads.
+        self.forward_time = self.forward_time.min(started.elapsed() / (2 * replicas) as u32);
+        Ok(sums)
+    }
+}

@@ -1,0 +1,61 @@
+//! Measures single components over a whole ladder of steps, on the user's own forward.
+
+use super::{Measured, Prober};
+use crate::engine::subject::Route;
+use crate::host::batch::Probe;
+use crate::host::dtype::binade;
+use crate::host::ladder::Ladder;
+
+/// The ladder never starts further below the input's scale than this many doublings.
+const MOST_RUNGS: i32 = 40;
+
+/// The ladders of each component at `indices`, one for each weight.
+pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Vec<Ladder>>> {
+    let survey = prober.survey;
+    let steps = |index: usize| {
+        let x = prober.x.get(index);
+        let natural = survey.natural_step(x);
+        let longest = natural * if prober.takes_long_steps() { 4096.0 } else { 32.0 };
+        // Far below the input's scale and below one, and far below the value itself, in case zero is a pole.
+        let unit = survey.unit(x).min(1.0);
+        let fine = (survey.least_step(unit) / 16.0).min(if x == 0.0 { f64::MAX } else { binade(x) / 256.0 });
+        let least = if x == 0.0 { survey.least_step(unit) } else { survey.least_step(x) };
+        let least = least.max(fine).max(unit / 2f64.powi(MOST_RUNGS));
+        let least = if survey.dtype.is_half() { least } else { 4.0 * least };
+        let mut steps: Vec<f64> = std::iter::successors(Some(least), |step| Some(2.0 * step))
+            .take_while(|&step| step <= longest.max(4.0 * least))
+            .take(2 * MOST_RUNGS as usize)
+            .collect();
+        steps.push(8.0 * steps[steps.len() - 1]);
+        steps
+    };
+    let steps: Vec<Vec<f64>> = indices.iter().map(|&index| steps(index)).collect();
+    let probes = indices
+        .iter()
+        .zip(&steps)
+        .flat_map(|(&index, steps)| steps.iter().map(move |&step| Probe::new(index..index + 1, step)));
+    let whole = prober.whole();
+    let sums = prober.oracle.measure(&whole, &probes.collect::<Vec<_>>(), Route::Queued)?;
+
+    let output_ulp = prober.signature.output_precision().widest_ulp(prober.output_size);
+    // Where the forward rounds at one, the outputs' own size says nothing of their rounding.
+    let most_rounding =
+        if survey.rounds_at_one { f64::INFINITY } else { 4.0 * survey.precision.widest_ulp(prober.output_size) };
+    let mut first = 0;
+    let of_component = |(&index, steps): (&usize, &Vec<f64>)| {
+        let x = prober.x.get(index);
+        let ladder = |weight: usize| Ladder {
+            rungs: steps.iter().enumerate().map(|(at, &step)| prober.rung(&sums, first + at, step, weight)).collect(),
+            gains: steps.iter().map(|&step| survey.dtype.realized_span(x, step) / (2.0 * step)).collect(),
+            natural_step: survey.natural_step(x),
+            takes_long_steps: prober.takes_long_steps(),
+            half_precision: survey.precision.is_half(),
+            most_rounding: prober.laws[weight].amplitude * most_rounding,
+            idle_noise: prober.laws[weight].amplitude * output_ulp,
+        };
+        let ladders = (0..prober.laws.len()).map(ladder).collect();
+        first += steps.len();
+        ladders
+    };
+    Ok(indices.iter().zip(&steps).map(of_component).collect())
+}

@@ -1,0 +1,109 @@
+//! Finds lanes from the forward alone: move some slices, and see that the others' outputs stand still.
+
+use super::{Measured, Prober};
+use crate::host::batch::Probe;
+use crate::host::hash::spread_sample;
+use crate::host::lanes::{Digit, Lanes, Slicing};
+use crate::host::shape::stride;
+use crate::host::stats::gcd;
+
+/// How many runs of lanes take turns at moving and standing still.
+const RUNS: usize = 256;
+
+/// The finest lanes that pass every trial.
+pub(crate) fn find_lanes(prober: &mut Prober) -> Measured<Lanes> {
+    let (len, output_lens) = (prober.x.len(), prober.signature.output_lens());
+    let cut = |slicings: &[Slicing]| Lanes::cut(len, &output_lens, slicings);
+
+    // Equal blocks of the flat tensors: elementwise ops, and rows that the shapes do not declare.
+    let blocks = |count: usize| Slicing {
+        input: Digit { count, stride: len / count },
+        outputs: output_lens.iter().map(|len| Digit { count, stride: len / count }).collect(),
+    };
+    let most_blocks = output_lens.iter().fold(len, |count, &len| gcd(count, len));
+    let mut found = prober.whole();
+    if let Some(lanes) = cut(&[blocks(most_blocks)]).filter(|lanes| lanes.count > 1)
+        && holds(prober, &lanes, 2)?
+    {
+        found = lanes;
+    }
+    if found.input.lane_size == 1 {
+        return Ok(found);
+    }
+
+    let mut accepted: Vec<Slicing> = Vec::new();
+    for axis in 0..prober.slot().shape.len() {
+        for slicing in slicings_along(prober, axis) {
+            accepted.push(slicing);
+            if match cut(&accepted) {
+                Some(lanes) => holds(prober, &lanes, 1)?,
+                None => false,
+            } {
+                break;
+            }
+            accepted.pop();
+        }
+    }
+    match cut(&accepted).filter(|lanes| lanes.count > found.count) {
+        Some(lanes) if holds(prober, &lanes, 2)? => Ok(lanes),
+        _ => Ok(found),
+    }
+}
+
+/// The ways in which one input axis could line up with an axis of every output, likeliest first.
+fn slicings_along(prober: &Prober, axis: usize) -> Vec<Slicing> {
+    let shape = &prober.slot().shape;
+    let size = shape[axis];
+    let matches = |output: &[usize]| {
+        let fits = |at: &usize| {
+            output[*at].min(size) > 1 && (size.is_multiple_of(output[*at]) || output[*at].is_multiple_of(size))
+        };
+        let mut axes: Vec<usize> = (0..output.len()).filter(fits).collect();
+        axes.sort_by_key(|&at| (at != axis, output[at] != size, (output.len() - at).abs_diff(shape.len() - axis)));
+        axes
+    };
+    let outputs = &prober.signature.outputs;
+    let choices: Vec<Vec<usize>> = outputs.iter().map(|slot| matches(&slot.shape)).collect();
+    let slicing = |rank: usize| {
+        let axes: Vec<usize> =
+            choices.iter().map(|axes| axes.get(rank).or(axes.last()).copied()).collect::<Option<_>>()?;
+        let count = outputs.iter().zip(&axes).fold(size, |count, (slot, &at)| gcd(count, slot.shape[at]));
+        let digit = |shape: &[usize], at: usize| Digit { count, stride: stride(shape, at) * (shape[at] / count) };
+        let outputs = outputs.iter().zip(axes).map(|(slot, at)| digit(&slot.shape, at)).collect();
+        (count > 1).then(|| Slicing { input: digit(shape, axis), outputs })
+    };
+    (0..choices.iter().map(Vec::len).max().unwrap_or(0).min(3)).filter_map(slicing).collect()
+}
+
+/// Cuts the lanes into random runs, and moves every other one; in the second trial, the rest.
+fn holds(prober: &mut Prober, lanes: &Lanes, trials: usize) -> Measured<bool> {
+    let mut starts = spread_sample(prober.draw(), lanes.count, RUNS);
+    starts[0] = 0;
+    starts.push(lanes.count);
+    // A long step, so that a weak coupling is not lost to rounding.
+    let step = prober.survey.scale / 2.0;
+    let (size, quads) = (lanes.input.lane_size, prober.weights.quads());
+    for trial in 0..trials {
+        let draw = prober.draw();
+        let run = |(at, run): (usize, &[usize])| Probe {
+            draw,
+            ..Probe::new(run[0] * size..run[1] * size, if at % 2 == trial { step } else { 0.0 })
+        };
+        let probes: Vec<Probe> = starts.windows(2).enumerate().map(run).collect();
+        let sums = prober.oracle.measure(lanes, &probes, prober.route)?;
+        // Reordered atomics make outputs flicker within their noise, which is no coupling.
+        let stirred = |at: usize| {
+            let sums = &sums[at * quads];
+            sums.broken > 0
+                || sums
+                    .odd
+                    .iter()
+                    .chain(&sums.even)
+                    .any(|sum| sum.abs() > 8.0 * sums.noise_sum.min(8.0 * sums.noise_rss))
+        };
+        if (0..probes.len()).any(|at| probes[at].step == 0.0 && stirred(at)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,97 @@
+//! What an input's values suggest about steps, before any slope is measured.
+
+use super::Line;
+use crate::host::batch::Probe;
+use crate::host::dtype::{Dtype, binade};
+use crate::host::hash::{hash, spread_sample};
+use crate::host::stats::median;
+use crate::host::values::Values;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Survey {
+    pub dtype: Dtype,
+    /// The coarsest type between the input and the outputs.
+    pub precision: Dtype,
+    /// The spread of the values, as a power of two.
+    pub scale: f64,
+    /// The smallest magnitude, if values span decades so that steps may have to follow them.
+    pub wide_from: Option<f64>,
+    /// Whether the forward rounds as if the values were near one, although they are tiny.
+    pub rounds_at_one: bool,
+}
+
+impl Survey {
+    pub fn of(x: &Values, precision: Dtype) -> Self {
+        let sample: Vec<f64> = spread_sample(1, x.len(), 4096).into_iter().map(|index| x.get(index)).collect();
+        let centre = median(sample.iter().copied()).unwrap_or(0.0);
+        let spread = median(sample.iter().map(|x| (x - centre).abs()).filter(|&gap| gap > 0.0));
+        let spread = spread.map_or(centre.abs(), |spread| (2.0 * spread).max(centre.abs() / 64.0));
+        let scale = if spread == 0.0 { 1.0 } else { binade(spread).clamp(2f64.powi(-90), 2f64.powi(100)) };
+
+        let (mut least, mut most, mut signs) = (f64::INFINITY, 0.0_f64, [false; 2]);
+        for x in x.iter().filter(|&x| x != 0.0 && x.is_finite()) {
+            (least, most) = (least.min(x.abs()), most.max(x.abs()));
+            signs[usize::from(x < 0.0)] = true;
+        }
+        // One sign only hints at a domain that ends at zero.
+        let wide = (signs != [true; 2] && least < scale / 16.0) || most > 1024.0 * scale;
+        Self {
+            rounds_at_one: false,
+            dtype: x.dtype(),
+            precision,
+            scale,
+            wide_from: wide.then(|| binade(least).max(2f64.powi(-90))),
+        }
+    }
+
+    /// The usual best step for a stencil of `width` rungs, over the scale on which the function bends.
+    pub fn relative_step(&self, width: usize) -> f64 {
+        self.precision.thresholds().steps[width - 2]
+    }
+
+    /// What a lone probe's step at `x` is a multiple of.
+    pub fn unit(&self, x: f64) -> f64 {
+        match self.wide_from {
+            _ if self.rounds_at_one => self.scale.max(binade(self.precision.epsilon().sqrt())),
+            Some(_) if x != 0.0 => binade(x),
+            _ => self.scale,
+        }
+    }
+
+    /// The step beyond which an ordinary function may have flattened out.
+    pub fn natural_step(&self, x: f64) -> f64 {
+        self.scale.max(1.0).max(binade(x) / 8.0) / 2.0
+    }
+
+    pub fn least_step(&self, x: f64) -> f64 {
+        // Below this the probe's step, an f32, or its product with a gain would be subnormal.
+        let least = if x == 0.0 { self.dtype.ulp(self.scale) } else { self.dtype.ulp(x) };
+        least.max(if self.rounds_at_one { self.precision.epsilon() } else { 2f64.powi(-120) })
+    }
+
+    /// Short lines through the whole input. Moves in proportion to the values are exact, and cross no
+    /// kink at zero; moves of one size reveal rounding that small values would hide.
+    pub fn lines(&self, len: usize, seed: u32) -> Vec<Line> {
+        let epsilon = self.precision.epsilon();
+        let plan = match (self.dtype.is_half(), self.precision.is_half()) {
+            (true, _) => [(1.0, true), (2.0, true), (2.0, true)],
+            (false, true) => [(2.0, true), (2.0, true), (4.0, false)],
+            (false, false) => [(32.0, true), (64.0, false), (4096.0, false)],
+        };
+        let line = |(number, (ulps, proportional)): (u32, (f64, bool))| {
+            let least = self.wide_from.or(proportional.then_some(self.scale / 64.0)).filter(|_| !self.rounds_at_one);
+            let step = if self.rounds_at_one {
+                epsilon * f64::from(1 << number)
+            } else {
+                ulps * epsilon * if least.is_some() { 1.0 } else { self.scale }
+            };
+            // Varied sizes need four more bits than half precision has to spare.
+            let draw = (hash(seed, number) & !1) | 2 | u32::from(!self.dtype.is_half() || self.rounds_at_one);
+            Line {
+                probe: Probe { draw, least_magnitude: least.unwrap_or(0.0) as f32, ..Probe::new(0..len, step) },
+                capped: number == 2,
+            }
+        };
+        (0..).zip(plan).map(line).collect()
+    }
+}

@@ -1,0 +1,65 @@
+//! The pipeline of one case. It sees ops and devices only through traits.
+//!
+//! Each stage returns evidence, and none decides anything: [`verdict::judge`] does.
+
+mod claim;
+mod contracts;
+pub(crate) mod control;
+mod evidence;
+pub(crate) mod executor;
+pub(crate) mod job;
+pub(crate) mod measure;
+pub(crate) mod on_host;
+mod plan;
+pub(crate) mod rig;
+mod special;
+pub(crate) mod subject;
+mod verdict;
+
+use self::evidence::Evidence;
+use self::executor::Executor;
+use self::job::Job;
+use self::rig::Rig;
+use self::subject::Subject;
+use crate::error::Result;
+use crate::report::CaseReport;
+
+/// The report has no name, params or replay yet.
+pub(crate) fn run_case<E: Executor>(subject: &mut dyn Subject<Executor = E>, job: &Job) -> Result<CaseReport> {
+    let mut rig = Rig::new(subject, job)?;
+    let evidence = gather(&mut rig, job)?;
+    Ok(verdict::judge(job, &rig.signature, evidence, E::NAME, rig.cost()))
+}
+
+fn gather<E: Executor>(rig: &mut Rig<E>, job: &Job) -> Result<Evidence> {
+    let mut evidence = Evidence::none(job.point.len());
+
+    let forward = contracts::forward(rig, &job.point)?;
+    evidence.forward = Some(forward.findings);
+    if !forward.is_fit {
+        return Ok(evidence);
+    }
+    let backward = contracts::backward(rig, &job.point)?;
+    evidence.backward = Some(backward.findings.clone());
+    if !backward.is_fit {
+        return Ok(evidence);
+    }
+    let variants = contracts::variants(rig, &job.point, &backward)?;
+
+    let mut baselines = Vec::new();
+    for (input, claim) in backward.claims.iter().enumerate() {
+        let probed = plan::probe(rig, &job.point, input, claim, backward.fill)?;
+        let probed = special::at_drawn_point(rig, &job.point, claim, backward.fill, probed)?;
+        let own = &mut evidence.inputs[input];
+        own.consistency = Some(verdict::weigh(rig, &probed, backward.charges.iter().chain(&variants.charges)));
+        own.coverage = Some(verdict::cover(rig, claim, &probed));
+        baselines.push(evidence.baseline(probed));
+    }
+    evidence.variants = Some(variants.findings);
+
+    for (own, special) in evidence.inputs.iter_mut().zip(special::try_values(rig, job, backward.fill, baselines)?) {
+        own.special = special;
+    }
+    evidence.spent = rig.spent();
+    Ok(evidence)
+}

@@ -1,0 +1,112 @@
+//! The executor made of the shaders' twins, for subjects whose memory our shaders cannot reach.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::engine::executor::{Batch, Executor, Meter, Pair, Replica, Sides, Stack, Term};
+use crate::error::Result;
+use crate::host::batch::{Census, Sums};
+use crate::host::twins::{self, Outputs, Replicas, Weighting};
+
+pub(crate) type HostBuffer = Rc<RefCell<Vec<u8>>>;
+
+#[derive(Default)]
+pub(crate) struct HostExecutor {
+    pub meter: Meter,
+}
+
+fn replicas<'a>(stack: &Stack<HostBuffer>, bytes: &'a [u8]) -> Replicas<'a> {
+    Replicas { dtype: stack.dtype, bytes, stride: stack.stride }
+}
+
+fn with_outputs<T>(sides: &Sides<HostBuffer>, read: impl FnOnce(&Outputs) -> T) -> T {
+    let (base, plus, minus) = (sides.base.borrow(), sides.plus.buffer.borrow(), sides.minus.buffer.borrow());
+    read(&Outputs {
+        base: replicas(sides.plus, &base),
+        plus: replicas(sides.plus, &plus),
+        minus: replicas(sides.minus, &minus),
+    })
+}
+
+impl Executor for HostExecutor {
+    type Buffer = HostBuffer;
+    type Pending = Vec<Sums>;
+    const NAME: &str = "host";
+
+    fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    fn largest_buffer(&self) -> usize {
+        u32::MAX as usize
+    }
+
+    fn upload(&self, bytes: &[u8]) -> HostBuffer {
+        Rc::new(bytes.to_vec().into())
+    }
+
+    fn allocate(&self, size: usize) -> HostBuffer {
+        Rc::new(vec![0; size].into())
+    }
+
+    fn download(&self, buffers: &[(&HostBuffer, usize)]) -> Result<Vec<Vec<u8>>> {
+        Ok(buffers.iter().map(|(buffer, size)| buffer.borrow()[..*size].to_vec()).collect())
+    }
+
+    fn flush(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn tile(&self, source: &HostBuffer, stack: &Stack<HostBuffer>, replicas: Range<usize>) {
+        let (size, stride) = (stack.len * stack.dtype.size(), stack.stride * stack.dtype.size());
+        let target = &mut stack.buffer.borrow_mut()[replicas.start * stride..];
+        twins::tile(&source.borrow(), size, target, stride, replicas.len());
+    }
+
+    #[cfg(feature = "burn")]
+    fn gather(&self, sources: &[&HostBuffer], stack: &Stack<HostBuffer>, first: usize) {
+        (first..).zip(sources).for_each(|(replica, source)| self.tile(source, stack, replica..replica + 1));
+    }
+
+    fn perturb(&self, batch: &Batch<HostBuffer>, input: &Sides<HostBuffer>, undo: bool) {
+        let (mut plus, mut minus) = (input.plus.buffer.borrow_mut(), input.minus.buffer.borrow_mut());
+        let base = input.base.borrow();
+        twins::perturb(replicas(input.plus, &base), &batch.lanes.input, batch.probes, [&mut plus, &mut minus], undo);
+    }
+
+    fn raise_noise(&self, [near, far]: [Replica<HostBuffer>; 2], noise: &HostBuffer, capped: bool) {
+        let mut levels: Vec<f32> = bytemuck::pod_collect_to_vec(&noise.borrow());
+        let numbers = [near.number, far.number];
+        with_outputs(&near.sides, |near| {
+            with_outputs(&far.sides, |far| twins::noise([near, far], numbers, &mut levels, capped))
+        });
+        noise.borrow_mut().copy_from_slice(bytemuck::cast_slice(&levels));
+    }
+
+    fn reduce(&self, batch: &Batch<HostBuffer>, terms: &[Term<HostBuffer>]) -> Vec<Sums> {
+        let mut sums = vec![Sums::default(); batch.probes.len()];
+        for (output, term) in terms.iter().enumerate() {
+            let noise: Vec<f32> = bytemuck::pod_collect_to_vec(&term.noise.borrow());
+            let table: Option<Vec<[f32; 4]>> = term.table.map(|table| bytemuck::pod_collect_to_vec(&table.borrow()));
+            let weighting = Weighting { recipe: term.recipe, table: table.as_deref(), noise: &noise };
+            with_outputs(&term.sides, |outputs| {
+                for (probe, sums) in batch.probes.iter().zip(&mut sums) {
+                    twins::reduce(outputs, &weighting, batch.lanes, output, probe, sums);
+                }
+            });
+        }
+        sums
+    }
+
+    fn collect(&self, pending: Vec<Vec<Sums>>) -> Result<Vec<Vec<Sums>>> {
+        Ok(pending)
+    }
+
+    fn census(&self, pairs: &[Pair<HostBuffer>]) -> Result<Vec<Census>> {
+        let compare = |Pair { subject, reference }: &Pair<HostBuffer>| {
+            twins::census(subject.dtype, subject.len, &subject.buffer.borrow(), &reference.borrow())
+        };
+        Ok(pairs.iter().map(compare).collect())
+    }
+}

@@ -1,0 +1,149 @@
+//! Chooses how large groups are and how far they move, from the forward alone.
+
+use std::ops::Range;
+
+use super::lone::choose_lead;
+use crate::engine::measure::{Measured, Measurement, PROBES_AT_ONCE, Prober, search};
+use crate::host::batch::Probe;
+use crate::host::hash::spread_sample;
+use crate::host::stats::{median, rms};
+use crate::host::thresholds::Thresholds;
+
+/// Groups take the three-rung stencil: the curvature of all their members adds up.
+pub(crate) const WIDTH: usize = 3;
+/// Each group moves along this many directions, in case two errors cancel along one.
+pub(crate) const DRAWS: usize = 2;
+/// What a limit finer than the one asked for may cost.
+const CHEAP_FORWARDS: u64 = 200;
+const FEWEST_GROUPS: usize = 4;
+
+/// Cuts `positions` into runs of about `size`. A run is whole lanes, or lies within one.
+pub(crate) fn partition(positions: Range<usize>, lane_size: usize, size: usize) -> Vec<Range<usize>> {
+    if size >= lane_size {
+        let size = size / lane_size * lane_size;
+        return positions.clone().step_by(size).map(|start| start..positions.end.min(start + size)).collect();
+    }
+    let within = |start: usize| {
+        let len = lane_size.min(positions.end - start);
+        let parts = len.div_ceil(size);
+        (0..parts).map(move |part| start + part * len / parts..start + (part + 1) * len / parts)
+    };
+    positions.clone().step_by(lane_size).flat_map(within).collect()
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Design {
+    pub size: usize,
+    pub step: f64,
+    pub least_magnitude: f32,
+    /// The limit that such groups reach, as a share of the gradient's RMS.
+    limit: f64,
+}
+
+impl Design {
+    pub fn probe(&self, positions: Range<usize>) -> Probe {
+        Probe { least_magnitude: self.least_magnitude, ..Probe::new(positions, self.step) }
+    }
+
+    pub fn groups(&self, prober: &Prober) -> Vec<Probe> {
+        partition(0..prober.x.len(), prober.lanes.input.lane_size, self.size)
+            .into_iter()
+            .map(|run| self.probe(run))
+            .collect()
+    }
+
+    pub fn cost(&self, prober: &Prober) -> u64 {
+        let (size, lanes) = (prober.lanes.input.lane_size, prober.lanes.count);
+        let groups =
+            if self.size >= size { lanes.div_ceil(self.size / size) } else { lanes * size.div_ceil(self.size) };
+        (2 * WIDTH * DRAWS * size.div_ceil(self.size).max(groups.div_ceil(PROBES_AT_ONCE))) as u64
+    }
+
+    /// The largest groups that reach the limit, or else the best that `effort` forwards buy.
+    pub fn choose(prober: &mut Prober, thresholds: Thresholds, effort: u64) -> Measured<Self> {
+        let size = prober.x.len().div_ceil(prober.lanes.count.clamp(FEWEST_GROUPS, PROBES_AT_ONCE / DRAWS)).max(2);
+        let step = prober.survey.relative_step(WIDTH);
+        let mut best = Self { size, step: step * prober.survey.scale, least_magnitude: 0.0, limit: f64::INFINITY }
+            .tune(prober, thresholds)?;
+        if let Some(least) = prober.survey.wide_from.filter(|_| best.limit > thresholds.aim) {
+            let proportional =
+                Self { step: step.min(1.0 / 16.0), least_magnitude: least as f32, ..best }.tune(prober, thresholds)?;
+            if proportional.limit < best.limit {
+                best = proportional;
+            }
+        }
+        while best.limit > 0.6 * thresholds.aim && best.size > 2 {
+            let finer = Self { size: (best.size / 4).max(2), ..best };
+            if finer.cost(prober) > if best.limit > 0.6 * thresholds.asked { effort * 7 / 8 } else { CHEAP_FORWARDS } {
+                break;
+            }
+            let finer = finer.tune(prober, thresholds)?;
+            if finer.limit > 0.8 * best.limit {
+                break;
+            }
+            best = finer;
+        }
+        Ok(best)
+    }
+
+    /// Searches the step on a few groups of this size.
+    fn tune(self, prober: &mut Prober, thresholds: Thresholds) -> Measured<Self> {
+        let groups = partition(0..prober.x.len(), prober.lanes.input.lane_size, self.size);
+        let picks = spread_sample(prober.draw(), groups.len(), prober.lanes.count.clamp(3, 32));
+        let draw = prober.draw();
+        let probes: Vec<Probe> = picks.into_iter().map(|at| Probe { draw, ..self.probe(groups[at].clone()) }).collect();
+        let first = prober.measure(&probes, WIDTH)?;
+        choose_lead(prober, &first);
+        let limit = |prober: &Prober, found: &Measurement, reach: &Reach| {
+            3.0 * found.estimates[prober.lead].uncertainty() / reach.least
+        };
+        let reaches: Vec<Reach> = first.iter().map(|found| Reach::nominal(prober, &found.probe)).collect();
+        let goal = 0.4 * thresholds.aim * gradient_rms(prober, first.iter().zip(&reaches));
+        let reach_of = |found: &Measurement| &reaches[probes.partition_point(|probe| probe.start < found.probe.start)];
+        let some_moved = first.iter().any(|found| found.estimates[prober.lead].is_resolved());
+        let tuned = search(prober, first, WIDTH, 5, |prober, found| {
+            limit(prober, found, reach_of(found)) <= goal || (some_moved && !found.moved)
+        })?;
+
+        let moved = || tuned.iter().zip(&reaches).filter(|(found, _)| found.moved);
+        let limit = median(moved().map(|(found, reach)| limit(prober, found, reach))).unwrap_or(f64::INFINITY);
+        let step = median(moved().map(|(found, _)| found.probe.step())).unwrap_or(self.step);
+        let limit = limit / gradient_rms(prober, tuned.iter().zip(&reaches));
+        Ok(Self { step, limit: if tuned.iter().any(|found| found.moved) { limit.min(f64::MAX) } else { 0.0 }, ..self })
+    }
+}
+
+/// How far a group's members move per step.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Reach {
+    /// The member that moves least sets the group's detection limit.
+    pub least: f64,
+    pub squares: f64,
+}
+
+impl Reach {
+    pub const NONE: Self = Self { least: f64::INFINITY, squares: 0.0 };
+
+    #[must_use]
+    pub fn with(self, gain: f64) -> Self {
+        Self { least: self.least.min(gain.abs()), squares: self.squares + gain * gain }
+    }
+
+    fn nominal(prober: &Prober, probe: &Probe) -> Self {
+        let indices = probe.positions().map(|position| prober.lanes.input.index(position));
+        indices.fold(Self::NONE, |reach, index| reach.with(probe.gain(index, prober.x.get(index))))
+    }
+}
+
+/// Random signs make a group's squared slope an estimate of its members' summed squares.
+pub(crate) fn gradient_rms<'a>(prober: &Prober, groups: impl Iterator<Item = (&'a Measurement, &'a Reach)>) -> f64 {
+    let alike = |weight: &usize| {
+        *weight == prober.lead || (prober.laws[*weight].in_squares && prober.laws[prober.lead].in_squares)
+    };
+    rms(groups.flat_map(|(found, reach)| {
+        let estimates = (0..prober.laws.len()).filter(alike).map(|weight| found.estimates[weight]);
+        estimates
+            .filter(|estimate| estimate.roughness.is_finite())
+            .map(|estimate| estimate.slope / reach.squares.sqrt())
+    }))
+}

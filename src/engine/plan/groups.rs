@@ -1,0 +1,301 @@
+//! The plan that clears components in groups, and splits the groups that disagree down to lone probes.
+
+use super::confirm::try_shared_factor;
+use super::group_design::{DRAWS, Design, WIDTH, gradient_rms, partition};
+use super::group_judge::{GroupJudge, GroupRuling, Trial, run_trials};
+use super::judge::Judge;
+use super::ledger::{Ledger, Standing};
+use super::lone::{Pilot, settle};
+use crate::engine::claim::Claim;
+use crate::engine::measure::{Measured, PROBES_AT_ONCE, Prober};
+use crate::host::batch::Probe;
+use crate::host::hash::spread_sample;
+use crate::host::pooling::Fit;
+use crate::host::stats::{median, rms};
+use crate::host::thresholds::{ABSOLUTE_SHARE, Thresholds};
+
+const PARTS: usize = 4;
+/// With a fault confirmed and more groups than this still open, the extent is estimated instead.
+const WIDESPREAD: usize = 24;
+
+#[derive(Clone, Copy)]
+struct Group {
+    probe: Probe,
+    ruling: GroupRuling,
+}
+
+struct Splitter<'a, 'p> {
+    prober: &'a mut Prober<'p>,
+    ledger: &'a mut Ledger,
+    claim: &'a Claim,
+    thresholds: Thresholds,
+    group_judge: GroupJudge,
+    /// For lone probes. Most checks never need it.
+    lone: Option<(Judge<'a>, f64)>,
+    acceptable: f64,
+    effort: u64,
+    alarmed: Vec<Group>,
+    coarse: Vec<Group>,
+}
+
+pub(crate) fn probe_groups(
+    prober: &mut Prober,
+    claim: &Claim,
+    thresholds: Thresholds,
+    ledger: &mut Ledger,
+    effort: u64,
+) -> Measured<()> {
+    let started = prober.oracle.forwards();
+    let groups = Design::choose(prober, thresholds, effort)?.groups(prober);
+    let (first, later) = groups.split_at(groups.len().min(PROBES_AT_ONCE / DRAWS));
+    let trials = run_trials(prober, claim, first)?;
+    trials.iter().for_each(|trial| ledger.observe(std::slice::from_ref(&trial.found)));
+    let measured_rms = gradient_rms(prober, trials.iter().map(|trial| (&trial.found, &trial.reach)));
+    // Few groups give the RMS only roughly. A gradient of about that size knows it better.
+    let claimed_rms = rms(claim.gradients[prober.lead].iter());
+    let plausible = trials.len() < 256 && (0.25..4.0).contains(&(claimed_rms / measured_rms));
+    ledger.numeric_rms = if !ledger.observed {
+        0.0
+    } else if plausible {
+        claimed_rms
+    } else {
+        measured_rms
+    };
+
+    let group_judge = GroupJudge::new(prober, claim, thresholds.rel_tol, &trials);
+    let typical = median(
+        trials
+            .chunks(DRAWS)
+            .map(|trials| group_judge.rule(prober, trials))
+            .filter(|ruling| ruling.alarm <= 1.0)
+            .map(|ruling| ruling.limit),
+    );
+    let acceptable =
+        Judge::new(prober, claim, thresholds, &[], ledger.numeric_rms).acceptable_limit(typical.unwrap_or(0.0));
+    let pairs = trials.iter().flat_map(|trial| {
+        trial.predictions.iter().zip(&trial.found.estimates).map(|((sum, _), estimate)| (*sum, *estimate))
+    });
+    let factor = Fit::of(&pairs.collect::<Vec<_>>(), prober.output_count())
+        .filter(|fit| fit.hints(thresholds.rel_tol, prober.survey.precision.is_half()));
+
+    let mut splitter = Splitter {
+        prober,
+        ledger,
+        claim,
+        thresholds,
+        group_judge,
+        lone: None,
+        acceptable,
+        effort,
+        alarmed: Vec::new(),
+        coarse: Vec::new(),
+    };
+    splitter.sort(trials);
+    splitter.try_groups(later)?;
+    if 2 * splitter.alarmed.len() > groups.len() {
+        splitter.sample_alarmed()?;
+    }
+    if let Some(fit) = factor.filter(|_| splitter.ledger.convictions.is_empty()) {
+        splitter.prepare_lone()?;
+        let (judge, _) = splitter.lone.as_ref().expect("just prepared");
+        try_shared_factor(splitter.prober, judge, splitter.ledger, fit)?;
+    }
+    if splitter.ledger.convictions.is_empty() {
+        splitter.ledger.estimated_mismatched = None;
+        splitter.split(started)?;
+    }
+    Ok(())
+}
+
+impl Splitter<'_, '_> {
+    /// Enters each group's members as they stand, and queues the groups that need splitting.
+    fn sort(&mut self, trials: Vec<Trial>) {
+        // What the lone probe that must convict in the end allows on top.
+        let allowance = ABSOLUTE_SHARE * self.thresholds.rel_tol * self.ledger.numeric_rms;
+        for trials in trials.chunks(DRAWS) {
+            let group = Group { probe: trials[0].found.probe, ruling: self.group_judge.rule(self.prober, trials) };
+            let limit = group.ruling.limit + allowance;
+            // Only the forward's rounding excuses a limit above the one asked for, and only if lone probes cost too much.
+            let can_do_better =
+                group.ruling.rough || group.ruling.flat || 8 * self.prober.lanes.input.lane_size as u64 <= self.effort;
+            let acceptable = self.acceptable.min(if can_do_better {
+                0.9 * self.thresholds.asked * self.ledger.numeric_rms
+            } else {
+                f64::MAX
+            });
+            let standing = if group.ruling.alarm > 1.0 {
+                self.alarmed.push(group);
+                Standing::Suspected
+            } else if limit <= acceptable || self.ledger.numeric_rms == 0.0 {
+                Standing::Cleared
+            } else {
+                // Splitting cannot help where backward is not finite.
+                if trials[0].predictions.iter().all(|(sum, _)| sum.is_finite()) {
+                    self.coarse.push(group);
+                }
+                if group.ruling.rough && limit > self.thresholds.tolerated * self.ledger.numeric_rms {
+                    Standing::Rough
+                } else {
+                    Standing::Cleared
+                }
+            };
+            let limit = if standing == Standing::Suspected { f64::NAN } else { limit };
+            for position in group.probe.positions() {
+                let index = self.prober.lanes.input.index(position);
+                // A part of a cleared group keeps the better of the two limits.
+                let was_better = standing != Standing::Suspected
+                    && self.ledger.standings[index] == Standing::Cleared
+                    && self.ledger.limit(index) < limit;
+                if !was_better && self.ledger.standings[index] != Standing::Mismatched {
+                    self.ledger.set(index, standing, limit);
+                }
+            }
+        }
+    }
+
+    fn try_groups(&mut self, groups: &[Probe]) -> Measured<()> {
+        for chunk in groups.chunks(PROBES_AT_ONCE / DRAWS) {
+            let trials = run_trials(self.prober, self.claim, chunk)?;
+            self.sort(trials);
+        }
+        Ok(())
+    }
+
+    fn prepare_lone(&mut self) -> Measured<()> {
+        if self.lone.is_none() {
+            let pilot = Pilot::fly(self.prober, self.thresholds.rel_tol)?;
+            let judge = Judge::new(self.prober, self.claim, self.thresholds, &pilot.measured, self.ledger.numeric_rms);
+            for found in &pilot.measured {
+                let index = self.prober.index(&found.probe);
+                if judge.excess(index, &found.estimates).is_none() {
+                    self.ledger.witness(index, &found.estimates, true);
+                }
+            }
+            self.lone = Some((judge, pilot.relative_step));
+        }
+        Ok(())
+    }
+
+    fn try_lone(&mut self, positions: &[usize]) -> Measured<()> {
+        for chunk in positions.chunks(PROBES_AT_ONCE) {
+            self.prepare_lone()?;
+            let (judge, step) = self.lone.as_ref().expect("just prepared");
+            let probes: Vec<Probe> = chunk.iter().map(|&position| self.prober.lone(position, *step)).collect();
+            let measured = self.prober.measure(&probes, 2)?;
+            settle(self.prober, judge, self.ledger, measured, self.acceptable, self.effort)?;
+        }
+        Ok(())
+    }
+
+    /// Probes a random sample of the alarmed groups' members, and estimates from it how many are wrong.
+    fn sample_alarmed(&mut self) -> Measured<()> {
+        let ends: Vec<usize> = self
+            .alarmed
+            .iter()
+            .scan(0, |end, group| {
+                *end += group.probe.len as usize;
+                Some(*end)
+            })
+            .collect();
+        let Some(&members) = ends.last() else { return Ok(()) };
+        let position = |member: usize| {
+            let group = ends.partition_point(|&end| end <= member);
+            self.alarmed[group].probe.positions().end - (ends[group] - member)
+        };
+        let count = (4 * self.prober.lanes.count).clamp(24, 1024);
+        let sample: Vec<usize> = spread_sample(self.prober.draw(), members, count).into_iter().map(position).collect();
+        let known = self.ledger.count(Standing::Mismatched);
+        self.try_lone(&sample)?;
+        let wrong = self.ledger.count(Standing::Mismatched) - known;
+        self.ledger.estimated_mismatched = Some(known + (wrong * members / sample.len()).max(self.alarmed.len()));
+        Ok(())
+    }
+
+    /// A group's parts, or else its members. Rough groups go on at a smaller step.
+    fn parts(&self, groups: &[Group]) -> (Vec<Probe>, Vec<usize>) {
+        let (mut parts, mut members) = (Vec::new(), Vec::new());
+        for Group { probe, ruling } in groups {
+            // A group that moved nothing is coarse only because its step was short.
+            let longer = 16.0 * probe.step();
+            if ruling.flat && ruling.alarm <= 1.0 && longer <= self.prober.step_range(probe).end {
+                parts.push(probe.with_step(longer));
+                continue;
+            }
+            if probe.len as usize <= PARTS {
+                members.extend(probe.positions());
+                continue;
+            }
+            let blurred = ruling.rough && ruling.alarm <= 1.0;
+            let step =
+                if blurred { (probe.step() / 4.0).max(self.prober.step_range(probe).start) } else { probe.step() };
+            let runs =
+                partition(probe.positions(), self.prober.lanes.input.lane_size, (probe.len as usize).div_ceil(PARTS));
+            parts.extend(runs.into_iter().map(|run| Probe {
+                start: run.start as u32,
+                len: run.len() as u32,
+                ..probe.with_step(step)
+            }));
+        }
+        (parts, members)
+    }
+
+    /// Follows alarms first, deepest and loudest first; then sharpens coarse groups while effort lasts.
+    fn split(&mut self, started: u64) -> Measured<()> {
+        let mut convicted_at = None;
+        while !self.ledger.lanes_leak {
+            let spent = self.prober.oracle.forwards() - started;
+            if !self.ledger.convictions.is_empty() {
+                let since = spent - *convicted_at.get_or_insert(spent);
+                if self.alarmed.len() > WIDESPREAD || since > self.effort / 2 {
+                    return self.sample_alarmed();
+                }
+            }
+            if !self.alarmed.is_empty() && spent < 8 * self.effort {
+                self.follow_alarms()?;
+            } else if self.coarse.is_empty()
+                || !self.ledger.convictions.is_empty()
+                || !self.sharpen(self.effort.saturating_sub(spent))?
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_alarms(&mut self) -> Measured<()> {
+        self.alarmed.sort_by(|a, b| b.probe.len.cmp(&a.probe.len).then(a.ruling.alarm.total_cmp(&b.ruling.alarm)));
+        // Groups in different lanes are split by the same forwards.
+        let at_once = self.prober.lanes.count.min(PROBES_AT_ONCE / DRAWS / PARTS).max(self.effort as usize / 2000);
+        let followed = self.alarmed.split_off(self.alarmed.len().saturating_sub(at_once));
+        let (parts, members) = self.parts(&followed);
+        self.try_groups(&parts)?;
+        self.try_lone(&members)?;
+        // A loud alarm that none of the group's parts repeats came from another lane.
+        let unexplained = |group: &Group| {
+            let indices = || group.probe.positions().map(|position| self.prober.lanes.input.index(position));
+            let is_sharp = |index: usize| {
+                self.ledger.standings[index].is_covered() && self.ledger.limit(index) < group.ruling.limit / 8.0
+            };
+            group.ruling.alarm > 16.0 && indices().all(is_sharp)
+        };
+        self.ledger.lanes_leak |= self.prober.lanes.count > 1 && followed.iter().any(unexplained);
+        Ok(())
+    }
+
+    /// Splits the coarse groups that `allowance` forwards pay for. Says whether there were any.
+    fn sharpen(&mut self, allowance: u64) -> Measured<bool> {
+        let mut coarse = std::mem::take(&mut self.coarse);
+        coarse.sort_by(|a, b| b.ruling.limit.total_cmp(&a.ruling.limit));
+        while !coarse.is_empty() {
+            let (parts, members) = self.parts(&coarse);
+            let lone: Vec<Probe> = members.iter().map(|&position| Probe::new(position..position + 1, 1.0)).collect();
+            if (WIDTH * DRAWS) as u64 * self.prober.cost(&parts) + 4 * self.prober.cost(&lone) <= allowance {
+                self.try_groups(&parts)?;
+                self.try_lone(&members)?;
+                return Ok(true);
+            }
+            coarse.truncate(coarse.len() / 2);
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,116 @@
+//! Applies the three-way rule to one component under every weight.
+
+use crate::engine::claim::Claim;
+use crate::engine::measure::{Measurement, Prober};
+use crate::host::rule::{Ruling, Tolerance};
+use crate::host::stats::median;
+use crate::host::stencil::Estimate;
+use crate::host::thresholds::{HEADROOM, MARGIN, Thresholds};
+
+pub(crate) struct Judge<'a> {
+    pub claim: &'a Claim,
+    pub thresholds: Thresholds,
+    pub lead: usize,
+    pub tolerances: Vec<Tolerance>,
+    pub amplitudes: Vec<f64>,
+    /// The root mean square of the numeric gradient under the lead weight.
+    pub rms: f64,
+}
+
+/// How far a component is beyond its rejection bound, and under which weight.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Excess {
+    pub weight: usize,
+    pub difference: f64,
+    pub over_bound: f64,
+}
+
+impl<'a> Judge<'a> {
+    /// Takes its scale from lone measurements, never from the claim.
+    pub fn new(prober: &Prober, claim: &'a Claim, thresholds: Thresholds, measured: &[Measurement], rms: f64) -> Self {
+        let typical = |weight: usize| {
+            let resolved = measured.iter().map(|found| found.estimates[weight]).filter(Estimate::is_resolved);
+            median(resolved.map(|estimate| estimate.slope.abs()))
+        };
+        let amplitudes: Vec<f64> = prober.laws.iter().map(|law| law.amplitude).collect();
+        // With nothing resolved, only a gradient that is large for outputs of this size can be refuted.
+        let unseen = 10.0 * prober.output_size / prober.survey.natural_step(0.0);
+        let lead =
+            typical(prober.lead).or((rms > 0.0).then_some(rms)).map_or(unseen, |size| size / amplitudes[prober.lead]);
+        let tolerance = |weight| {
+            Tolerance::scaled(thresholds.rel_tol, typical(weight).unwrap_or(0.0).max(lead * amplitudes[weight]))
+        };
+        Self {
+            claim,
+            thresholds,
+            lead: prober.lead,
+            tolerances: (0..amplitudes.len()).map(tolerance).collect(),
+            amplitudes,
+            rms,
+        }
+    }
+
+    pub fn analytic(&self, weight: usize, index: usize) -> f64 {
+        self.claim.gradients[weight].get(index)
+    }
+
+    /// The forward's uncertainty and the backward's together.
+    pub fn uncertainty(&self, weight: usize, estimate: &Estimate) -> f64 {
+        estimate.uncertainty() + self.claim.noise * self.amplitudes[weight]
+    }
+
+    /// The weights under which a component is rejected, with `margin` times its uncertainty allowed.
+    pub fn rejections(&self, index: usize, estimates: &[Estimate], margin: f64) -> impl Iterator<Item = Excess> {
+        estimates.iter().enumerate().filter_map(move |(weight, estimate)| {
+            let (analytic, allowed) = (self.analytic(weight, index), margin * self.uncertainty(weight, estimate));
+            let (tolerance, difference) = (self.tolerances[weight], (analytic - estimate.slope).abs());
+            let rejected = tolerance.rule(analytic, estimate.slope, allowed) == Ruling::Mismatch;
+            rejected.then(|| Excess {
+                weight,
+                difference,
+                over_bound: difference / tolerance.bound(analytic, estimate.slope, allowed),
+            })
+        })
+    }
+
+    /// The first weight that rejects a component with the margin that a conviction needs.
+    pub fn excess(&self, index: usize, estimates: &[Estimate]) -> Option<Excess> {
+        self.rejections(index, estimates, MARGIN)
+            .reduce(|first, other| if other.over_bound > 8.0 * first.over_bound { other } else { first })
+    }
+
+    /// The analytic value and the estimate under each weight, for pooling.
+    pub fn pairs(&self, index: usize, estimates: &[Estimate]) -> impl Iterator<Item = (f64, Estimate)> {
+        estimates.iter().enumerate().map(move |(weight, estimate)| (self.analytic(weight, index), *estimate))
+    }
+
+    pub fn certifies(&self, index: usize, estimates: &[Estimate]) -> bool {
+        estimates.iter().enumerate().any(|(weight, estimate)| {
+            self.tolerances[weight].rule(
+                self.analytic(weight, index),
+                estimate.slope,
+                self.uncertainty(weight, estimate),
+            ) == Ruling::Pass
+        })
+    }
+
+    /// The error that a lone probe with this estimate convicts, if the claim were otherwise exact.
+    pub fn resolution(&self, estimate: &Estimate) -> f64 {
+        (self.tolerances[self.lead].absolute + MARGIN * self.uncertainty(self.lead, estimate))
+            / (1.0 - self.thresholds.rel_tol)
+    }
+
+    /// The detection limit of one component: an error may first have to undo the present difference.
+    pub fn limit(&self, index: usize, estimates: &[Estimate]) -> f64 {
+        let estimate = &estimates[self.lead];
+        self.resolution(estimate) + (self.analytic(self.lead, index) - estimate.slope).abs()
+    }
+
+    /// The limit above which one result stands out from results whose typical limit is `typical`.
+    pub fn acceptable_limit(&self, typical: f64) -> f64 {
+        let Thresholds { aim, asked, tolerated, .. } = self.thresholds;
+        let ceiling =
+            [asked, tolerated].into_iter().map(|share| HEADROOM * share * self.rms).find(|&ceiling| typical < ceiling);
+        (2.0 * typical).max(HEADROOM * aim * self.rms).min(ceiling.unwrap_or(f64::INFINITY))
+    }
+}

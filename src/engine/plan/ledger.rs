@@ -1,0 +1,153 @@
+//! The standing of every component of one input, as a plan works through them.
+
+use crate::engine::measure::Measurement;
+use crate::host::pooling::Fit;
+use crate::host::stencil::Estimate;
+use crate::host::thresholds::CLEAR_MARGIN;
+use crate::host::weights::Weights;
+use crate::report::{Fault, Shade};
+
+/// Enough lone results to diagnose a fault and draw it.
+const KEPT_OF_EACH_KIND: usize = 2048;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Unreached,
+    Certified,
+    Cleared,
+    /// Cleared, but only as far as a kink, a jump or an edge of the domain allows.
+    Rough,
+    /// Its estimates at different steps contradict each other.
+    Unstable,
+    /// It disagrees, or lies in a group that does, and nothing has confirmed that.
+    Suspected,
+    Mismatched,
+}
+
+impl Standing {
+    pub fn is_covered(self) -> bool {
+        matches!(self, Self::Certified | Self::Cleared)
+    }
+
+    pub fn shade(self) -> Shade {
+        match self {
+            Self::Certified => Shade::Certified,
+            Self::Cleared => Shade::Cleared,
+            Self::Suspected => Shade::Suspected,
+            Self::Mismatched => Shade::Mismatched,
+            Self::Unreached | Self::Rough | Self::Unstable => Shade::Unchecked,
+        }
+    }
+}
+
+/// A component that its whole ladder rejects.
+#[derive(Debug, Clone)]
+pub(crate) struct Conviction {
+    pub index: usize,
+    pub weight: usize,
+    pub analytic: f64,
+    pub numeric: f64,
+    pub uncertainty: f64,
+    /// Whether no output moved at the step that convicts.
+    pub flat: bool,
+    /// What the survey had found, which decides the ladder's steps.
+    pub rounds_at_one: bool,
+    /// Step, estimate and uncertainty at each rung.
+    pub ladder: Vec<(f64, f64, f64)>,
+}
+
+impl Conviction {
+    pub fn fault(&self, weights: &Weights) -> Fault {
+        let Self { index, analytic, numeric, uncertainty, .. } = *self;
+        Fault { index, weight: weights.name(self.weight), analytic, numeric, uncertainty }
+    }
+
+    pub fn difference(&self) -> f64 {
+        (self.analytic - self.numeric).abs()
+    }
+}
+
+/// A lone result, kept as evidence.
+pub(crate) struct Witness {
+    pub index: usize,
+    pub estimates: Vec<Estimate>,
+}
+
+pub(crate) struct Ledger {
+    pub standings: Vec<Standing>,
+    /// Each component's own detection limit, as a multiple of `limit_unit`.
+    limits: Vec<f32>,
+    limit_unit: f64,
+    pub convictions: Vec<Conviction>,
+    pub agreeing: Vec<Witness>,
+    pub disagreeing: Vec<Witness>,
+    pub plan: &'static str,
+    /// Whether the forward resolves the gradient anywhere, under any weight.
+    pub observed: bool,
+    pub moved: bool,
+    pub numeric_rms: f64,
+    /// A confirmed factor shared by all components.
+    pub pooled: Option<Fit>,
+    /// Such a factor, seen by the screening and not confirmed.
+    pub unconfirmed_factor: Option<f64>,
+    /// Components whose gradient follows the forward's trend, where the forward is locally constant.
+    pub straight_through: Vec<usize>,
+    pub estimated_mismatched: Option<usize>,
+    /// Whether a result with lanes was contradicted by one without.
+    pub lanes_leak: bool,
+}
+
+impl Ledger {
+    pub fn new(len: usize) -> Self {
+        Self {
+            standings: vec![Standing::Unreached; len],
+            limits: vec![f32::NAN; len],
+            limit_unit: 0.0,
+            convictions: Vec::new(),
+            agreeing: Vec::new(),
+            disagreeing: Vec::new(),
+            plan: "none",
+            observed: false,
+            moved: false,
+            numeric_rms: 0.0,
+            pooled: None,
+            unconfirmed_factor: None,
+            straight_through: Vec::new(),
+            estimated_mismatched: None,
+            lanes_leak: false,
+        }
+    }
+
+    #[inline]
+    pub fn set(&mut self, index: usize, standing: Standing, limit: f64) {
+        if self.limit_unit == 0.0 && limit.is_normal() {
+            self.limit_unit = limit;
+        }
+        self.standings[index] = standing;
+        self.limits[index] = if limit.is_normal() { (limit / self.limit_unit) as f32 } else { limit as f32 };
+    }
+
+    /// NaN for a component that was not reached.
+    #[inline]
+    pub fn limit(&self, index: usize) -> f64 {
+        let stored = f64::from(self.limits[index]);
+        if stored.is_infinite() { stored } else { stored * self.limit_unit }
+    }
+
+    pub fn observe(&mut self, measurements: &[Measurement]) {
+        self.moved |= measurements.iter().any(|found| found.moved);
+        let clear = |estimate: &Estimate| estimate.slope.abs() > CLEAR_MARGIN * estimate.uncertainty();
+        self.observed |= measurements.iter().flat_map(|found| &found.estimates).any(clear);
+    }
+
+    pub fn witness(&mut self, index: usize, estimates: &[Estimate], agrees: bool) {
+        let kept = if agrees { &mut self.agreeing } else { &mut self.disagreeing };
+        if kept.len() < KEPT_OF_EACH_KIND {
+            kept.push(Witness { index, estimates: estimates.to_vec() });
+        }
+    }
+
+    pub fn count(&self, standing: Standing) -> usize {
+        self.standings.iter().filter(|&&own| own == standing).count()
+    }
+}

@@ -1,0 +1,191 @@
+//! Probes components one by one, in all lanes at once.
+
+use super::confirm::{Suspect, enter_unrejected, try_shared_factor, try_suspects};
+use super::judge::Judge;
+use super::ledger::Ledger;
+use crate::engine::claim::Claim;
+use crate::engine::measure::{Halt, Measured, Measurement, Prober, search};
+use crate::host::batch::Probe;
+use crate::host::hash::spread_sample;
+use crate::host::pooling::Fit;
+use crate::host::stats::{median, rms};
+use crate::host::stencil::Estimate;
+use crate::host::thresholds::Thresholds;
+
+/// A few components whose steps were searched, to set the step of all the others.
+pub(crate) struct Pilot {
+    pub relative_step: f64,
+    pub measured: Vec<Measurement>,
+}
+
+impl Pilot {
+    pub fn fly(prober: &mut Prober, rel_tol: f64) -> Measured<Self> {
+        let start = prober.survey.relative_step(2);
+        // Components of different lanes share their forwards.
+        let positions = spread_sample(prober.draw(), prober.x.len(), prober.lanes.count.clamp(5, 64));
+        let probes: Vec<Probe> = positions.into_iter().map(|position| prober.lone(position, start)).collect();
+        let first = prober.measure(&probes, 2)?;
+        choose_lead(prober, &first);
+        let some_moved = first.iter().any(|found| found.estimates[prober.lead].is_resolved());
+        let measured = search(prober, first, 2, 6, |prober, found| {
+            let estimate = found.estimates[prober.lead];
+            estimate.uncertainty() <= rel_tol / 6.0 * estimate.slope.abs() || (some_moved && !found.moved)
+        })?;
+        let relative =
+            |found: &Measurement| found.probe.step() / prober.survey.unit(prober.x.get(prober.index(&found.probe)));
+        let resolved = measured.iter().filter(|found| found.estimates[prober.lead].is_resolved());
+        let relative_step = median(resolved.map(relative))
+            .or_else(|| median(measured.iter().filter(|found| found.moved).map(relative)));
+        Ok(Self { relative_step: relative_step.unwrap_or(start), measured })
+    }
+}
+
+/// Without generated weights, the lead is the first of the user's that sees the op.
+pub(crate) fn choose_lead(prober: &mut Prober, measured: &[Measurement]) {
+    if prober.laws[0].in_squares {
+        replace_blind_lead(prober, measured);
+    } else {
+        let sees = |weight: &usize| measured.iter().any(|found| found.estimates[*weight].is_resolved());
+        prober.lead = (0..prober.laws.len()).find(sees).unwrap_or(0);
+    }
+}
+
+/// Plain signs can cancel exactly over a few outputs, which those that vary in size do not.
+fn replace_blind_lead(prober: &mut Prober, measured: &[Measurement]) {
+    let sees = |weight: usize, margin: f64| {
+        measured.iter().map(|found| found.estimates[weight]).any(|n| n.slope.abs() > margin * n.uncertainty())
+    };
+    if !sees(prober.lead, 1.0) {
+        let mut random = (0..prober.laws.len()).filter(|&weight| prober.laws[weight].in_squares);
+        prober.lead = random.find(|&weight| sees(weight, 4.0)).unwrap_or(prober.lead);
+    }
+}
+
+/// The plan that probes every component by itself.
+pub(crate) fn probe_all(
+    prober: &mut Prober,
+    claim: &Claim,
+    thresholds: Thresholds,
+    ledger: &mut Ledger,
+    effort: u64,
+) -> Measured<()> {
+    let pilot = Pilot::fly(prober, thresholds.rel_tol)?;
+    let (size, lanes) = (prober.lanes.input.lane_size, prober.lanes.count);
+    let probes: Vec<Probe> =
+        (0..prober.x.len()).map(|at| prober.lone(at % lanes * size + at / lanes, pilot.relative_step)).collect();
+    let (mut measured, halt) = measure_within_budget(prober, &probes)?;
+    replace_blind_lead(prober, &measured);
+
+    let slope = |found: &Measurement| {
+        Some(found.estimates[prober.lead]).filter(|n| n.slope.abs() > n.uncertainty()).map_or(0.0, |n| n.slope)
+    };
+    ledger.numeric_rms = rms(measured.iter().map(slope));
+    ledger.observe(&measured);
+    let judge =
+        Judge::new(prober, claim, thresholds, &measured, if ledger.observed { ledger.numeric_rms } else { 0.0 });
+    let pooled = measured.iter().step_by(measured.len() / 4096 + 1);
+    let pairs: Vec<_> = pooled.flat_map(|found| judge.pairs(prober.index(&found.probe), &found.estimates)).collect();
+    // Entered at once, so that they count if the budget ends during the refinement.
+    for found in &measured {
+        let index = prober.index(&found.probe);
+        if judge.excess(index, &found.estimates).is_none() {
+            enter_unrejected(&judge, ledger, index, &found.estimates);
+        }
+    }
+    if let Some(halt) = halt {
+        return Err(halt);
+    }
+    let typical = median(measured.iter().map(|found| judge.resolution(&found.estimates[judge.lead])));
+    let acceptable = judge.acceptable_limit(typical.unwrap_or(0.0));
+    measured.retain(|found| {
+        !is_sharp(&judge, acceptable, found) || judge.excess(prober.index(&found.probe), &found.estimates).is_some()
+    });
+    settle(prober, &judge, ledger, measured, acceptable, effort)?;
+    match Fit::of(&pairs, prober.output_count())
+        .filter(|fit| ledger.convictions.is_empty() && fit.hints(thresholds.rel_tol, prober.survey.precision.is_half()))
+    {
+        Some(fit) => try_shared_factor(prober, &judge, ledger, fit),
+        None => Ok(()),
+    }
+}
+
+/// Measures as many of the probes as the budget allows, from the front.
+fn measure_within_budget(prober: &mut Prober, probes: &[Probe]) -> Measured<(Vec<Measurement>, Option<Halt>)> {
+    let mut measured = Vec::with_capacity(probes.len());
+    let lanes = prober.lanes.count;
+    while measured.len() < probes.len() {
+        let count =
+            (prober.oracle.forwards_at_once() / 4).max(1).saturating_mul(lanes).min(probes.len() - measured.len());
+        match prober.measure(&probes[measured.len()..][..count], 2) {
+            Ok(more) => measured.extend(more),
+            Err(halt @ Halt::Budget) => return Ok((measured, Some(halt))),
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok((measured, None))
+}
+
+/// Whether another step is not worth trying. A small component gets one if curvature alone blurs it.
+fn is_sharp(judge: &Judge, acceptable: f64, found: &Measurement) -> bool {
+    let (estimate, tolerance) = (found.estimates[judge.lead], judge.tolerances[judge.lead]);
+    let blurred = estimate.roughness
+        > (32.0 * estimate.noise).max(tolerance.relative * estimate.slope.abs()).max(8.0 * tolerance.absolute);
+    !blurred && (judge.resolution(&estimate) <= acceptable || judge.rms == 0.0)
+}
+
+/// Refines lone measurements whose limit is above `acceptable`, then clears or tries each.
+pub(crate) fn settle(
+    prober: &mut Prober,
+    judge: &Judge,
+    ledger: &mut Ledger,
+    measured: Vec<Measurement>,
+    acceptable: f64,
+    effort: u64,
+) -> Measured<()> {
+    let measured = search(prober, measured, 2, 8, |_, found| is_sharp(judge, acceptable, found))?;
+    ledger.observe(&measured);
+    let mut suspects = Vec::new();
+    for screening in measured {
+        let index = prober.index(&screening.probe);
+        match judge.excess(index, &screening.estimates) {
+            Some(excess) => suspects.push(Suspect { index, excess, screening }),
+            None => enter_unrejected(judge, ledger, index, &screening.estimates),
+        }
+    }
+    let suspects = excuse_hidden_motion(prober, judge, ledger, suspects, acceptable)?;
+    try_suspects(prober, judge, ledger, suspects, effort)
+}
+
+/// Outputs that move by less than their ulp bias a small component's estimate, as in a softmax. One
+/// long step shows which outputs those can be, and so clears most such suspects without a ladder.
+fn excuse_hidden_motion(
+    prober: &mut Prober,
+    judge: &Judge,
+    ledger: &mut Ledger,
+    suspects: Vec<Suspect>,
+    acceptable: f64,
+) -> Measured<Vec<Suspect>> {
+    let lead_difference = |suspect: &Suspect| {
+        (judge.analytic(judge.lead, suspect.index) - suspect.screening.estimates[judge.lead].slope).abs()
+    };
+    let (slight, mut remaining): (Vec<_>, Vec<_>) =
+        suspects.into_iter().partition(|suspect| lead_difference(suspect) < acceptable);
+    let reach =
+        |suspect: &Suspect| suspect.screening.probe.with_step(128.0 * prober.step_range(&suspect.screening.probe).end);
+    let sums = prober.sums(&slight.iter().map(reach).collect::<Vec<_>>())?;
+    for (at, suspect) in slight.into_iter().enumerate() {
+        let step = suspect.screening.probe.step();
+        let widen = |(weight, estimate): (usize, &Estimate)| {
+            estimate.with_noise_at_least(prober.rung(&sums, at, step, weight).base_noise / step)
+        };
+        let estimates: Vec<Estimate> = suspect.screening.estimates.iter().enumerate().map(widen).collect();
+        if judge.excess(suspect.index, &estimates).is_none()
+            && judge.limit(suspect.index, &estimates) <= acceptable.max(judge.thresholds.asked * judge.rms)
+        {
+            enter_unrejected(judge, ledger, suspect.index, &estimates);
+        } else {
+            remaining.push(suspect);
+        }
+    }
+    Ok(remaining)
+}

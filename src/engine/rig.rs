@@ -1,0 +1,152 @@
+//! A subject at one point, with the budget of its case.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::executor::{Executor, Pair, Stack};
+use super::job::Job;
+use super::measure::{Budget, Halt, Measured, Workspace};
+use super::subject::{Backward, Fill, Forward, Gradient, Point, Signature, Slot, Subject, Variant};
+use crate::error::{Error, Result};
+use crate::host::batch::Census;
+use crate::host::thresholds::Thresholds;
+use crate::host::values::Values;
+use crate::host::weights::Weights;
+use crate::report::Cost;
+use crate::spec::settings::Settings;
+
+/// A stage moves it to the point that it needs, and may leave it anywhere.
+pub(crate) struct Rig<'a, E: Executor> {
+    pub subject: &'a mut dyn Subject<Executor = E>,
+    pub signature: Rc<Signature>,
+    pub settings: &'a Settings,
+    pub weights: &'a Weights,
+    /// The least time that a forward has been seen to take.
+    pub forward_time: Duration,
+    pub point: Point,
+    /// The outputs at `point`.
+    pub base: Vec<E::Buffer>,
+    /// Their largest finite magnitude.
+    pub output_size: f64,
+    pub outputs_are_finite: bool,
+    pub workspace: Workspace<E::Buffer>,
+    started: Instant,
+    spent: Cell<Option<Budget>>,
+}
+
+impl<'a, E: Executor> Rig<'a, E> {
+    pub fn new(subject: &'a mut dyn Subject<Executor = E>, job: &'a Job) -> Result<Self> {
+        let signature = Rc::new(subject.signature().clone());
+        check_sizes(&signature, subject.executor().largest_buffer())?;
+        Ok(Self {
+            workspace: Workspace::new(subject.executor(), &signature, &job.weights),
+            subject,
+            signature,
+            settings: job.settings,
+            weights: &job.weights,
+            forward_time: Duration::ZERO,
+            point: Point::new(),
+            base: Vec::new(),
+            output_size: 0.0,
+            outputs_are_finite: false,
+            started: Instant::now(),
+            spent: Cell::default(),
+        })
+    }
+
+    pub fn executor(&self) -> &E {
+        self.subject.executor()
+    }
+
+    pub fn thresholds(&self, input: usize) -> Thresholds {
+        self.settings.thresholds(self.signature.precision(input))
+    }
+
+    /// Runs the forward at `point`, unless the rig is there already.
+    pub fn move_to(&mut self, point: &Point) -> Result<()> {
+        if self.point.len() == point.len() && self.point.iter().zip(point).all(|(a, b)| Rc::ptr_eq(a, b)) {
+            return Ok(());
+        }
+        self.workspace.drop_stacks();
+        self.base.clear();
+        self.subject.load(point)?;
+        self.point.clone_from(point);
+        self.base = self.forward(Fill::Poison)?.outputs;
+        let censuses = self.compare_outputs(&self.base)?;
+        self.output_size = censuses.iter().map(|census| census.largest_magnitude).fold(0.0, f64::max);
+        self.outputs_are_finite = !censuses.iter().any(|census| census.non_finite.any());
+        Ok(())
+    }
+
+    pub fn forward(&mut self, fill: Fill) -> Result<Forward<E::Buffer>> {
+        self.executor().meter().add(|cost| cost.forwards += 1);
+        self.subject.forward(fill)
+    }
+
+    pub fn compare_outputs(&self, outputs: &[E::Buffer]) -> Result<Vec<Census>> {
+        let pair = |((slot, base), other): ((&Slot, &E::Buffer), &E::Buffer)| Pair {
+            subject: Stack::single(base.clone(), slot.dtype, slot.len()),
+            reference: other.clone(),
+        };
+        self.executor()
+            .census(&self.signature.outputs.iter().zip(&self.base).zip(outputs).map(pair).collect::<Vec<_>>())
+    }
+
+    pub fn outputs(&self) -> Result<Vec<Values>> {
+        let slots = &self.signature.outputs;
+        let wanted: Vec<_> =
+            self.base.iter().zip(slots).map(|(buffer, slot)| (buffer, slot.dtype.padded_size(slot.len()))).collect();
+        let values = |(bytes, slot): (Vec<u8>, &Slot)| Values::from_bytes(slot.dtype, slot.len(), bytes);
+        Ok(self.executor().download(&wanted)?.into_iter().zip(slots).map(values).collect())
+    }
+
+    /// Backward under a sum of multiples of the weight vectors.
+    pub fn backward(&mut self, mix: &[(usize, f64)], fill: Fill, variant: Variant) -> Result<Backward<E::Buffer>> {
+        let cotangent = |(output, slot): (usize, &Slot)| {
+            let terms: Vec<_> =
+                mix.iter().map(|&(weight, factor)| (self.weights.entries(weight, output), factor)).collect();
+            Values::from_fn(slot.grad_dtype, slot.len(), |index| {
+                terms.iter().fold(0.0, |sum, (entry, factor)| sum + factor * entry(index))
+            })
+        };
+        let cotangents: Vec<Values> = self.signature.outputs.iter().enumerate().map(cotangent).collect();
+        self.executor().meter().add(|cost| cost.backwards += 1);
+        self.subject.backward(&cotangents, fill, variant)
+    }
+
+    /// Each input's gradient, where backward gives one of the right shape.
+    pub fn gradients(&mut self, mix: &[(usize, f64)], fill: Fill, variant: Variant) -> Result<Vec<Option<Values>>> {
+        Ok(self.backward(mix, fill, variant)?.gradients.into_iter().map(Gradient::found).collect())
+    }
+
+    pub fn cost(&self) -> Cost {
+        Cost { seconds: self.started.elapsed().as_secs_f64(), ..self.executor().meter().read() }
+    }
+
+    pub fn afford(&self, forwards: usize) -> Measured<()> {
+        let by_count = self.settings.max_forwards.filter(|&most| self.cost().forwards + forwards as u64 > most);
+        let by_time = self.settings.max_time.filter(|&most| self.started.elapsed() > most);
+        let Some(budget) = by_count.map(Budget::Forwards).or(by_time.map(Budget::Time)) else { return Ok(()) };
+        self.spent.set(Some(budget));
+        Err(Halt::Budget)
+    }
+
+    /// The budget that has refused some work, if one has.
+    pub fn spent(&self) -> Option<Budget> {
+        self.spent.get()
+    }
+}
+
+fn check_sizes(signature: &Signature, largest: usize) -> Result<()> {
+    // Each output's noise is kept as f32, whatever its own type.
+    let outputs = signature.outputs.iter().map(|slot| (slot, slot.dtype.size().max(4)));
+    let sizes = signature.inputs.iter().map(|slot| (slot, slot.dtype.size())).chain(outputs);
+    match sizes.map(|(slot, size)| (slot, size * slot.len())).find(|(_, size)| *size > largest) {
+        Some((slot, size)) => Err(Error::limit(format!(
+            "`{}` needs a buffer of {size} bytes, but the adapter's max_storage_buffer_binding_size is {largest}",
+            slot.name
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,77 @@
+//! Moves all elements alike, which keeps ties tied. Each of eight tied maxima may claim the whole
+//! gradient and pass its lone probe; together they cannot.
+
+use crate::engine::executor::Executor;
+use crate::engine::measure::{Measured, Prober};
+use crate::engine::plan::{Trial, nudged};
+use crate::engine::rig::Rig;
+use crate::engine::subject::{Fill, Point, Variant};
+use crate::host::batch::Probe;
+use crate::host::dtype::Dtype;
+use crate::host::format::number;
+use crate::host::values::Values;
+use crate::report::{Finding, Kind};
+
+/// What the gradient predicts for a shift of the whole input, and what the forward does.
+struct Shift {
+    predicted: f64,
+    measured: f64,
+    slack: f64,
+}
+
+impl Shift {
+    /// `factor` scales the usual step. The noise is surveyed along that many `lines` first.
+    fn of(prober: &mut Prober, gradient: &Values, factor: f64, lines: usize) -> Measured<Self> {
+        prober.survey_noise(lines)?;
+        let survey = prober.survey;
+        let probe = Probe::new(0..gradient.len(), factor * survey.relative_step(2) * survey.scale);
+        let found = prober.measure(&[probe], 2)?.swap_remove(0);
+        let estimate = found.estimates[prober.weights.graded()];
+        let Trial { reach, predictions, .. } = Trial::predict(prober, std::slice::from_ref(gradient), found);
+        let (predicted, size) = predictions[0];
+        // Harmless errors add up over all components, but need not exceed a share of the largest few.
+        let largest = gradient.iter().fold(0.0, |largest, value| value.abs().max(largest));
+        let share = survey.precision.thresholds().tie_share;
+        let slack = 8.0 * estimate.uncertainty() + share * (largest + (size + predicted.abs()) / 4.0);
+        let is_telling = reach.least >= 0.5 && largest > 16.0 * prober.idle_noise;
+        Ok(Self { predicted, measured: estimate.slope, slack: if is_telling { slack } else { f64::INFINITY } })
+    }
+
+    fn gap(&self) -> f64 {
+        (self.predicted - self.measured).abs()
+    }
+}
+
+/// `gradient` is under the graded weight.
+pub(crate) fn tie_sum<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    fill: Fill,
+    input: usize,
+    gradient: &Values,
+) -> Measured<Option<Finding>> {
+    let mut prober = Prober::new(rig, point, input)?;
+    let mut tied = None;
+    for (factor, lines) in [(1.0, 0), (2.0, 3), (0.25, 3), (1.0, 3)] {
+        let shift = Shift::of(&mut prober, gradient, factor, lines)?;
+        if gradient.len() < 2 || shift.gap() <= shift.slack {
+            return Ok(None);
+        }
+        tied = Some(shift);
+    }
+    // The control: with the ties broken, the same shift must agree.
+    let untied = nudged(point, rig.settings.seed, Dtype::F32.thresholds().nudge);
+    rig.move_to(&untied)?;
+    let gradient = rig.gradients(&[(rig.weights.graded(), 1.0)], fill, Variant::Plain)?.swap_remove(input);
+    let control = gradient.map(|gradient| Shift::of(&mut Prober::new(rig, &untied, input)?, &gradient, 1.0, 3));
+
+    let slot = &rig.signature.inputs[input];
+    let confirmed = tied.zip(control.transpose()?).filter(|(tied, control)| control.gap() < tied.gap() / 2.0);
+    Ok(confirmed.map(|(tied, _)| {
+        let message = format!(
+            "with tied values, {} adds up to {}, but moving all of {} together gives a slope of {}. Tied elements must share one gradient, not each get the whole",
+            slot.grad_name, number(tied.predicted), slot.name, number(tied.measured)
+        );
+        Finding::new(Kind::Ties, message).about(&slot.name)
+    }))
+}

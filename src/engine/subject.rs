@@ -1,0 +1,170 @@
+//! The op under test, as the engine sees it.
+
+use super::executor::{Executor, Pair, Stack};
+use crate::error::Result;
+use crate::host::dtype::Dtype;
+use crate::host::shape::element_count;
+use std::rc::Rc;
+
+use crate::host::values::Values;
+
+/// A value for each differentiated input.
+pub(crate) type Point = Vec<Rc<Values>>;
+
+/// A differentiated input or output.
+#[derive(Debug, Clone)]
+pub(crate) struct Slot {
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub dtype: Dtype,
+    pub grad_name: String,
+    pub grad_dtype: Dtype,
+}
+
+impl Slot {
+    /// A slot whose gradient has no name or type of its own.
+    pub fn plain(name: &str, shape: &[usize], dtype: Dtype) -> Self {
+        Self { name: name.into(), shape: shape.into(), dtype, grad_name: format!("grad({name})"), grad_dtype: dtype }
+    }
+
+    pub fn len(&self) -> usize {
+        element_count(&self.shape)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Signature {
+    pub inputs: Vec<Slot>,
+    pub outputs: Vec<Slot>,
+    /// What to tell a user whose kernel reads memory that it never wrote.
+    pub zeroing_advice: &'static str,
+}
+
+impl Signature {
+    pub fn output_lens(&self) -> Vec<usize> {
+        self.outputs.iter().map(Slot::len).collect()
+    }
+
+    pub fn output_precision(&self) -> Dtype {
+        self.outputs.iter().map(|slot| slot.dtype.coarser(slot.grad_dtype)).fold(Dtype::F64, Dtype::coarser)
+    }
+
+    /// The coarsest type between an input and the outputs, on the way there or back.
+    pub fn precision(&self, input: usize) -> Dtype {
+        let slot = &self.inputs[input];
+        self.output_precision().coarser(slot.dtype).coarser(slot.grad_dtype)
+    }
+}
+
+/// How a forward runs over several replicas.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Route {
+    /// The user's own forward, once for each replica, with no wait in between.
+    Queued,
+    /// One forward for all of them.
+    Stacked,
+}
+
+/// What a route asks of a stack of inputs.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Stacking {
+    pub stride: usize,
+    pub max_replicas: usize,
+    /// The memory that one more replica takes, on both sides together.
+    pub bytes_per_replica: usize,
+}
+
+/// What the buffers hold that a run is meant to write.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fill {
+    Poison,
+    Zero,
+}
+
+/// A way to present the same values to backward. It must not change the gradient.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "burn"), expect(dead_code, reason = "only burn has layouts and graphs"))]
+pub(crate) enum Variant {
+    Plain,
+    Transposed,
+    Sliced,
+    /// Every input is expanded from its first slice along its first axis of several elements. The
+    /// loaded point must repeat that slice.
+    Broadcast,
+    StridedCotangent,
+    /// The op is applied twice to the same inputs, and the gradient halved.
+    UsedTwice,
+    /// Only this input is tracked.
+    Alone(usize),
+}
+
+#[cfg_attr(not(feature = "burn"), expect(dead_code, reason = "only burn allocates its own gradients"))]
+pub(crate) enum Gradient {
+    Found(Values),
+    Missing,
+    WrongShape(Vec<usize>),
+}
+
+impl Gradient {
+    pub fn found(self) -> Option<Values> {
+        if let Self::Found(values) = self { Some(values) } else { None }
+    }
+}
+
+/// A buffer that a run must leave as it found it.
+pub(crate) struct Guard<B> {
+    pub name: String,
+    /// The differentiated input to blame, if the buffer is one.
+    pub input: Option<usize>,
+    pub shape: Vec<usize>,
+    pub pair: Pair<B>,
+}
+
+pub(crate) struct Forward<B> {
+    pub outputs: Vec<B>,
+    pub guards: Vec<Guard<B>>,
+}
+
+pub(crate) struct Backward<B> {
+    pub gradients: Vec<Gradient>,
+    /// The outputs of the forward that backward differentiated, where that is a run of its own kind.
+    pub tracked_outputs: Option<Vec<B>>,
+    pub guards: Vec<Guard<B>>,
+}
+
+pub(crate) type Buffer<S> = <<S as Subject>::Executor as Executor>::Buffer;
+
+pub(crate) trait Subject {
+    type Executor: Executor;
+
+    fn executor(&self) -> &Self::Executor;
+    fn signature(&self) -> &Signature;
+    /// Sets the differentiated inputs.
+    fn load(&mut self, point: &Point) -> Result<()>;
+    /// Why the route is closed to this input, as the error.
+    fn stacking(&mut self, input: usize, route: Route) -> std::result::Result<Stacking, String>;
+    /// One forward at the loaded point. Its outputs stay valid until they are dropped.
+    fn forward(&mut self, fill: Fill) -> Result<Forward<Buffer<Self>>>;
+    /// The forward with `input` replaced by each of the stack's first `replicas`, which it must not
+    /// change. The outputs stay valid until the next call for the same `side`, 0 or 1.
+    fn forward_replicas(
+        &mut self,
+        input: usize,
+        stack: &Stack<Buffer<Self>>,
+        replicas: usize,
+        route: Route,
+        side: usize,
+    ) -> Result<Vec<Stack<Buffer<Self>>>>;
+    /// A forward and then a backward at the loaded point, always unbatched.
+    fn backward(&mut self, cotangents: &[Values], fill: Fill, variant: Variant) -> Result<Backward<Buffer<Self>>>;
+
+    /// The variants worth running, and those that the framework makes plain before the op sees them.
+    fn variants(&self) -> (Vec<Variant>, Vec<Variant>) {
+        Default::default()
+    }
+
+    /// Whether a forward that overwrites its inputs can still be probed.
+    fn restores_inputs(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,126 @@
+//! Says why an input that has no fault is no plain "ok".
+
+use super::coverage::Summary;
+use crate::engine::plan::Standing;
+use crate::host::format::{number, percent};
+use crate::host::shape::element_name;
+use crate::report::{Finding, InputReport, Kind};
+
+impl Summary<'_> {
+    /// The cause of an inconclusive result, with the one thing to change.
+    pub fn doubt(&self, report: &InputReport, reached: f64) -> Option<Finding> {
+        let (ledger, name) = (self.ledger, &self.slot.name);
+        let place = |index| element_name(name, &self.slot.shape, index);
+        let finer_type = if self.precision.is_half() {
+            "Check the op in f32"
+        } else {
+            "Check a smaller size, or the terms before they are summed"
+        };
+        if let Some(&index) = ledger.straight_through.first() {
+            return Some(Finding::new(
+                Kind::LocallyConstant,
+                format!(
+                    "the forward is constant around {}, while backward follows its trend over longer steps",
+                    place(index)
+                ),
+            ));
+        }
+        if let Some(index) = self.standings.iter().position(|&standing| standing == Standing::Suspected) {
+            let message = format!(
+                "{} components, from {} on, disagree with the forward by too little to convict any. {finer_type}",
+                self.count(Standing::Suspected),
+                place(index)
+            );
+            return Some(Finding::new(Kind::Unconfirmed, message));
+        }
+        if let Some(beta) = ledger.unconfirmed_factor {
+            return Some(Finding::new(
+                Kind::Unconfirmed,
+                format!(
+                    "the gradient seems {} times the true one, but lone probes cannot confirm that. {finer_type}",
+                    number(1.0 / beta)
+                ),
+            ));
+        }
+        if !ledger.observed {
+            let cause = if !ledger.moved {
+                format!(
+                    "no output moves when {name} does. Choose an `init` at which one does, or declare `expect = \"zero\"` if none should"
+                )
+            } else if !(0..self.weights.len()).any(|weight| self.weights.is_random(weight)) {
+                format!(
+                    "outputs move with {name}, but cancel under these weights, as a softmax does under ones. Add the default weights"
+                )
+            } else {
+                format!(
+                    "outputs move with {name} by no more than their rounding or roughness. {finer_type}, or declare `expect = \"zero\"` if {name} has no effect"
+                )
+            };
+            return Some(Finding::new(Kind::Unobservable, format!("the objective cannot see the op: {cause}")));
+        }
+        if report.unchecked as f64 <= self.thresholds.max_unchecked * report.components as f64 {
+            return None;
+        }
+        let share = format!(
+            "{} of {} components are unchecked, more than the {} allowed",
+            report.unchecked,
+            report.components,
+            percent(self.thresholds.max_unchecked)
+        );
+        let [rough, unstable] = [Standing::Rough, Standing::Unstable].map(|standing| self.count(standing));
+        Some(if 2 * rough >= report.unchecked {
+            Finding::new(Kind::NonSmooth, format!("{share}: they lie on kinks, jumps, ties or an edge of the domain"))
+        } else if 2 * unstable >= report.unchecked {
+            Finding::new(
+                Kind::Unstable,
+                format!("{share}: the forward's slope changes with the step, so it loses digits to cancellation"),
+            )
+        } else if report.gradient_rms == 0.0 {
+            Finding::new(
+                Kind::CoarseLimit,
+                format!("{share}: backward gives only zeros, so there is no scale to judge by. Choose another `init`"),
+            )
+        } else if ledger.plan == "grouped" && report.components <= 1 << 16 {
+            let reached = percent(reached / report.gradient_rms);
+            Finding::new(
+                Kind::CoarseLimit,
+                format!(
+                    "{share}: groups resolve only errors of {reached} of the gradient's RMS. Use the exhaustive plan"
+                ),
+            )
+        } else {
+            let (reached, asked) = (percent(reached / report.gradient_rms), percent(self.thresholds.tolerated));
+            Finding::new(
+                Kind::CoarseLimit,
+                format!(
+                    "{share}: the {} forward resolves errors of {reached} of the gradient's RMS, not {asked}. {finer_type}",
+                    self.precision
+                ),
+            )
+        })
+    }
+
+    pub fn remarks(&self, report: &InputReport) -> Vec<Finding> {
+        let mut remarks = Vec::new();
+        let gradient = &self.claim.gradients[self.lead];
+        let large = (0..gradient.len())
+            .filter(|&index| {
+                report.unchecked > 0 && self.is_unchecked(index) && gradient.get(index).abs() > report.gradient_rms
+            })
+            .count();
+        if large > 0 && self.ledger.observed {
+            remarks.push(Finding::new(Kind::LargeAbstentions, format!("warning: {large} of the unchecked components are larger than the gradient's RMS, and nothing is claimed for them")));
+        }
+        if let Some(limit) = report
+            .detection_limit
+            .map(|limit| limit / report.gradient_rms)
+            .filter(|&limit| limit > self.thresholds.asked && limit.is_finite())
+        {
+            remarks.push(Finding::new(
+                Kind::RelaxedLimit,
+                format!("the forward allows a detection limit of only {} of the gradient's RMS", percent(limit)),
+            ));
+        }
+        remarks
+    }
+}

@@ -1,0 +1,66 @@
+//! Describes a confirmed mismatch, with the hints that explain it.
+
+use super::coverage::Summary;
+use crate::engine::plan::{Standing, Witness};
+use crate::host::diagnosis::{Evidence, Hint, Sample, diagnose};
+use crate::host::format::{number, told_apart};
+use crate::host::shape::element_name;
+use crate::report::{Finding, InputReport, Kind};
+
+impl Summary<'_> {
+    pub fn mismatch(&self, report: &InputReport) -> Vec<Finding> {
+        let (slot, ledger, worst) = (self.slot, self.ledger, &self.convictions[0]);
+        let count = report
+            .estimated_mismatched
+            .map_or(report.mismatched.to_string(), |estimate| format!("an estimated {estimate}"));
+        let place = element_name(&slot.grad_name, &slot.shape, worst.index);
+        let [analytic, numeric] = told_apart(worst.analytic, worst.numeric);
+        let message = format!(
+            "{} is wrong in {count} of {} components: {place} is {}, and the forward gives {}",
+            slot.grad_name, report.components, analytic, numeric
+        );
+        let mut findings = vec![Finding::new(Kind::Mismatch, message).in_buffer(&slot.grad_name)];
+        if let Some(fit) = ledger.pooled {
+            let message = format!(
+                "{} is {} (± {}) times the true gradient, pooled over its largest components: look for a wrong constant or count",
+                slot.grad_name,
+                number(1.0 / fit.beta),
+                number(fit.error)
+            );
+            findings.push(Finding::new(Kind::Hint(Hint::Scaled), message));
+            return findings;
+        }
+        if self.convictions.iter().all(|conviction| conviction.flat) || !ledger.straight_through.is_empty() {
+            findings.push(Finding::new(Kind::LocallyConstant, "the forward does not move at those elements").noted());
+        }
+        let sample = |witness: &Witness| {
+            let estimate = witness.estimates[worst.weight];
+            let slack = 2.0 * estimate.uncertainty()
+                + self.claim.noise
+                + self.thresholds.rel_tol * (estimate.slope.abs() + report.gradient_rms / 10.0);
+            Sample { index: witness.index, numeric: estimate.slope, slack }
+        };
+        let analytic = &self.claim.gradients[worst.weight];
+        let samples: Vec<Sample> = ledger
+            .disagreeing
+            .iter()
+            .map(sample)
+            .filter(|sample| (analytic.get(sample.index) - sample.numeric).abs() > sample.slack / 2.0)
+            .collect();
+        let implicated = (0..)
+            .zip(&self.standings)
+            .filter(|(_, standing)| matches!(standing, Standing::Mismatched | Standing::Suspected));
+        let implicated: Vec<u32> = implicated.map(|(index, _)| index).collect();
+        let rest_is_checked = 10 * (report.certified + report.cleared + implicated.len()) >= 9 * report.components;
+        let hints = diagnose(&Evidence {
+            name: &slot.grad_name,
+            shape: &slot.shape,
+            analytic,
+            samples: &samples,
+            implicated: &implicated,
+            rest_is_checked,
+        });
+        findings.extend(hints.into_iter().map(|(hint, message)| Finding::new(Kind::Hint(hint), message)));
+        findings
+    }
+}

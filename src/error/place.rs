@@ -1,0 +1,100 @@
+//! Text files, and errors that point into them.
+
+use std::fmt::Display;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use codespan_reporting::diagnostic::{Diagnostic, Label};
+use codespan_reporting::files::SimpleFile;
+use codespan_reporting::term;
+
+use super::{Error, ErrorKind, Result};
+use crate::host::limits;
+
+#[derive(Debug)]
+pub(crate) struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+/// Opens a regular file of at most `limit` bytes. A pipe or a device might never end.
+pub(crate) fn open_limited(path: &Path, limit: u64) -> Result<std::fs::File> {
+    let unreadable = |error| Error::unreadable(path, error);
+    let metadata = std::fs::metadata(path).map_err(unreadable)?;
+    if !metadata.is_file() {
+        return Err(Error::case(format!("cannot read {}: it is not a regular file", path.display())));
+    }
+    if metadata.len() > limit {
+        return Err(Error::limit(format!("{} has {} bytes; the limit is {limit}", path.display(), metadata.len())));
+    }
+    std::fs::File::open(path).map_err(unreadable)
+}
+
+impl Source {
+    pub fn new(name: impl Display, text: &str) -> Self {
+        Self { name: name.to_string(), text: text.trim_start_matches('\u{feff}').into() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut text = String::new();
+        let read = open_limited(path, limits::TEXT_FILE_BYTES)?.read_to_string(&mut text);
+        read.map_err(|error| {
+            Error::case(format!("cannot read {}: {error}. Save it as UTF-8", path.display())).caused_by(error)
+        })?;
+        Ok(Self::new(path.display(), &text))
+    }
+}
+
+/// Where something was written. What a Rust builder gave has no place.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Place(Option<(Arc<Source>, Range<usize>)>);
+
+impl Place {
+    pub fn new(source: &Arc<Source>, span: Range<usize>) -> Self {
+        Self(Some((source.clone(), span)))
+    }
+
+    pub fn error(&self, message: impl Display) -> Error {
+        self.locate(Error::new(ErrorKind::Case, message))
+    }
+
+    /// Adds the file, the line and a snippet to an error that has none yet.
+    pub fn locate(&self, error: Error) -> Error {
+        let Some((source, span)) = self.0.as_ref().filter(|_| !error.placed) else { return error };
+        let mut error = Self::with_snippet(source, span, error);
+        error.placed = true;
+        error
+    }
+
+    fn with_snippet(source: &Source, span: &Range<usize>, error: Error) -> Error {
+        let text = source.text.as_str();
+        let start = text.floor_char_boundary(span.start);
+        let line = text[..start].matches('\n').count() + 1;
+        let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
+        let line_end = text[start..].find('\n').map_or(text.len(), |at| start + at);
+        // A generated file may be one enormous line.
+        if line_end - line_start > 400 {
+            return error.within(format!("{}:{line}", source.name));
+        }
+        let label = Label::primary((), start..text.ceil_char_boundary(span.end.clamp(start, line_end)));
+        let diagnostic = Diagnostic::error().with_message(&error).with_label(label);
+        let config = term::Config { chars: term::Chars::ascii(), ..term::Config::default() };
+        match term::emit_into_string(&config, &SimpleFile::new(&source.name, text), &diagnostic) {
+            Ok(rendered) => Error { message: rendered.trim_start_matches("error: ").trim_end().into(), ..error },
+            Err(_) => error.within(&source.name),
+        }
+    }
+}
+
+/// A sentence that offers the known name nearest to a wrong one, or else lists them.
+pub(crate) fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |name: &&str| strsim::jaro_winkler(wrong, name);
+    match known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(&nearest) > 0.7 => format!("Did you mean `{nearest}`?"),
+        Some(_) => format!("There are: `{}`.", known[..known.len().min(20)].join("`, `")),
+        None => "There are none.".into(),
+    }
+}

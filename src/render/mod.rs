@@ -1,6 +1,0 @@
-//! Reports as people and programs read them.
-
-mod html;
-#[cfg(feature = "cli")]
-pub(crate) mod junit;
-pub(crate) mod text;

@@ -1,0 +1,139 @@
+//! Findings, and the table of their kinds.
+
+use serde::Serialize;
+
+use super::Outcome;
+use crate::host::diagnosis::Hint;
+
+const SURROGATE: &str =
+    "For a straight-through estimator, give the smooth function that backward differentiates as the surrogate forward";
+
+macro_rules! kinds {
+    ($($(#[$attribute:meta])* $kind:ident: $name:literal, $effect:ident $(, $advice:expr)?;)*) => {
+        /// Kinds share a name where they differ only in their advice.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub(crate) enum Kind {
+            /// What explains a mismatch.
+            Hint(Hint),
+            $($(#[$attribute])* $kind,)*
+        }
+
+        impl Kind {
+            /// Its name in reports, the outcome that it forces, and advice that holds wherever it is found.
+            fn traits(self) -> (&'static str, Outcome, Option<&'static str>) {
+                match self {
+                    Self::Hint(hint) => (hint.name(), Outcome::Ok, None),
+                    $(Self::$kind => ($name, Outcome::$effect, None $(.or(Some($advice)))?),)*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    Mismatch: "mismatch", Fault;
+    Unwritten: "unwritten", Fault;
+    NonFinite: "non_finite", Fault, "Look for 0/0, or 0·∞ from a branch that is not taken";
+    InputMutated: "input_mutated", Fault, "If that is meant, declare it `in_place`";
+    NotLinear: "not_linear", Fault, "Backward must be linear in its cotangent: multiply every term by it exactly once";
+    Nondeterministic: "nondeterministic", Fault,
+        "Look for a missing barrier, a sum into shared elements that is not atomic, or memory that is never written";
+    MissingGradient: "missing_gradient", Fault, "If it has no effect, declare `expect = \"zero\"`";
+    WrongShape: "wrong_shape", Fault, "Sum the gradient over the axes that the forward broadcasts";
+    Layout: "layout", Fault, "Index by the tensor's strides, or make it contiguous first";
+    UsedTwice: "graph", Fault, "Backward must add to a gradient, and must not change a tensor that another node holds";
+    PartlyTracked: "graph", Fault, "Backward must keep its place among the inputs when some need no gradient";
+    SpecialValue: "special_value", Fault;
+    Ties: "ties", Fault;
+    ExpectedFaultGone: "expected_fault_gone", Fault, "Remove the expectation";
+
+    Unobservable: "unobservable", Inconclusive;
+    ForwardNonFinite: "forward_non_finite", Inconclusive, "Choose an `init` inside the op's domain";
+    ForwardDiffers: "forward_differs", Inconclusive, "Make the op ignore tracking and keep no state";
+    SpecialPoint: "special_point", Inconclusive;
+    LocallyConstant: "locally_constant", Inconclusive, SURROGATE;
+    NonSmooth: "non_smooth", Inconclusive, "Choose an `init` that keeps clear of those";
+    Unstable: "unstable", Inconclusive, "Choose an `init` with larger values";
+    CoarseLimit: "coarse_limit", Inconclusive;
+    Unconfirmed: "unconfirmed", Inconclusive;
+    Budget: "budget", Inconclusive, "Raise it";
+    #[cfg_attr(not(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness"))), expect(dead_code))]
+    Panic: "panic", Inconclusive;
+    #[cfg_attr(not(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness"))), expect(dead_code))]
+    NoBackward: "no_backward", Inconclusive;
+    #[cfg_attr(not(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness"))), expect(dead_code))]
+    NoF16: "no_f16", Inconclusive;
+
+    Reordered: "reordered", Ok;
+    Unbatched: "unbatched", Ok;
+    LayoutUnreachable: "layout_unreachable", Ok;
+    LargeAbstentions: "large_abstentions", Ok;
+    RelaxedLimit: "relaxed_limit", Ok;
+    HostExecutor: "host_executor", Ok;
+    Shader: "shader", Ok;
+    Constant: "constant", Ok;
+    ExpectedZero: "expected_zero", Ok;
+    ExpectedFault: "expected_fault", Ok;
+}
+
+/// Something worth saying about a case.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// One of an open set, such as `unwritten` or `scaled`.
+    pub kind: &'static str,
+    /// The outcome that it forces. A mere note has [`Outcome::Ok`].
+    pub effect: Outcome,
+    /// The input it is about, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
+    /// The buffer it is about, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub buffer: Option<String>,
+    /// What was seen, and what to do.
+    pub message: String,
+    #[serde(skip)]
+    pub(crate) of: Kind,
+}
+
+impl Finding {
+    /// The kind's own advice follows what was `seen`.
+    pub(crate) fn new(of: Kind, seen: impl Into<String>) -> Self {
+        let (kind, effect, advice) = of.traits();
+        let finding = Self { of, kind, effect, input: None, buffer: None, message: seen.into() };
+        advice.into_iter().fold(finding, Self::advising)
+    }
+
+    pub(crate) fn is(&self, kind: Kind) -> bool {
+        self.of == kind
+    }
+
+    pub(crate) fn is_about(&self, input: &str) -> bool {
+        self.input.as_deref() == Some(input)
+    }
+
+    pub(crate) fn is_note(&self) -> bool {
+        self.effect == Outcome::Ok
+    }
+
+    /// Adds advice that depends on the case.
+    #[must_use]
+    pub(crate) fn advising(self, advice: &str) -> Self {
+        Self { message: format!("{}. {advice}", self.message), ..self }
+    }
+
+    #[must_use]
+    pub(crate) fn noted(self) -> Self {
+        Self { effect: Outcome::Ok, ..self }
+    }
+
+    #[must_use]
+    pub(crate) fn about(self, input: &str) -> Self {
+        Self { input: Some(input.into()), ..self }
+    }
+
+    #[must_use]
+    pub(crate) fn in_buffer(self, buffer: &str) -> Self {
+        Self { buffer: Some(buffer.into()), ..self }
+    }
+}

@@ -1,0 +1,15 @@
+//! The parts of a [`CheckReport`](crate::CheckReport).
+
+mod data;
+mod finding;
+mod html;
+#[cfg(feature = "cli")]
+pub(crate) mod junit;
+pub(crate) mod text;
+
+pub use self::data::{
+    Abstentions, AdapterReport, CaseReport, CheckReport, Cost, Fault, InputReport, Outcome, SweepFailure, Unchecked,
+};
+pub(crate) use self::data::{Picture, Shade};
+pub use self::finding::Finding;
+pub(crate) use self::finding::Kind;

@@ -1,0 +1,21 @@
+//! Shaders without a device: source to naga's IR, what it declares, and rewrites of it.
+
+mod rebuild;
+pub(crate) mod reflect;
+pub(crate) mod replicas;
+pub(crate) mod source;
+
+/// Why a shader cannot be rewritten. The check goes on without that rewrite.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Unsupported {
+    #[error("the shader uses textures, ray queries or cooperative matrices")]
+    Feature,
+    #[error("the entry point has an argument that is no builtin")]
+    Argument,
+    #[error("`{0}` is not an array in storage, or has a header before it")]
+    NoArray(String),
+    #[error("a buffer has no room for a spare element")]
+    NoSpare,
+    #[error("the shader uses a whole buffer as one value")]
+    WholeBuffer,
+}

@@ -1,0 +1,49 @@
+//! Finds the case files that a path stands for.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::error::{Error, Result};
+
+/// TOML files that projects keep beside their kernels.
+const NOT_CASES: [&str; 9] = [
+    "Cargo.toml",
+    "rustfmt.toml",
+    "clippy.toml",
+    "rust-toolchain.toml",
+    "deny.toml",
+    "pyproject.toml",
+    "wesl.toml",
+    "Trunk.toml",
+    "target",
+];
+
+/// A file stands for itself, and a folder for the `.toml` files under it, in the order of their names.
+pub(crate) fn case_files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let is_wanted = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        !(name.starts_with('.') || NOT_CASES.contains(&&*name))
+    };
+    let is_toml = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    let mut files = Vec::new();
+    for entry in walk.filter_entry(|entry| entry.depth() == 0 || is_wanted(entry.path())) {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && is_toml(entry.path()) => files.push(entry.into_path()),
+            Ok(_) => {}
+            // A link that leads nowhere, such as an editor's lock, matters only if it is named like a case.
+            Err(error) if error.path().is_some_and(|path| path.is_symlink() && !(is_wanted(path) && is_toml(path))) => {
+            }
+            Err(error) => return Err(Error::case(&error).caused_by(error)),
+        }
+    }
+    if files.is_empty() {
+        Err(Error::case(format!("there are no case files (*.toml) under {}", path.display())))
+    } else {
+        Ok(files)
+    }
+}

@@ -1,0 +1,345 @@
+//! Reads a case file into the same description that the Rust builder makes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::declaration::{Declaration, Expectation, Role};
+use super::expr::Expr;
+use super::init::Init;
+use super::params::Param;
+use super::settings::Settings;
+use super::wgsl::{Pass, Shader, Wgsl};
+use super::{Replay, Spec};
+use crate::error::Result;
+use crate::error::place::{Place, Source, suggestion};
+use crate::host::dtype::Dtype;
+
+type Table<T> = IndexMap<Spanned<String>, T>;
+type List = Vec<Spanned<Value>>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct CaseFile {
+    shader: Option<Spanned<PathBuf>>,
+    prelude: Vec<Spanned<PathBuf>>,
+    replace: Vec<(Spanned<String>, Spanned<Value>)>,
+    params: Table<Spanned<Value>>,
+    inputs: Table<BufferTable>,
+    constants: Table<BufferTable>,
+    outputs: Table<BufferTable>,
+    scratch: Table<BufferTable>,
+    forward: Vec<PassTable>,
+    backward: Vec<PassTable>,
+    surrogate: Vec<PassTable>,
+    check: Option<Spanned<CheckTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BufferTable {
+    shape: Option<List>,
+    init: Option<Spanned<Value>>,
+    dtype: Option<Spanned<String>>,
+    grad: Option<Spanned<String>>,
+    grad_dtype: Option<Spanned<String>>,
+    zeroed: Option<Spanned<bool>>,
+    in_place: Option<Spanned<bool>>,
+    expect: Option<Spanned<String>>,
+    reason: Option<Spanned<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PassTable {
+    entry: Spanned<String>,
+    shader: Option<Spanned<PathBuf>>,
+    threads: Option<List>,
+    workgroups: Option<List>,
+    #[serde(default)]
+    bind: IndexMap<String, String>,
+    #[serde(default)]
+    params: IndexMap<String, Spanned<Value>>,
+    #[serde(default)]
+    unused: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CheckTable {
+    rel_tol: Option<f64>,
+    detection_limit: Option<f64>,
+    max_unchecked: Option<f64>,
+    max_forwards: Option<u64>,
+    max_seconds: Option<Spanned<f64>>,
+    weights: Option<usize>,
+    seed: Option<u64>,
+    special_values: Option<bool>,
+    shrink: Option<bool>,
+}
+
+struct Reader<'a> {
+    source: Arc<Source>,
+    folder: &'a Path,
+}
+
+/// `path` names the case, and is what its other paths are relative to.
+pub(crate) fn parse(source: Source, path: &Path) -> Result<(Spec, Wgsl)> {
+    let reader = Reader { source: Arc::new(source), folder: path.parent().unwrap_or(Path::new("")) };
+    let file: CaseFile = toml::from_str(&reader.source.text).map_err(|error| {
+        Place::new(&reader.source, error.span().unwrap_or(0..0))
+            .error(with_suggestion(error.message()))
+            .caused_by(error)
+    })?;
+
+    let mut spec = Spec::new(path.file_stem().unwrap_or_default().to_string_lossy());
+    spec.place = Place::new(&reader.source, 0..0);
+    // A leading dash would read as a flag.
+    let argument = if path.to_string_lossy().starts_with('-') { Path::new(".").join(path) } else { path.into() };
+    spec.replay = Replay::Command(vec!["check".into(), argument.to_string_lossy().into()]);
+    for (name, value) in &file.params {
+        let values = reader.list_or_one(value)?;
+        spec.params
+            .0
+            .insert(name.get_ref().clone(), Param { varied: values.len() != 1, values, place: reader.place(name) });
+    }
+    let roles = [
+        (Role::Input, &file.inputs),
+        (Role::Constant, &file.constants),
+        (Role::Output, &file.outputs),
+        (Role::Scratch, &file.scratch),
+    ];
+    for (role, tables) in roles {
+        for (name, table) in tables {
+            spec.tensors.push(reader.declaration(role, name, table)?);
+        }
+    }
+    if let Some(table) = &file.check {
+        reader.settings(table, &mut spec.settings)?;
+    }
+    let passes = |tables: &[PassTable]| tables.iter().map(|table| reader.pass(table)).collect::<Result<Vec<_>>>();
+    let replacement = |(text, value): &(Spanned<String>, Spanned<Value>)| {
+        Ok((text.get_ref().clone(), reader.expr(value.get_ref(), &reader.place(value))?))
+    };
+    let kind = Wgsl {
+        shader: file.shader.as_ref().map(|path| reader.shader(path)),
+        prelude: file.prelude.iter().map(|path| reader.shader(path)).collect(),
+        replacements: file.replace.iter().map(replacement).collect::<Result<_>>()?,
+        forward: passes(&file.forward)?,
+        backward: passes(&file.backward)?,
+        surrogate: passes(&file.surrogate)?,
+    };
+    Ok((spec, kind))
+}
+
+/// serde lists the keys that it expected, in backticks after the one that it did not.
+fn with_suggestion(message: &str) -> String {
+    let Some((unknown, expected)) =
+        message.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, expected"))
+    else {
+        return message.into();
+    };
+    format!("unknown key `{unknown}`. {}", suggestion(unknown, expected.split('`').skip(1).step_by(2)))
+}
+
+impl Reader<'_> {
+    fn place<T>(&self, spanned: &Spanned<T>) -> Place {
+        Place::new(&self.source, spanned.span())
+    }
+
+    fn shader(&self, path: &Spanned<PathBuf>) -> Shader {
+        Shader::path(self.folder.join(path.get_ref())).at(self.place(path))
+    }
+
+    fn expr(&self, value: &Value, place: &Place) -> Result<Expr> {
+        let expr = match value {
+            Value::Integer(whole) => Expr::from(*whole),
+            Value::Float(number) => Expr::from(*number),
+            Value::Boolean(flag) => Expr::from(*flag),
+            Value::String(text) => Expr::from(text.as_str()),
+            other => {
+                return Err(
+                    place.error(format!("expected a number or an expression in quotes, found {}", other.type_str()))
+                );
+            }
+        };
+        Ok(expr.at(place.clone()))
+    }
+
+    fn list(&self, list: &List) -> Result<Vec<Expr>> {
+        list.iter().map(|value| self.expr(value.get_ref(), &self.place(value))).collect()
+    }
+
+    fn list_or_one(&self, value: &Spanned<Value>) -> Result<Vec<Expr>> {
+        let items = value.get_ref().as_array().map_or(std::slice::from_ref(value.get_ref()), Vec::as_slice);
+        items.iter().map(|item| self.expr(item, &self.place(value))).collect()
+    }
+
+    fn choice<T: Copy>(&self, key: &str, text: &Spanned<String>, choices: &[(&str, T)]) -> Result<T> {
+        let chosen = choices.iter().find(|(name, _)| name == text.get_ref()).map(|(_, value)| *value);
+        let names = choices.iter().map(|(name, _)| *name);
+        chosen.ok_or_else(|| {
+            self.place(text).error(format!(
+                "`{key}` cannot be `{}`. {}",
+                text.get_ref(),
+                suggestion(text.get_ref(), names)
+            ))
+        })
+    }
+
+    fn declaration(&self, role: Role, name: &Spanned<String>, table: &BufferTable) -> Result<Declaration> {
+        use Role::{Constant, Input, Output, Scratch};
+        let keys: [(&str, Option<_>, &[Role]); 7] = [
+            ("init", table.init.as_ref().map(Spanned::span), &[Input, Constant, Scratch]),
+            ("grad", table.grad.as_ref().map(Spanned::span), &[Input, Output]),
+            ("grad_dtype", table.grad_dtype.as_ref().map(Spanned::span), &[Input, Output]),
+            ("zeroed", table.zeroed.as_ref().map(Spanned::span), &[Input, Output, Scratch]),
+            ("in_place", table.in_place.as_ref().map(Spanned::span), &[Input, Constant, Output]),
+            ("expect", table.expect.as_ref().map(Spanned::span), &[Input]),
+            ("reason", table.reason.as_ref().map(Spanned::span), &[Input]),
+        ];
+        if let Some((key, Some(span), _)) =
+            keys.into_iter().find(|(_, span, roles)| span.is_some() && !roles.contains(&role))
+        {
+            let section = ["inputs", "constants", "outputs", "scratch"][role as usize];
+            return Err(Place::new(&self.source, span).error(format!("the key `{key}` does not apply to [{section}]")));
+        }
+        let types = [
+            ("f32", Dtype::F32),
+            ("f16", Dtype::F16),
+            ("bf16", Dtype::Bf16),
+            ("f64", Dtype::F64),
+            ("u32", Dtype::U32),
+            ("i32", Dtype::I32),
+        ];
+        let raw = role == Constant && table.dtype.as_ref().is_some_and(|dtype| dtype.get_ref() == "raw");
+        let expect = match &table.expect {
+            Some(expect) if self.choice("expect", expect, &[("fault", true), ("zero", false)])? => {
+                let reason = table
+                    .reason
+                    .as_ref()
+                    .ok_or_else(|| self.place(expect).error("`expect = \"fault\"` needs a `reason`"))?;
+                Some(Expectation::Fault(reason.get_ref().clone()))
+            }
+            other => other.as_ref().map(|_| Expectation::Zero),
+        };
+        let shape = match &table.shape {
+            Some(shape) => self.list(shape)?,
+            None if raw => Vec::new(),
+            None => {
+                return Err(self
+                    .place(name)
+                    .error(format!("`{}` needs a `shape`; a scalar has `shape = []`", name.get_ref())));
+            }
+        };
+        Ok(Declaration {
+            name: name.get_ref().clone(),
+            role,
+            shape,
+            init: table.init.as_ref().map(|init| self.init(init.get_ref(), &self.place(init))).transpose()?,
+            dtype: table
+                .dtype
+                .as_ref()
+                .filter(|_| !raw)
+                .map(|dtype| self.choice("dtype", dtype, &types))
+                .transpose()?,
+            raw,
+            grad: table.grad.as_ref().map(|grad| grad.get_ref().clone()),
+            grad_dtype: table
+                .grad_dtype
+                .as_ref()
+                .map(|dtype| self.choice("grad_dtype", dtype, &types[..4]))
+                .transpose()?,
+            zeroed: table.zeroed.as_ref().is_some_and(|flag| *flag.get_ref()),
+            in_place: table.in_place.as_ref().is_some_and(|flag| *flag.get_ref()),
+            expect,
+            place: self.place(name),
+            init_place: table.init.as_ref().map(|init| self.place(init)),
+        })
+    }
+
+    fn init(&self, init: &Value, place: &Place) -> Result<Init> {
+        const KEYS: [&str; 7] = ["normal", "uniform", "integers", "log_uniform", "values", "file", "key"];
+        let malformed = || {
+            place.error("`init` is \"permutation\", or one of { normal = [mean, sd] }, { uniform = [lo, hi] }, { integers = [lo, hi] }, { log_uniform = [lo, hi] }, { values = [...] } and { file = \"...\", key = \"...\" }")
+        };
+        if init.as_str() == Some("permutation") {
+            return Ok(Init::Permutation);
+        }
+        let mut table = init.as_table().ok_or_else(malformed)?.clone();
+        if let Some(unknown) = table.keys().find(|key| !KEYS.contains(&key.as_str())) {
+            return Err(place.error(format!("unknown key `{unknown}`. {}", suggestion(unknown, KEYS))));
+        }
+        let key = table.remove("key");
+        let entries: Vec<_> = table.iter().map(|(name, value)| (name.as_str(), value)).collect();
+        let pair = |items: &[Value]| match items {
+            [a, b] => Ok([self.expr(a, place)?, self.expr(b, place)?]),
+            _ => Err(malformed()),
+        };
+        let number = |value: &Value| {
+            value.as_float().or(value.as_integer().map(|whole| whole as f64)).or(value.as_bool().map(f64::from))
+        };
+        match (entries.as_slice(), key) {
+            ([("normal", Value::Array(items))], None) => pair(items).map(Init::Normal),
+            ([("uniform", Value::Array(items))], None) => pair(items).map(Init::Uniform),
+            ([("integers", Value::Array(items))], None) => pair(items).map(Init::Integers),
+            ([("log_uniform", Value::Array(items))], None) => pair(items).map(Init::LogUniform),
+            ([("values", Value::Array(items))], None) => items
+                .iter()
+                .map(number)
+                .collect::<Option<_>>()
+                .map(Init::Values)
+                .ok_or_else(|| place.error("`values` is a flat list of numbers")),
+            ([("file", Value::String(path))], None) => Ok(Init::File { path: self.folder.join(path), key: None }),
+            ([("file", Value::String(path))], Some(Value::String(key))) => {
+                Ok(Init::File { path: self.folder.join(path), key: Some(key) })
+            }
+            _ => Err(malformed()),
+        }
+    }
+
+    fn pass(&self, table: &PassTable) -> Result<Pass> {
+        let mut pass = Pass::new(table.entry.get_ref());
+        pass.place = self.place(&table.entry);
+        pass.shader = table.shader.as_ref().map(|path| self.shader(path));
+        pass.threads = table.threads.as_ref().map(|list| self.list(list)).transpose()?;
+        pass.workgroups = table.workgroups.as_ref().map(|list| self.list(list)).transpose()?;
+        pass.bind = table.bind.clone();
+        pass.unused = table.unused.clone();
+        for (name, value) in &table.params {
+            // A matrix may be written column by column.
+            let items = value.get_ref().as_array().map_or(std::slice::from_ref(value.get_ref()), Vec::as_slice);
+            let flat = items.iter().flat_map(|item| item.as_array().map_or(std::slice::from_ref(item), Vec::as_slice));
+            pass.params
+                .insert(name.clone(), flat.map(|item| self.expr(item, &self.place(value))).collect::<Result<_>>()?);
+        }
+        Ok(pass)
+    }
+
+    fn settings(&self, spanned: &Spanned<CheckTable>, settings: &mut Settings) -> Result<()> {
+        let table = spanned.get_ref();
+        let duration = |seconds: &Spanned<f64>| {
+            Duration::try_from_secs_f64(*seconds.get_ref()).map_err(|error| self.place(seconds).error(error))
+        };
+        *settings = Settings {
+            rel_tol: table.rel_tol,
+            detection_limit: table.detection_limit,
+            max_unchecked: table.max_unchecked,
+            max_forwards: table.max_forwards,
+            max_time: table.max_seconds.as_ref().map(duration).transpose()?,
+            weights: table.weights.unwrap_or(settings.weights),
+            seed: table.seed.unwrap_or(settings.seed),
+            special_values: table.special_values.unwrap_or(settings.special_values),
+            shrink: table.shrink.unwrap_or(settings.shrink),
+            ..settings.clone()
+        };
+        let Some((key, message)) = settings.flaw(0) else { return Ok(()) };
+        let start = spanned.span().start;
+        let at = start + self.source.text[start..].find(key).unwrap_or(0);
+        Err(Place::new(&self.source, at..at + key.len()).error(message))
+    }
+}

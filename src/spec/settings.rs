@@ -1,0 +1,131 @@
+//! What a user may set on a check. Every setting has a default that needs no tuning.
+
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::host::dtype::Dtype;
+use crate::host::thresholds::Thresholds;
+use crate::host::weights::MAX_WEIGHTS;
+
+/// How the components of an input are probed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Plan {
+    /// The cheapest plan that reaches the detection limit.
+    #[default]
+    Auto,
+    /// Every component by itself, with neither lanes nor groups.
+    Exhaustive,
+    /// Groups of components, split where they disagree.
+    Grouped,
+}
+
+/// How the device adds up output differences.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Accumulator {
+    /// f64 where the adapter has it and it passes the controls, else compensated.
+    #[default]
+    Auto,
+    /// Double precision.
+    F64,
+    /// Single precision that carries its own rounding error.
+    Compensated,
+}
+
+impl Accumulator {
+    pub(crate) fn key(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::F64 => "f64",
+            Self::Compensated => "compensated",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub seed: u64,
+    pub plan: Plan,
+    pub accumulator: Accumulator,
+    pub adapter: Option<String>,
+    pub rel_tol: Option<f64>,
+    pub detection_limit: Option<f64>,
+    pub max_unchecked: Option<f64>,
+    pub max_forwards: Option<u64>,
+    pub max_time: Option<Duration>,
+    pub weights: usize,
+    pub memory_budget: usize,
+    pub timeout: Duration,
+    pub batched: bool,
+    pub special_values: bool,
+    pub shrink: bool,
+    pub require_device: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            plan: Plan::Auto,
+            accumulator: Accumulator::Auto,
+            adapter: None,
+            rel_tol: None,
+            detection_limit: None,
+            max_unchecked: None,
+            max_forwards: None,
+            max_time: None,
+            weights: 4,
+            memory_budget: 256 << 20,
+            timeout: Duration::from_secs(120),
+            batched: true,
+            special_values: true,
+            shrink: true,
+            require_device: false,
+        }
+    }
+}
+
+impl Settings {
+    /// The thresholds for the coarsest type on an input's path, with the user's own in their place.
+    pub fn thresholds(&self, precision: Dtype) -> Thresholds {
+        let usual = *precision.thresholds();
+        let rel_tol = self.rel_tol.unwrap_or(usual.rel_tol);
+        let asked = self.detection_limit.unwrap_or(usual.asked.max(rel_tol / 2.0));
+        Thresholds {
+            rel_tol,
+            aim: if self.detection_limit.is_some() { asked / 2.0 } else { usual.aim.max(rel_tol / 4.0) },
+            asked,
+            tolerated: self.detection_limit.unwrap_or(asked.max(usual.tolerated)),
+            max_unchecked: self.max_unchecked.unwrap_or(usual.max_unchecked),
+            ..usual
+        }
+    }
+
+    /// The first setting that is out of range, by its key, with what it must be.
+    pub fn flaw(&self, given_weights: usize) -> Option<(&'static str, String)> {
+        let below_one = |share: Option<f64>| share.is_none_or(|share| (0.0..1.0).contains(&share));
+        let rules = [
+            ("rel_tol", below_one(self.rel_tol) && self.rel_tol != Some(0.0), "above 0 and below 1".into()),
+            (
+                "detection_limit",
+                self.detection_limit.is_none_or(|limit| limit > 0.0 && limit.is_finite()),
+                "above 0".into(),
+            ),
+            ("max_unchecked", below_one(self.max_unchecked), "a share: at least 0 and below 1".into()),
+            (
+                "weights",
+                (1..=MAX_WEIGHTS).contains(&self.weights.saturating_add(given_weights)),
+                format!("between 1 and {MAX_WEIGHTS} in all"),
+            ),
+        ];
+        let (key, _, rule): (_, _, String) = rules.into_iter().find(|(_, holds, _)| !holds)?;
+        Some((key, format!("`{key}` must be {rule}")))
+    }
+
+    pub fn validate(&self, given_weights: usize) -> Result<()> {
+        self.flaw(given_weights).map_or(Ok(()), |(_, message)| Err(Error::case(message)))
+    }
+}
