@@ -55,8 +55,6 @@ impl Use for RunCase {
                 format!("probes were made and reduced on the host, because {reason}"),
             ));
         }
-        let mut case = run_case(&mut subject, job)?;
-        case.findings.extend(setting.notes);
-        Ok((setting.adapter, case))
+        Ok((setting.adapter, run_case(&mut subject, job, setting.notes)?))
     }
 }

@@ -1,5 +1,8 @@
 //! What backward gave.
 
+use crate::host::hash::spread_sample;
+use crate::host::stats::quantile;
+use crate::host::thresholds::{BULK, CLEAR_MARGIN};
 use crate::host::values::Values;
 
 /// One input's gradients.
@@ -9,6 +12,21 @@ pub(crate) struct Claim {
     /// Backward's own rounding noise, under a weight of amplitude one.
     pub noise: f64,
     pub form: Form,
+}
+
+impl Claim {
+    /// A sample of the components that are more than backward's rounding, each with its magnitude.
+    pub fn significant(&self, weight: usize) -> impl Iterator<Item = (usize, f64)> {
+        let gradient = &self.gradients[weight];
+        let sample =
+            spread_sample(1, gradient.len(), 1 << 14).into_iter().map(|index| (index, gradient.get(index).abs()));
+        sample.filter(|&(_, size)| size > CLEAR_MARGIN * self.noise)
+    }
+
+    /// `rms`, or less if a few huge components make up most of it. A wrong claim can only make a check stricter.
+    pub fn bulk(&self, weight: usize, rms: f64) -> f64 {
+        quantile(self.significant(weight).map(|(_, size)| size), 0.75).map_or(rms, |upper| rms.min(BULK * upper))
+    }
 }
 
 /// Unless a gradient was given, zeros stand in for it.

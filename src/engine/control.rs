@@ -80,11 +80,11 @@ fn identity<E: Executor>(executor: impl Fn() -> E, len: usize) -> Result<()> {
         point,
         domains: vec![Domain::default()],
     };
-    let right = run_case(&mut Identity::new(executor(), len, 1.0), &job)?;
+    let right = run_case(&mut Identity::new(executor(), len, 1.0), &job, Vec::new())?;
     if !right.verdict.is_pass() {
         return Err(failed(format!("the right gradient of the identity came out {}", right.outcome)));
     }
-    let wrong = run_case(&mut Identity::new(executor(), len, 1.02), &job)?;
+    let wrong = run_case(&mut Identity::new(executor(), len, 1.02), &job, Vec::new())?;
     if wrong.outcome != Outcome::Fault || wrong.inputs[0].faults.iter().map(|fault| fault.index).ne([CORRUPTED]) {
         return Err(failed("an error of 2% in one component was not found"));
     }
@@ -131,7 +131,7 @@ impl<E: Executor> Identity<E> {
         let slot = |name| vec![Slot::plain(name, &[len], Dtype::F32)];
         Self {
             executor,
-            signature: Signature { inputs: slot("x"), outputs: slot("y"), zeroing_advice: "" },
+            signature: Signature { inputs: slot("x"), outputs: slot("y"), ..Signature::default() },
             factor,
             x: None,
         }

@@ -1,12 +1,14 @@
 //! What the stages found. `None` is a stage that did not run to its end.
 
-use super::measure::Budget;
+use super::claim::Claim;
+use super::measure::{Approach, Budget};
 use super::plan::Probed;
-use super::special::Baseline;
 use crate::report::{Fault, Finding, InputReport};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Evidence {
+    /// What the adapter noticed before anything ran.
+    pub setting: Vec<Finding>,
     pub forward: Option<Vec<Finding>>,
     pub backward: Option<Vec<Finding>>,
     pub variants: Option<Vec<Finding>>,
@@ -19,6 +21,8 @@ pub(crate) struct InputEvidence {
     pub coverage: Option<Coverage>,
     /// Runs of backward that should have agreed with each other.
     pub consistency: Option<Vec<Finding>>,
+    /// Each output by itself.
+    pub alone: Option<Remarks>,
     pub special: Option<Remarks>,
 }
 
@@ -27,6 +31,15 @@ pub(crate) struct InputEvidence {
 pub(crate) struct Coverage {
     pub report: InputReport,
     pub findings: Vec<Finding>,
+}
+
+/// What an input without a fault showed at the drawn values.
+pub(crate) struct Baseline {
+    pub rms: f64,
+    /// The size of its ordinary components.
+    pub typical: f64,
+    pub limit: f64,
+    pub approach: Approach,
 }
 
 /// Findings about one input, with the wrong components behind them.
@@ -54,17 +67,20 @@ impl From<Finding> for Remarks {
 }
 
 impl InputEvidence {
+    pub fn remarks(&self) -> impl Iterator<Item = &Remarks> {
+        self.alone.iter().chain(&self.special)
+    }
+
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         let coverage = self.coverage.iter().flat_map(|coverage| &coverage.findings);
-        coverage
-            .chain(self.consistency.iter().flatten())
-            .chain(self.special.iter().flat_map(|special| &special.findings))
+        coverage.chain(self.consistency.iter().flatten()).chain(self.remarks().flat_map(|remarks| &remarks.findings))
     }
 }
 
 impl Evidence {
-    pub fn none(inputs: usize) -> Self {
+    pub fn new(setting: Vec<Finding>, inputs: usize) -> Self {
         Self {
+            setting,
             forward: None,
             backward: None,
             variants: None,
@@ -75,13 +91,17 @@ impl Evidence {
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         let contracts = self.forward.iter().chain(&self.backward).flatten();
-        contracts.chain(self.inputs.iter().flat_map(InputEvidence::findings)).chain(self.variants.iter().flatten())
+        contracts
+            .chain(self.inputs.iter().flat_map(InputEvidence::findings))
+            .chain(self.variants.iter().flatten())
+            .chain(&self.setting)
     }
 
-    /// What special values are held against, if the input is in order so far. Otherwise they add nothing.
-    pub fn baseline(&self, probed: Probed) -> Option<Baseline> {
+    /// What the later stages build on, if the input is in order so far. Otherwise they add nothing.
+    pub fn baseline(&self, claim: &Claim, probed: Probed) -> Option<Baseline> {
         let report = &self.inputs[probed.input].coverage.as_ref()?.report;
         let is_clean = self.findings().all(|finding| finding.is_note() || !finding.is_about(&report.name));
-        is_clean.then_some(Baseline { typical: report.gradient_rms, approach: probed.approach? })
+        let (rms, limit) = (report.gradient_rms, report.detection_limit.unwrap_or(f64::INFINITY));
+        is_clean.then_some(Baseline { rms, typical: claim.bulk(probed.lead, rms), limit, approach: probed.approach? })
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Each stage returns evidence, and none decides anything: [`verdict::judge`] does.
 
+mod alone;
 mod claim;
 mod contracts;
 pub(crate) mod control;
@@ -22,17 +23,21 @@ use self::job::Job;
 use self::rig::Rig;
 use self::subject::Subject;
 use crate::error::Result;
-use crate::report::CaseReport;
+use crate::report::{CaseReport, Finding};
 
 /// The report has no name, params or replay yet.
-pub(crate) fn run_case<E: Executor>(subject: &mut dyn Subject<Executor = E>, job: &Job) -> Result<CaseReport> {
+pub(crate) fn run_case<E: Executor>(
+    subject: &mut dyn Subject<Executor = E>,
+    job: &Job,
+    setting: Vec<Finding>,
+) -> Result<CaseReport> {
     let mut rig = Rig::new(subject, job)?;
-    let evidence = gather(&mut rig, job)?;
+    let evidence = gather(&mut rig, job, setting)?;
     Ok(verdict::judge(job, &rig.signature, evidence, E::NAME, rig.cost()))
 }
 
-fn gather<E: Executor>(rig: &mut Rig<E>, job: &Job) -> Result<Evidence> {
-    let mut evidence = Evidence::none(job.point.len());
+fn gather<E: Executor>(rig: &mut Rig<E>, job: &Job, setting: Vec<Finding>) -> Result<Evidence> {
+    let mut evidence = Evidence::new(setting, job.point.len());
 
     let forward = contracts::forward(rig, &job.point)?;
     evidence.forward = Some(forward.findings);
@@ -53,12 +58,14 @@ fn gather<E: Executor>(rig: &mut Rig<E>, job: &Job) -> Result<Evidence> {
         let own = &mut evidence.inputs[input];
         own.consistency = Some(verdict::weigh(rig, &probed, backward.charges.iter().chain(&variants.charges)));
         own.coverage = Some(verdict::cover(rig, claim, &probed));
-        baselines.push(evidence.baseline(probed));
+        baselines.push(evidence.baseline(claim, probed));
     }
     evidence.variants = Some(variants.findings);
 
-    for (own, special) in evidence.inputs.iter_mut().zip(special::try_values(rig, job, backward.fill, baselines)?) {
-        own.special = special;
+    let alone = alone::each_output(rig, &job.point, backward.fill, &baselines)?;
+    let special = special::try_values(rig, job, backward.fill, &baselines)?;
+    for (own, (alone, special)) in evidence.inputs.iter_mut().zip(alone.into_iter().zip(special)) {
+        (own.alone, own.special) = (alone, special);
     }
     evidence.spent = rig.spent();
     Ok(evidence)

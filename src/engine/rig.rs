@@ -31,6 +31,8 @@ pub(crate) struct Rig<'a, E: Executor> {
     pub output_size: f64,
     pub outputs_are_finite: bool,
     pub workspace: Workspace<E::Buffer>,
+    /// The one output that counts, if not all do. `signature` and `base` then hold it alone.
+    only: Option<usize>,
     started: Instant,
     spent: Cell<Option<Budget>>,
 }
@@ -50,6 +52,7 @@ impl<'a, E: Executor> Rig<'a, E> {
             base: Vec::new(),
             output_size: 0.0,
             outputs_are_finite: false,
+            only: None,
             started: Instant::now(),
             spent: Cell::default(),
         })
@@ -81,16 +84,41 @@ impl<'a, E: Executor> Rig<'a, E> {
 
     pub fn forward(&mut self, fill: Fill) -> Result<Forward<E::Buffer>> {
         self.executor().meter().add(|cost| cost.forwards += 1);
-        self.subject.forward(fill)
+        let Forward { outputs, guards } = self.subject.forward(fill)?;
+        Ok(Forward { outputs: self.watched(outputs), guards })
+    }
+
+    /// Does `work` as if the op had no other output.
+    pub fn with_only<T>(&mut self, output: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+        let whole = self.signature.clone();
+        let narrowed = Signature { outputs: vec![whole.outputs[output].clone()], ..Signature::clone(&whole) };
+        (self.signature, self.only, self.point) = (Rc::new(narrowed), Some(output), Point::new());
+        let result = work(self);
+        (self.signature, self.only, self.point) = (whole, None, Point::new());
+        result
+    }
+
+    /// Of something that each of the subject's outputs has, that of those which count.
+    pub fn watched<T>(&self, mut all: Vec<T>) -> Vec<T> {
+        self.only.map(|output| vec![all.swap_remove(output)]).unwrap_or(all)
+    }
+
+    /// The subject's number for an output of `signature`.
+    pub fn output_number(&self, output: usize) -> usize {
+        self.only.unwrap_or(output)
     }
 
     pub fn compare_outputs(&self, outputs: &[E::Buffer]) -> Result<Vec<Census>> {
+        self.compare(&self.base, outputs)
+    }
+
+    pub fn compare(&self, outputs: &[E::Buffer], references: &[E::Buffer]) -> Result<Vec<Census>> {
         let pair = |((slot, base), other): ((&Slot, &E::Buffer), &E::Buffer)| Pair {
             subject: Stack::single(base.clone(), slot.dtype, slot.len()),
             reference: other.clone(),
         };
         self.executor()
-            .census(&self.signature.outputs.iter().zip(&self.base).zip(outputs).map(pair).collect::<Vec<_>>())
+            .census(&self.signature.outputs.iter().zip(outputs).zip(references).map(pair).collect::<Vec<_>>())
     }
 
     pub fn outputs(&self) -> Result<Vec<Values>> {
@@ -104,15 +132,17 @@ impl<'a, E: Executor> Rig<'a, E> {
     /// Backward under a sum of multiples of the weight vectors.
     pub fn backward(&mut self, mix: &[(usize, f64)], fill: Fill, variant: Variant) -> Result<Backward<E::Buffer>> {
         let cotangent = |(output, slot): (usize, &Slot)| {
+            let mix = if self.only.is_none_or(|only| only == output) { mix } else { &[] };
             let terms: Vec<_> =
                 mix.iter().map(|&(weight, factor)| (self.weights.entries(weight, output), factor)).collect();
             Values::from_fn(slot.grad_dtype, slot.len(), |index| {
                 terms.iter().fold(0.0, |sum, (entry, factor)| sum + factor * entry(index))
             })
         };
-        let cotangents: Vec<Values> = self.signature.outputs.iter().enumerate().map(cotangent).collect();
+        let cotangents: Vec<Values> = self.subject.signature().outputs.iter().enumerate().map(cotangent).collect();
         self.executor().meter().add(|cost| cost.backwards += 1);
-        self.subject.backward(&cotangents, fill, variant)
+        let backward = self.subject.backward(&cotangents, fill, variant)?;
+        Ok(Backward { tracked_outputs: backward.tracked_outputs.map(|outputs| self.watched(outputs)), ..backward })
     }
 
     /// Each input's gradient, where backward gives one of the right shape.

@@ -36,6 +36,8 @@ impl Slot {
 pub(crate) struct Signature {
     pub inputs: Vec<Slot>,
     pub outputs: Vec<Slot>,
+    /// The buffers that a run is meant to write before it reads them, where the subject can name those.
+    pub blanks: Vec<String>,
     /// What to tell a user whose kernel reads memory that it never wrote.
     pub zeroing_advice: &'static str,
 }
@@ -79,6 +81,17 @@ pub(crate) struct Stacking {
 pub(crate) enum Fill {
     Poison,
     Zero,
+    /// Poison in this one of the signature's `blanks`, and zeros in the others.
+    Only(usize),
+}
+
+impl Fill {
+    pub fn poisons(self, signature: &Signature, buffer: &str) -> bool {
+        match self {
+            Self::Only(blank) => signature.blanks[blank] == buffer,
+            _ => self == Self::Poison,
+        }
+    }
 }
 
 /// A way to present the same values to backward. It must not change the gradient.
@@ -161,6 +174,11 @@ pub(crate) trait Subject {
     /// The variants worth running, and those that the framework makes plain before the op sees them.
     fn variants(&self) -> (Vec<Variant>, Vec<Variant>) {
         Default::default()
+    }
+
+    /// The outputs under a variant that lays out the inputs: all of them, or `only` one.
+    fn forward_as(&mut self, _variant: Variant, _only: Option<usize>) -> Result<Vec<Buffer<Self>>> {
+        Ok(self.forward(Fill::Poison)?.outputs)
     }
 
     /// Whether a forward that overwrites its inputs can still be probed.

@@ -95,6 +95,14 @@ pub(crate) struct Sums {
     pub broken: u32,
 }
 
+impl Sums {
+    /// Whether the outputs moved by more than the flicker of reordered atomics.
+    pub fn is_stirred(&self) -> bool {
+        let flicker = 8.0 * self.noise_sum.min(8.0 * self.noise_rss);
+        self.broken > 0 || self.odd.iter().chain(&self.even).any(|sum| sum.abs() > flicker)
+    }
+}
+
 /// A comparison of a buffer with a reference, element by element.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Census {

@@ -1,5 +1,6 @@
 //! Names the kind of mistake behind a mismatch, where the evidence fits one.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::format::number;
@@ -30,19 +31,29 @@ impl Hint {
 /// A hint, with what it says.
 pub(crate) type Diagnosis = (Hint, String);
 
-/// One wrong component's numeric gradient.
+/// One wrong component's numeric gradient, under one weight.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Sample {
     pub index: usize,
+    pub weight: usize,
     pub numeric: f64,
     /// How far from `numeric` a right value may lie.
     pub slack: f64,
 }
 
+impl Sample {
+    pub fn is_telling(&self) -> bool {
+        self.numeric.abs() > 2.0 * self.slack
+    }
+}
+
 pub(crate) struct Evidence<'a> {
     pub name: &'a str,
     pub shape: &'a [usize],
-    pub analytic: &'a Values,
+    /// One for each weight. A hint must hold under all: plain signs make many mistakes look like a wrong sign.
+    pub analytic: &'a [Values],
+    /// Whether some components are right, and not just because they are zero.
+    pub some_are_right: bool,
     pub samples: &'a [Sample],
     /// Ascending: the components that are wrong, or lie in a group that is.
     pub implicated: &'a [u32],
@@ -56,18 +67,19 @@ pub(crate) fn diagnose(evidence: &Evidence) -> Vec<Diagnosis> {
 }
 
 impl Evidence<'_> {
-    /// Whether `repaired` gives nine in ten of the wrong components their right values.
-    fn explains(&self, least_samples: usize, repaired: impl Fn(&Sample) -> Option<f64>) -> bool {
+    /// Whether `repaired` gives the wrong components their right values. A stray estimate is forgiven.
+    fn explains(&self, least_components: usize, repaired: impl Fn(&Sample) -> Option<f64>) -> bool {
         let fits =
             |sample: &&Sample| repaired(sample).is_some_and(|value| (value - sample.numeric).abs() <= sample.slack);
         // A right value of zero fits too many explanations to count as evidence for one.
-        let telling = self.samples.iter().filter(fits).filter(|sample| sample.numeric.abs() > 2.0 * sample.slack);
-        telling.count() >= least_samples && 10 * self.samples.iter().filter(fits).count() >= 9 * self.samples.len()
+        let telling = self.samples.iter().filter(fits).filter(|sample| sample.is_telling());
+        let components: HashSet<usize> = telling.map(|sample| sample.index).collect();
+        components.len() >= least_components && 50 * self.samples.iter().filter(fits).count() >= 49 * self.samples.len()
     }
 
     fn values(&self) -> Option<Diagnosis> {
-        let name = self.name;
-        let analytic = |sample: &Sample| self.analytic.get(sample.index);
+        let (name, scope) = (self.name, if self.some_are_right { " wherever it is wrong" } else { "" });
+        let analytic = |sample: &Sample| self.analytic[sample.weight].get(sample.index);
         if self.explains(1, |sample| (analytic(sample) == 0.0).then_some(sample.numeric)) {
             return Some((
                 Hint::Zero,
@@ -75,7 +87,7 @@ impl Evidence<'_> {
             ));
         }
         if self.explains(1, |sample| Some(-analytic(sample))) {
-            return Some((Hint::Sign, format!("{name} has the right size and the wrong sign")));
+            return Some((Hint::Sign, format!("{name} has the right size and the wrong sign{scope}")));
         }
         let mut strongest = self.samples.to_vec();
         strongest.sort_by(|a, b| (b.numeric.abs() / b.slack).total_cmp(&(a.numeric.abs() / a.slack)));
@@ -85,7 +97,7 @@ impl Evidence<'_> {
         let whole = factor.round() >= 2.0 && self.explains(1, |sample| Some(analytic(sample) / factor.round()));
         if whole || self.explains(3, |sample| Some(analytic(sample) / factor)) {
             let message = format!(
-                "{name} is {} times the true gradient: look for a wrong constant, a wrong count, or a term added twice",
+                "{name} is {} times the true gradient{scope}: look for a wrong constant, a wrong count, or a term added twice",
                 number(factor)
             );
             return Some((Hint::Scaled, message));
@@ -101,7 +113,7 @@ impl Evidence<'_> {
             self.explains(2, |sample| {
                 let mut at = coordinates(self.shape, sample.index);
                 at.swap(a, b);
-                Some(self.analytic.get((0..rank).map(|axis| at[axis] * stride(&swapped, axis)).sum()))
+                Some(self.analytic[sample.weight].get((0..rank).map(|axis| at[axis] * stride(&swapped, axis)).sum()))
             })
         })?;
         Some((Hint::Transposed, format!("{} holds the right values with axes {a} and {b} swapped", self.name)))
@@ -110,9 +122,10 @@ impl Evidence<'_> {
     fn shifted(&self) -> Option<Diagnosis> {
         let strides = (0..self.shape.len()).map(|axis| stride(self.shape, axis) as isize);
         let offset = (1..=8).chain(strides).flat_map(|offset| [offset, -offset]).find(|&offset| {
+            // A shift may go round the end.
             let source =
-                |sample: &Sample| sample.index.checked_add_signed(offset).filter(|&at| at < self.analytic.len());
-            self.explains(3, |sample| source(sample).map(|at| self.analytic.get(at)))
+                |sample: &Sample| (sample.index as isize + offset).rem_euclid(self.analytic[0].len() as isize) as usize;
+            self.explains(3, |sample| Some(self.analytic[sample.weight].get(source(sample))))
         })?;
         let message = format!(
             "{} holds the right values, shifted: the one for flat index i is at i {} {}",
@@ -131,7 +144,7 @@ impl Evidence<'_> {
     }
 
     fn place(&self) -> Option<Diagnosis> {
-        let (name, count, len) = (self.name, self.implicated.len(), self.analytic.len());
+        let (name, count, len) = (self.name, self.implicated.len(), self.analytic[0].len());
         if count == 0 || count == len {
             return None;
         }

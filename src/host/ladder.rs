@@ -145,6 +145,21 @@ impl Ladder {
     }
 }
 
+/// Whether the chords on both sides close in on one slope over several rungs in a row. At a kink they
+/// stay apart, and at a jump or a pole they grow.
+pub(crate) fn converges(rungs: &[Rung], half_precision: bool) -> bool {
+    let (central, gap) = (|rung: &Rung| rung.odd / rung.step, |rung: &Rung| rung.even.abs() / rung.step);
+    let closes_in = |pair: &[Rung]| {
+        let (near, far) = (&pair[0], &pair[1]);
+        let slack = central(near).abs() / 10.0;
+        near.moved
+            && far.finite
+            && gap(near) <= slack.max(0.6 * gap(far))
+            && (central(near) - central(far)).abs() <= slack + gap(far)
+    };
+    rungs.windows(if half_precision { 3 } else { 5 }).any(|run| run.windows(2).all(closes_in))
+}
+
 /// Whether the response is far above rounding, and still growing with the step.
 pub(crate) fn stands_out(rungs: &[Rung]) -> bool {
     let size = |rung: &Rung| rung.odd.abs() + rung.even.abs();

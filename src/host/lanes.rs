@@ -61,6 +61,14 @@ impl Order {
         let place = |(index, rest), digit: &Digit| (index + rest % digit.count * digit.stride, rest / digit.count);
         self.digits.iter().fold((0, position), place).0
     }
+
+    /// The inverse of [`Self::index`].
+    pub fn position(&self, index: usize) -> usize {
+        if self.digits.is_empty() {
+            return index;
+        }
+        self.digits.iter().rev().fold(0, |position, digit| position * digit.count + index / digit.stride % digit.count)
+    }
 }
 
 /// One way to slice the input, with the matching way to slice each output.

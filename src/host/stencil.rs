@@ -1,6 +1,7 @@
 //! A slope with its uncertainty, from the responses at doubling steps. docs/method.md derives the constants.
 
 use super::batch::Sums;
+use super::thresholds::CLEAR_MARGIN;
 
 /// The share of a rung's span that each of two neighbouring rungs has in Richardson's extrapolation.
 pub(crate) const RICHARDSON: [f64; 2] = [4.0 / 3.0, -1.0 / 3.0];
@@ -92,6 +93,12 @@ impl Estimate {
     /// Whether the forward tells this slope from zero.
     pub fn is_resolved(&self) -> bool {
         self.slope.abs() > 2.0 * self.uncertainty()
+    }
+
+    /// Whether this slope is clear, and `analytic` is off it by a factor of two or more.
+    pub fn is_far_from(&self, analytic: f64) -> bool {
+        let blur = CLEAR_MARGIN * self.uncertainty();
+        self.slope.abs() > blur && (analytic - self.slope).abs() >= analytic.abs().max(self.slope.abs()) / 2.0 + blur
     }
 
     /// Whether there is more roughness than rounding explains. Rounding alone gives about twice `noise`.

@@ -74,7 +74,7 @@ proptest! {
         let mut indices: Vec<usize> = (0..len).map(|position| lanes.input.index(position)).collect();
         for (position, &index) in indices.iter().enumerate() {
             let lane = axes.iter().fold(0, |lane, &axis| lane * shape[axis] + coordinates(&shape, index)[axis]);
-            prop_assert_eq!(lane, position / lanes.input.lane_size);
+            prop_assert_eq!((lane, lanes.input.position(index)), (position / lanes.input.lane_size, position));
         }
         indices.sort_unstable();
         prop_assert!(indices.into_iter().eq(0..len));

@@ -30,8 +30,10 @@ pub(crate) struct Thresholds {
     pub tie_share: f64,
     /// The size of the cotangent that tests linearity. A large one exposes clipping, where the type has the range.
     pub mixture: f64,
-    /// The large special values, in standard deviations: past where `exp` overflows in the type.
-    pub reach: [f64; 2],
+    /// The largest special value, in standard deviations: past where `exp` overflows in the type.
+    pub reach: f64,
+    /// How near special values come to zero and to the ends of a range, over the spread: as near as a large draw does.
+    pub near: &'static [f64],
     /// How many components' ladders confirm a shared factor. Noisy ones must be more.
     pub pooled: usize,
 }
@@ -48,7 +50,8 @@ const SINGLE: Thresholds = Thresholds {
     gross_share: 0.1,
     tie_share: 0.02,
     mixture: 16.0,
-    reach: [100.0, 20.0],
+    reach: 100.0,
+    near: &[1.3e-2, 1.3e-3, 1.3e-5],
     pooled: 32,
 };
 
@@ -67,7 +70,8 @@ const HALF: Thresholds = Thresholds {
     gross_share: 0.5,
     tie_share: 0.25,
     mixture: 1.0,
-    reach: [16.0, 8.0],
+    reach: 16.0,
+    near: &[1.3e-2],
     pooled: 64,
 };
 
@@ -92,3 +96,7 @@ pub(crate) const CLEAR_MARGIN: f64 = 4.0;
 pub(crate) const ABSOLUTE_SHARE: f64 = 0.1;
 /// Plans aim this far inside a limit, since the reported one is the worst of many.
 pub(crate) const HEADROOM: f64 = 0.8;
+/// The RMS stands for the ordinary components while it is at most this many times their upper quartile.
+pub(crate) const BULK: f64 = 16.0;
+/// A component is drowned under a limit of this many times `tolerated` of its size: in f32, its own size.
+pub(crate) const DROWNING: f64 = 4.0;

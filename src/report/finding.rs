@@ -48,7 +48,7 @@ kinds! {
     ExpectedFaultGone: "expected_fault_gone", Fault, "Remove the expectation";
 
     Unobservable: "unobservable", Inconclusive;
-    ForwardNonFinite: "forward_non_finite", Inconclusive, "Choose an `init` inside the op's domain";
+    ForwardNonFinite: "forward_non_finite", Inconclusive;
     ForwardDiffers: "forward_differs", Inconclusive, "Make the op ignore tracking and keep no state";
     SpecialPoint: "special_point", Inconclusive;
     LocallyConstant: "locally_constant", Inconclusive, SURROGATE;
@@ -56,6 +56,8 @@ kinds! {
     Unstable: "unstable", Inconclusive, "Choose an `init` with larger values";
     CoarseLimit: "coarse_limit", Inconclusive;
     Unconfirmed: "unconfirmed", Inconclusive;
+    Incomplete: "incomplete", Inconclusive, "Nothing is claimed for it";
+    UnusedParam: "unused_param", Inconclusive;
     Budget: "budget", Inconclusive, "Raise it";
     #[cfg_attr(not(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness"))), expect(dead_code))]
     Panic: "panic", Inconclusive;
@@ -64,6 +66,8 @@ kinds! {
     #[cfg_attr(not(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness"))), expect(dead_code))]
     NoF16: "no_f16", Inconclusive;
 
+    TinyComponents: "tiny_components", Ok, "If they matter, choose an `init` that keeps to such values";
+    Defaulted: "defaulted", Ok, "Give it a param, if zero is not meant";
     Reordered: "reordered", Ok;
     Unbatched: "unbatched", Ok;
     LayoutUnreachable: "layout_unreachable", Ok;

@@ -1,5 +1,6 @@
 //! Shaders without a device: source to naga's IR, what it declares, and rewrites of it.
 
+pub(crate) mod landmarks;
 mod rebuild;
 pub(crate) mod reflect;
 pub(crate) mod replicas;

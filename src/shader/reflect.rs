@@ -1,8 +1,11 @@
 //! What an entry point declares: its variables, their element types, and whether it writes them.
 
 use naga::valid::{GlobalUse, ModuleInfo};
-use naga::{AddressSpace, ArraySize, GlobalVariable, Handle, Module, ScalarKind, StorageAccess, Type, TypeInner};
+use naga::{
+    AddressSpace, ArraySize, Expression, GlobalVariable, Handle, Module, ScalarKind, StorageAccess, Type, TypeInner,
+};
 
+use super::rebuild::Original;
 use crate::host::dtype::Dtype;
 
 /// A uniform or storage variable that an entry point uses.
@@ -153,4 +156,23 @@ pub(crate) fn takes_params(module: &Module, variable: &Variable) -> bool {
     );
     variable.access.is_none()
         || (variable.is_read_only() && is_plain && Element::of(module, variable.ty).stride.is_none())
+}
+
+/// The names of the struct members and the variables that a module's functions reach.
+pub(crate) fn reached_names<'a>(module: &'a Module, info: &'a ModuleInfo) -> Vec<&'a str> {
+    let name = |function: Original<'a>, expression: &Expression| match *expression {
+        Expression::GlobalVariable(global) => module.global_variables[global].name.as_deref(),
+        Expression::AccessIndex { base, index } => {
+            let base = match function.type_of(base) {
+                TypeInner::Pointer { base, .. } => &module.types[*base].inner,
+                value => value,
+            };
+            if let TypeInner::Struct { members, .. } = base { members[index as usize].name.as_deref() } else { None }
+        }
+        _ => None,
+    };
+    let within = |function: Original<'a>| {
+        function.function.expressions.iter().filter_map(move |(_, expression)| name(function, expression))
+    };
+    Original::all(module, info).flat_map(within).collect()
 }

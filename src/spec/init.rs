@@ -36,9 +36,17 @@ impl Default for Init {
 }
 
 impl Init {
+    /// The distribution's two numbers, as they were written.
+    pub fn expressions(&self) -> &[Expr] {
+        match self {
+            Self::Normal(pair) | Self::Uniform(pair) | Self::Integers(pair) | Self::LogUniform(pair) => pair,
+            Self::Permutation | Self::Values(_) | Self::File { .. } => &[],
+        }
+    }
+
     /// The distribution's two numbers, checked.
     pub fn bounds(&self, params: &Params) -> Result<[f64; 2]> {
-        let (Self::Normal(pair) | Self::Uniform(pair) | Self::Integers(pair) | Self::LogUniform(pair)) = self else {
+        let pair @ [_, _] = self.expressions() else {
             return Ok([0.0; 2]);
         };
         let [a, b] = [pair[0].number(params)?, pair[1].number(params)?];
@@ -87,22 +95,9 @@ impl Init {
     pub fn domain(&self, dtype: Dtype, params: &Params) -> Result<Domain> {
         let [a, b] = self.bounds(params)?;
         Ok(match self {
-            // A mean far from zero is how users keep an input's sign.
-            Self::Normal(_) if b > 0.0 => {
-                let zero = a.abs() <= 4.0 * b;
-                let reaches = dtype.thresholds().reach.into_iter().flat_map(|reach| [reach, -reach]);
-                let within_sign = |x: f64| if zero || x * a > 0.0 { x } else { a };
-                Domain {
-                    zero,
-                    ties: true,
-                    extremes: reaches
-                        .map(|reach| within_sign(a + reach * b))
-                        .filter(|x| x.abs() < dtype.largest())
-                        .collect(),
-                }
-            }
+            Self::Normal(_) if b > 0.0 => Domain::normal(a, b, dtype),
             Self::Uniform(_) | Self::LogUniform(_) if a < b => {
-                Domain { zero: a <= 0.0 && 0.0 < b, ties: true, extremes: Vec::new() }
+                Domain::between(a, b, matches!(self, Self::LogUniform(_)), dtype)
             }
             _ => Domain::default(),
         })

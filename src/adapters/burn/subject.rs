@@ -72,7 +72,7 @@ impl<'a> Described<'a> {
             slots.extend(is_input.then(|| Slot::plain(name, &shape, dtype)));
             held.push(Held {
                 name: name.into(),
-                entry: Entry { flat, shape, is_input, tracked: false },
+                entry: Entry { flat, shape, is_input, tracked: false, arranged: true },
                 values: (sort == Sort::Float).then_some(values),
                 guarded,
             });
@@ -103,7 +103,7 @@ impl<'a> Described<'a> {
         let zeroing_advice =
             "The op uses memory from `empty` that it has not filled; write every element, or start from `zeros`";
         let inputs = (0..held.len()).filter(|&at| held[at].entry.is_input).collect();
-        let signature = Signature { inputs: slots, outputs: Vec::new(), zeroing_advice };
+        let signature = Signature { inputs: slots, zeroing_advice, ..Signature::default() };
         let mut described =
             Self { op, params, device: device.clone(), seed: spec.settings.seed, held, inputs, signature };
 
@@ -395,6 +395,15 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
             tracked_outputs: op.op.surrogate.is_none().then_some(tracked_outputs),
             guards: self.guards(&supply),
         })
+    }
+
+    fn forward_as(&mut self, variant: Variant, only: Option<usize>) -> Result<Vec<Buffer<B>>> {
+        let mut entries = self.private_entries();
+        for (at, entry) in entries.iter_mut().enumerate() {
+            entry.arranged = only.is_none_or(|input| self.op.inputs[input] == at);
+        }
+        let _randomness = exclusive_randomness();
+        self.buffers(&self.op.call(self.op.op.probed(), &mut self.op.supply(entries, variant))?, 1)
     }
 
     fn variants(&self) -> (Vec<Variant>, Vec<Variant>) {

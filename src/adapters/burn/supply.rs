@@ -26,6 +26,8 @@ pub(super) struct Entry {
     pub shape: Vec<usize>,
     pub is_input: bool,
     pub tracked: bool,
+    /// Whether a variant lays it out.
+    pub arranged: bool,
 }
 
 /// The arguments and then the parameters of one run.
@@ -64,9 +66,12 @@ pub(super) fn sliced<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Tensor<D
     Tensor::cat(vec![tensor, padding], D - 1).narrow(D - 1, 0, width)
 }
 
+/// Other values follow the slice in memory, so that a read past its end shows.
 fn broadcast<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Tensor<D, K> {
     let dims = tensor.dims();
-    dims.iter().position(|&size| size > 1).map_or(tensor.clone(), |axis| tensor.narrow(axis, 0, 1).expand(dims))
+    let Some(axis) = dims.iter().position(|&size| size > 1) else { return tensor };
+    let others = Tensor::ones(dims, (&tensor.device(), tensor.dtype()));
+    Tensor::cat(vec![tensor.narrow(axis, 0, 1), others], axis).narrow(axis, 0, 1).expand(dims)
 }
 
 impl<'a> Supply<'a> {
@@ -110,6 +115,7 @@ impl<'a> Supply<'a> {
         let entry = &self.entries[at];
         let tensor = flat.reshape(dims::<D>(&entry.shape));
         match self.variant {
+            _ if !entry.arranged => tensor,
             Variant::Transposed => transposed(tensor),
             Variant::Sliced => sliced(tensor),
             Variant::Broadcast if entry.is_input => broadcast(tensor),

@@ -45,8 +45,8 @@ impl Tensor<'_> {
     }
 }
 
-fn blank(dtype: Dtype, len: usize, zeroed: bool, fill: Fill) -> Values {
-    if zeroed || fill == Fill::Zero { Values::zeros(dtype, len) } else { Values::poisoned(dtype, len) }
+fn blank(dtype: Dtype, len: usize, zeroed: bool, poisoned: bool) -> Values {
+    if zeroed || !poisoned { Values::zeros(dtype, len) } else { Values::poisoned(dtype, len) }
 }
 
 pub(super) struct CubeSubject<'a> {
@@ -84,13 +84,25 @@ impl<'a> CubeSubject<'a> {
             .map(|role| (0..tensors.len()).filter(|&at| tensors[at].declaration.role == role).collect::<Vec<_>>());
         let slots = |places: &[usize]| places.iter().map(|&at| tensors[at].slot()).collect();
         let zeroing_advice = "Write every element; or, if a buffer is meant to start at zero, call `.zeroed()` on it (for a gradient, on its input)";
-        let signature = Signature { inputs: slots(&inputs), outputs: slots(&outputs), zeroing_advice };
+        let blank = |tensor: &Tensor| match tensor.declaration.role {
+            Role::Input => tensor.slot().grad_name,
+            _ => tensor.declaration.name.clone(),
+        };
+        let blanks = tensors.iter().filter(|tensor| tensor.values.is_none()).map(blank).collect();
+        let signature = Signature { inputs: slots(&inputs), outputs: slots(&outputs), blanks, zeroing_advice };
         Ok(Self { kernels, executor, params, signature, tensors, inputs, outputs, stacks_are_copies })
     }
 
     /// `count` copies of a tensor as it is before a run, `stride` elements apart.
     fn fresh(&self, tensor: &Tensor, count: usize, stride: usize, fill: Fill) -> Handle {
-        let blank = tensor.values.is_none().then(|| blank(tensor.dtype, tensor.len(), tensor.declaration.zeroed, fill));
+        let blank = tensor.values.is_none().then(|| {
+            blank(
+                tensor.dtype,
+                tensor.len(),
+                tensor.declaration.zeroed,
+                fill.poisons(&self.signature, &tensor.declaration.name),
+            )
+        });
         let mut one = tensor.values.as_ref().or(blank.as_ref()).map_or(Vec::new(), |values| values.bytes().to_vec());
         one.resize(stride * tensor.dtype.size(), 0);
         let mut all = one.repeat(count);
@@ -281,8 +293,15 @@ impl Subject for CubeSubject<'_> {
         for (&at, slot) in self.inputs.iter().zip(&self.signature.inputs) {
             gradients.insert(
                 slot.name.as_str(),
-                self.executor
-                    .upload(blank(slot.grad_dtype, slot.len(), self.tensors[at].declaration.zeroed, fill).bytes()),
+                self.executor.upload(
+                    blank(
+                        slot.grad_dtype,
+                        slot.len(),
+                        self.tensors[at].declaration.zeroed,
+                        fill.poisons(&self.signature, &slot.grad_name),
+                    )
+                    .bytes(),
+                ),
             );
         }
         for ((&at, slot), cotangent) in self.outputs.iter().zip(&self.signature.outputs).zip(cotangents) {

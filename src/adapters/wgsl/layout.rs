@@ -31,6 +31,16 @@ impl BufferLayout<'_> {
         element_count(&self.shape)
     }
 
+    pub fn has_values(&self) -> bool {
+        let role = self.owner.role;
+        !self.is_gradient && (role == Role::Constant || (role == Role::Scratch && self.owner.init.is_some()))
+    }
+
+    /// Whether it starts as poison. An input's values and an output's cotangent are given.
+    pub fn is_blank(&self) -> bool {
+        self.is_gradient == (self.owner.role == Role::Input) && !self.has_values() && !self.owner.zeroed
+    }
+
     /// The bytes from one replica to the next: whole elements for every view, with one to spare for
     /// accesses out of bounds.
     pub fn replica_stride(&self) -> usize {
@@ -180,6 +190,7 @@ impl<'a> Layout<'a> {
         Signature {
             inputs: self.inputs.iter().map(slot).collect(),
             outputs: self.outputs.iter().map(slot).collect(),
+            blanks: self.buffers.iter().filter(|buffer| buffer.is_blank()).map(|buffer| buffer.name.into()).collect(),
             zeroing_advice: "Write every element; or, if a buffer is meant to start at zero, say `zeroed = true` on it (for a gradient, on its input)",
         }
     }

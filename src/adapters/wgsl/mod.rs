@@ -6,6 +6,7 @@ pub(crate) mod program;
 mod replicas;
 mod subject;
 mod uniforms;
+mod unread;
 
 use self::program::Program;
 use self::subject::WgslSubject;
@@ -50,8 +51,14 @@ impl OpKind for Wgsl {
         let executor = admitted_executor(&spec.settings)?;
         let adapter = executor.launcher.gpu.report(executor.accumulator.key());
         let subject = WgslSubject::new(executor, &program, params, spec.settings.seed)?;
-        let job = Job::new(spec, params, subject.signature())?;
-        let notes = program.notes.iter().map(|note| Finding::new(Kind::Shader, note)).collect();
+        let (mut job, landmarks) = (Job::new(spec, params, subject.signature())?, program.landmarks());
+        job.domains.iter_mut().for_each(|domain| domain.mark(&landmarks));
+        let notes = program
+            .notes
+            .iter()
+            .map(|note| Finding::new(Kind::Shader, note))
+            .chain(unread::findings(self, spec, &program))
+            .collect();
         if program.layout.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64) {
             usage.apply(
                 ViaHost::new(subject),

@@ -4,11 +4,12 @@ use naga::valid::ModuleInfo;
 use naga::{Module, ShaderStage};
 
 use super::layout::Layout;
-use super::uniforms::Filler;
+use super::uniforms::{Filled, Filler};
 use crate::error::place::{Source, suggestion};
 use crate::error::{Error, ErrorKind, Result, with_causes};
 use crate::gpu::adapter::Gpu;
 use crate::host::params::Params;
+use crate::shader::landmarks::landmarks;
 use crate::shader::reflect::{Element, Variable, takes_params, variables};
 use crate::shader::source::{Parsed, validate};
 use crate::spec::Spec;
@@ -31,6 +32,7 @@ pub(crate) struct Step<'a> {
     pub workgroups: [u32; 3],
     /// Tells this module from every other.
     pub identity: String,
+    pub filled: Filled,
 }
 
 impl Step<'_> {
@@ -74,6 +76,20 @@ impl<'a> Program<'a> {
         if self.surrogate.is_empty() { &self.forward } else { &self.surrogate }
     }
 
+    pub fn steps(&self) -> impl Iterator<Item = &Step<'a>> {
+        self.forward.iter().chain(&self.backward).chain(&self.surrogate)
+    }
+
+    /// The values at which some pass changes its branch, ascending.
+    pub fn landmarks(&self) -> Vec<f64> {
+        let of_step =
+            |step: &Step| landmarks(&step.module, &|name| step.filled.given.iter().find(|(given, _)| given == name)?.1);
+        let mut all: Vec<f64> = self.steps().flat_map(of_step).collect();
+        all.sort_by(f64::total_cmp);
+        all.dedup_by(|a, b| (*a - *b).abs() <= 1e-6 * b.abs());
+        all
+    }
+
     pub fn check_limits(&self, gpu: &Gpu) -> Result<()> {
         let (limits, adapter) = (gpu.device.limits(), &gpu.info.name);
         let exceeded = |what: String, limit: &str, most: usize| {
@@ -87,7 +103,7 @@ impl<'a> Program<'a> {
                 gpu.largest_buffer(),
             )));
         }
-        for step in self.forward.iter().chain(&self.backward).chain(&self.surrogate) {
+        for step in self.steps() {
             let (entry, size) = (&step.pass.entry, step.module.entry_points[0].workgroup_size);
             let demands = [
                 (
@@ -207,7 +223,8 @@ impl<'a> Resolver<'a, '_> {
                 .error(format!("{file} has no compute entry point `{entry}`. {}", suggestion(entry, known))));
         }
         naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
-        let constants = Filler { module: &module, pass, params: self.params }.overrides()?;
+        let mut filled = Filled::default();
+        let constants = Filler { module: &module, pass, params: self.params, filled: &mut filled }.overrides()?;
         let refused = |error: &dyn std::error::Error| {
             let error = with_causes(error);
             pass.place
@@ -220,7 +237,7 @@ impl<'a> Resolver<'a, '_> {
         let unbindable = |name| {
             pass.place.error(format!("`{entry}` uses `{name}`, but only uniform and storage buffers can be bound"))
         };
-        let bind = |variable: Variable| Ok((variable.clone(), self.resource(pass, &module, &variable)?));
+        let bind = |variable: Variable| Ok((variable.clone(), self.resource(pass, &module, &variable, &mut filled)?));
         let bindings =
             variables(&module, &info, 0).map_err(unbindable)?.into_iter().map(bind).collect::<Result<_>>()?;
         let mut constants: Vec<_> = constants.iter().collect();
@@ -228,6 +245,7 @@ impl<'a> Resolver<'a, '_> {
         Ok(Step {
             pass,
             bindings,
+            filled,
             workgroups: self.workgroups(pass, module.entry_points[0].workgroup_size)?,
             identity: format!("{entry} {constants:?} {}", parsed.text),
             module: module.into_owned(),
@@ -235,7 +253,7 @@ impl<'a> Resolver<'a, '_> {
         })
     }
 
-    fn resource(&mut self, pass: &Pass, module: &Module, variable: &Variable) -> Result<Resource> {
+    fn resource(&mut self, pass: &Pass, module: &Module, variable: &Variable, filled: &mut Filled) -> Result<Resource> {
         let (name, element) = (&variable.name, Element::of(module, variable.ty));
         let bound = pass.bind.get(name);
         let wanted = bound.unwrap_or(name);
@@ -247,7 +265,7 @@ impl<'a> Resolver<'a, '_> {
             return Ok(Resource::Buffer(buffer));
         }
         if bound.is_none() && takes_params(module, variable) {
-            return Filler { module, pass, params: self.params }.bytes(name, variable.ty).map(Resource::Bytes);
+            return Filler { module, pass, params: self.params, filled }.bytes(name, variable.ty).map(Resource::Bytes);
         }
         let known = suggestion(wanted, self.layout.buffers.iter().map(|buffer| buffer.name));
         Err(pass.place.error(format!("`{}` uses `{name}`, but there is no buffer `{wanted}`. {known} Declare it, `bind` it to another, or list it in `unused`", pass.entry)))

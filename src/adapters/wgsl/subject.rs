@@ -20,7 +20,6 @@ pub(crate) struct WgslSubject<'a> {
     signature: Signature,
     /// What each buffer holds before a run. No pass ever writes these.
     pub(super) pristine: Vec<wgpu::Buffer>,
-    poisoned: Vec<bool>,
     pub(super) probed: Vec<Pipeline<'a>>,
     forward: Vec<Pipeline<'a>>,
     backward: Vec<Pipeline<'a>>,
@@ -35,24 +34,18 @@ impl<'a> WgslSubject<'a> {
         seed: u64,
     ) -> Result<Self> {
         let session = &executor.launcher;
-        let (mut pristine, mut poisoned) = (Vec::new(), Vec::new());
+        let mut pristine = Vec::new();
         for buffer in &program.layout.buffers {
-            let (owner, is_value) = (buffer.owner, !buffer.is_gradient);
-            let has_values =
-                is_value && (owner.role == Role::Constant || (owner.role == Role::Scratch && owner.init.is_some()));
-            // An input's values and an output's cotangent come later.
-            let is_written_first = is_value != (owner.role == Role::Input);
-            let poison = is_written_first && !has_values && !owner.zeroed;
+            let owner = buffer.owner;
             pristine.push(if owner.raw {
                 session.upload_padded(&owner.raw_bytes()?, buffer.size)
-            } else if has_values {
+            } else if buffer.has_values() {
                 session.upload_padded(owner.values(buffer.dtype, params, seed)?.bytes(), buffer.size)
-            } else if poison {
+            } else if buffer.is_blank() {
                 session.upload_padded(Values::poisoned(buffer.dtype, buffer.len()).bytes(), buffer.size)
             } else {
                 session.allocate_zeroed(buffer.size)
             });
-            poisoned.push(poison);
         }
         let compile = |steps: &'a [Step<'a>]| {
             steps.iter().map(|step| Pipeline::new(session, step, &step.module, "")).collect::<Result<Vec<_>>>()
@@ -64,7 +57,6 @@ impl<'a> WgslSubject<'a> {
             program,
             signature: program.layout.signature(),
             pristine,
-            poisoned,
             probed,
             forward,
             backward,
@@ -75,7 +67,8 @@ impl<'a> WgslSubject<'a> {
     fn fresh(&self, buffer: usize, source: &wgpu::Buffer, fill: Fill) -> wgpu::Buffer {
         let session = &self.executor.launcher;
         let copy = session.allocate_zeroed(source.size() as usize);
-        if fill == Fill::Poison || !self.poisoned[buffer] {
+        let layout = &self.program.layout.buffers[buffer];
+        if !layout.is_blank() || fill.poisons(&self.signature, layout.name) {
             session.copy(source, &copy, source.size() as usize);
         }
         copy
@@ -84,7 +77,11 @@ impl<'a> WgslSubject<'a> {
     /// The buffers for one run: copies of those that `is_copied`, and the pristine ones otherwise.
     fn state(&self, fill: Fill, is_copied: impl Fn(usize) -> bool) -> Vec<wgpu::Buffer> {
         let start = |(buffer, pristine): (usize, &wgpu::Buffer)| {
-            if is_copied(buffer) { self.fresh(buffer, pristine, fill) } else { pristine.clone() }
+            if is_copied(buffer) || (fill != Fill::Poison && self.program.layout.buffers[buffer].is_blank()) {
+                self.fresh(buffer, pristine, fill)
+            } else {
+                pristine.clone()
+            }
         };
         self.pristine.iter().enumerate().map(start).collect()
     }

@@ -13,19 +13,35 @@ use crate::spec::wgsl::Pass;
 /// A uniform may be as large as this on some adapter, and params could never fill a larger one.
 const MOST_BYTES: usize = 1 << 20;
 
+/// What one pass asked of the params.
+#[derive(Default)]
+pub(crate) struct Filled {
+    /// The fields and overrides that a param gave a value, with that value if it is one number.
+    pub given: Vec<(String, Option<f64>)>,
+    /// The overrides that kept their defaults.
+    pub kept: Vec<String>,
+    /// The fields that were taken for padding, and are zero.
+    pub padded: Vec<String>,
+}
+
 pub(super) struct Filler<'a> {
     pub module: &'a Module,
     pub pass: &'a Pass,
     pub params: &'a Params,
+    pub filled: &'a mut Filled,
 }
 
 impl Filler<'_> {
     /// The pass's own params come before the case's.
-    fn lookup(&self, name: &str) -> Result<Option<Vec<f64>>> {
-        match self.pass.params.get(name) {
-            Some(list) => list.iter().map(|value| value.number(self.params)).collect::<Result<_>>().map(Some),
-            None => Ok(self.params.get(name).map(|value| vec![value.as_f64()])),
-        }
+    fn lookup(&mut self, name: &str) -> Result<Option<Vec<f64>>> {
+        let values: Option<Vec<f64>> = match self.pass.params.get(name) {
+            Some(list) => Some(list.iter().map(|value| value.number(self.params)).collect::<Result<_>>()?),
+            None => self.params.get(name).map(|value| vec![value.as_f64()]),
+        };
+        self.filled
+            .given
+            .extend(values.as_ref().map(|values| (name.into(), values.first().copied().filter(|_| values.len() == 1))));
+        Ok(values)
     }
 
     fn error(&self, message: String) -> Error {
@@ -37,14 +53,17 @@ impl Filler<'_> {
         self.error(format!("the {what} `{name}` has no param of its name. {}", suggestion(name, known)))
     }
 
-    pub fn overrides(&self) -> Result<PipelineConstants> {
+    pub fn overrides(&mut self) -> Result<PipelineConstants> {
         let mut constants = PipelineConstants::default();
         for (_, constant) in self.module.overrides.iter() {
             let Some(name) = &constant.name else { continue };
             let value = match self.lookup(name)?.as_deref() {
                 Some(&[value]) => value,
                 Some(_) => return Err(self.error(format!("the override `{name}` takes one value, not a list"))),
-                None if constant.init.is_some() => continue,
+                None if constant.init.is_some() => {
+                    self.filled.kept.push(name.clone());
+                    continue;
+                }
                 None => return Err(self.missing("override", name)),
             };
             if let Some(scalar) =
@@ -57,7 +76,7 @@ impl Filler<'_> {
         Ok(constants)
     }
 
-    pub fn bytes(&self, name: &str, ty: Handle<Type>) -> Result<Vec<u8>> {
+    pub fn bytes(&mut self, name: &str, ty: Handle<Type>) -> Result<Vec<u8>> {
         let size = self.module.types[ty].inner.size(self.module.to_ctx()) as usize;
         if size > MOST_BYTES {
             return Err(self
@@ -68,7 +87,7 @@ impl Filler<'_> {
         Ok(bytes)
     }
 
-    fn fill(&self, name: &str, ty: Handle<Type>, bytes: &mut [u8]) -> Result<()> {
+    fn fill(&mut self, name: &str, ty: Handle<Type>, bytes: &mut [u8]) -> Result<()> {
         let is_padding = name.starts_with('_') || name.starts_with("pad");
         if let TypeInner::Struct { members, .. } = &self.module.types[ty].inner {
             return members.iter().try_for_each(|member| {
@@ -76,6 +95,7 @@ impl Filler<'_> {
             });
         }
         let Some(values) = self.lookup(name)? else {
+            self.filled.padded.push(name.into());
             return if is_padding { Ok(()) } else { Err(self.missing("uniform field", name)) };
         };
         let scalars = self.scalars(ty, 0);

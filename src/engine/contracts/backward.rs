@@ -3,6 +3,7 @@
 
 use super::disagreement::{Charge, Disagreement};
 use super::forward::{differs, extent, mutations, reordered};
+use super::stale::other_cause;
 use crate::engine::claim::{Claim, Form};
 use crate::engine::executor::Executor;
 use crate::engine::rig::Rig;
@@ -44,7 +45,7 @@ pub(crate) fn backward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<B
     for (input, (gradient, others)) in first.gradients.into_iter().zip(repeated.into_iter().zip(zeroed)).enumerate() {
         let claim = match (gradient, others) {
             (Gradient::Found(gradient), (Some(repeated), Some(zeroed))) => {
-                let gradient = found.repeatability(rig, input, gradient, &repeated, zeroed);
+                let gradient = found.repeatability(rig, input, gradient, &repeated, zeroed)?;
                 Claim { gradients: vec![gradient], noise: 0.0, form: Form::Given }
             }
             (gradient, _) => found.absent(rig, input, &gradient),
@@ -92,27 +93,33 @@ impl BackwardContracts {
     /// Holds a gradient against a second run, and against one on zeroed memory. Returns the one to judge.
     fn repeatability<E: Executor>(
         &mut self,
-        rig: &Rig<E>,
+        rig: &mut Rig<E>,
         input: usize,
         gradient: Values,
         repeated: &Values,
         zeroed: Values,
-    ) -> Values {
-        let (slot, precision) = (&rig.signature.inputs[input], rig.signature.precision(input));
-        let advice = rig.signature.zeroing_advice;
-        let mut report = |finding: Finding| self.findings.push(finding.about(&slot.name).in_buffer(&slot.grad_name));
+    ) -> Result<Values> {
+        let signature = rig.signature.clone();
+        let (slot, precision, advice) =
+            (&signature.inputs[input], signature.precision(input), signature.zeroing_advice);
+        let changes = |rig: &mut Rig<E>, fill| {
+            let again = rig.gradients(&LEAD, fill, Variant::Plain)?.swap_remove(input);
+            Ok(again.is_none_or(|again| Disagreement::between(&zeroed, &again, precision).count > 0))
+        };
         let stale = Tally::of(
             (0..gradient.len()).filter(|&index| !gradient.get(index).is_finite() && zeroed.get(index).is_finite()),
         );
         let racing = Disagreement::between(&gradient, repeated, precision);
+        let changed = Disagreement::between(&zeroed, &gradient, precision);
         if stale.any() {
             let message = format!(
                 "backward leaves {} unwritten, or adds to what was there",
                 extent(stale, &slot.grad_name, &slot.shape)
             );
-            report(Finding::new(Kind::Unwritten, message).advising(advice));
+            let own = Finding::new(Kind::Unwritten, message).advising(advice).in_buffer(&slot.grad_name);
+            self.findings.push(other_cause(rig, &slot.grad_name, changes)?.unwrap_or(own).about(&slot.name));
             self.fill = Fill::Zero;
-            return zeroed;
+            return Ok(zeroed);
         } else if racing.count > 0 {
             self.charges.push(Charge::new(
                 input,
@@ -121,13 +128,19 @@ impl BackwardContracts {
                 "in a second backward on the same data",
             ));
         } else if gradient != *repeated {
-            report(reordered(&slot.grad_name));
-        } else {
-            let changed = Disagreement::between(&zeroed, &gradient, precision);
-            let charge = Charge::new(input, Kind::Unwritten, changed, "when scratch memory does not start at zero");
-            self.charges.push(Charge { advice: Some(advice), ..charge });
+            self.findings.push(reordered(&slot.grad_name).about(&slot.name).in_buffer(&slot.grad_name));
+        } else if changed.count > 0 {
+            let cause = other_cause(rig, &slot.grad_name, changes)?;
+            let (kind, buffer) = cause.map_or((Kind::Unwritten, None), |cause| (cause.of, cause.buffer));
+            self.charges.push(match kind {
+                Kind::Unwritten => {
+                    let circumstance = format!("when {} does not start at zero", buffer.as_deref().unwrap_or("memory"));
+                    Charge { advice: Some(advice), buffer, ..Charge::new(input, kind, changed, circumstance) }
+                }
+                _ => Charge::new(input, kind, changed, "in a third backward on the same data"),
+            });
         }
-        gradient
+        Ok(gradient)
     }
 
     /// What the mixture leaves unexplained is also the measure of backward's rounding noise.

@@ -62,17 +62,25 @@ pub(crate) struct Charge {
     pub circumstance: String,
     /// Beside the kind's own.
     pub advice: Option<&'static str>,
+    /// The buffer to blame, if it is not the gradient's.
+    pub buffer: Option<String>,
 }
 
 impl Charge {
     pub fn new(input: usize, kind: Kind, disagreement: Disagreement, circumstance: impl Into<String>) -> Self {
-        Self { input, kind, disagreement, scale: 1.0, circumstance: circumstance.into(), advice: None }
+        Self { input, kind, disagreement, scale: 1.0, circumstance: circumstance.into(), advice: None, buffer: None }
     }
 
     /// `matters` says whether a gap of some size in a component is one that the forward could tell too.
     pub fn finding(&self, slot: &Slot, matters: impl Fn(usize, f64) -> bool) -> Option<Finding> {
         let evidence = self.disagreement.described(slot, |index, gap| matters(index, gap / self.scale))?;
         let finding = Finding::new(self.kind, format!("{}, {evidence}", self.circumstance));
-        Some(self.advice.into_iter().fold(finding, Finding::advising).about(&slot.name).in_buffer(&slot.grad_name))
+        Some(
+            self.advice
+                .into_iter()
+                .fold(finding, Finding::advising)
+                .about(&slot.name)
+                .in_buffer(self.buffer.as_ref().unwrap_or(&slot.grad_name)),
+        )
     }
 }

@@ -3,6 +3,7 @@
 
 use std::time::Instant;
 
+use super::stale::other_cause;
 use crate::engine::executor::Executor;
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Guard, Point, Slot};
@@ -45,9 +46,8 @@ pub(super) fn mutations<E: Executor>(rig: &Rig<E>, pass: &str, guards: Vec<Guard
 /// Runs the forward three times: on poison, on zeros, and on poison again.
 pub(crate) fn forward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<ForwardContracts> {
     rig.move_to(point)?;
-    let zeroed = rig.forward(Fill::Zero)?.outputs;
-    let against_zeroed = rig.compare_outputs(&zeroed)?;
-    drop(zeroed);
+    let on_zeros = rig.forward(Fill::Zero)?.outputs;
+    let against_zeroed = rig.compare_outputs(&on_zeros)?;
     let started = Instant::now();
     let again = rig.forward(Fill::Poison)?;
     let against_repeat = rig.compare_outputs(&again.outputs)?;
@@ -55,7 +55,9 @@ pub(crate) fn forward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<Fo
 
     let mut findings = mutations(rig, "forward", again.guards)?;
     let mut is_fit = findings.is_empty() || rig.subject.restores_inputs();
-    for ((slot, repeat), zeroed) in rig.signature.outputs.iter().zip(&against_repeat).zip(against_zeroed) {
+    let signature = rig.signature.clone();
+    for (output, slot) in signature.outputs.iter().enumerate() {
+        let (repeat, zeroed) = (&against_repeat[output], against_zeroed[output]);
         let place = |tally| extent(tally, &slot.name, &slot.shape);
         let finding = if differs(slot, repeat) {
             let (changed, by) = (place(repeat.changed), number(repeat.largest_change));
@@ -69,19 +71,26 @@ pub(crate) fn forward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<Fo
         {
             let unwritten = place(if zeroed.poisoned.any() { zeroed.poisoned } else { zeroed.changed });
             let message = format!("forward leaves {unwritten} unwritten, or reads memory that it never wrote");
-            Finding::new(Kind::Unwritten, message).advising(rig.signature.zeroing_advice)
+            let changes = |rig: &mut Rig<E>, fill| {
+                let outputs = rig.forward(fill)?.outputs;
+                let census = rig.compare(&outputs, &on_zeros)?[output];
+                Ok(differs(slot, &census) || (census.non_finite.any() && census.changed.any()))
+            };
+            other_cause(rig, &slot.name, changes)?
+                .unwrap_or(Finding::new(Kind::Unwritten, message).advising(signature.zeroing_advice))
         } else if repeat.non_finite.any() {
             Finding::new(
                 Kind::ForwardNonFinite,
                 format!("forward gives NaN or infinity in {}", place(repeat.non_finite)),
             )
+            .advising("Choose an `init` inside the op's domain")
         } else if repeat.changed.any() {
             reordered(&slot.name)
         } else {
             continue;
         };
         is_fit &= finding.is_note();
-        findings.push(finding.in_buffer(&slot.name));
+        findings.push(if finding.buffer.is_some() { finding } else { finding.in_buffer(&slot.name) });
     }
     tracing::debug!(is_fit, findings = findings.len(), time = ?rig.forward_time, "forward contracts");
     Ok(ForwardContracts { findings, is_fit })

@@ -3,6 +3,7 @@
 mod backward;
 mod disagreement;
 mod forward;
+mod stale;
 mod variants;
 
 pub(crate) use self::backward::backward;

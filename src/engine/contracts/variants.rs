@@ -1,15 +1,18 @@
-//! Presents the same values to backward in other layouts and graphs. The gradient must not change.
+//! Presents the same values in other layouts and graphs. Neither the outputs nor the gradient may change.
 
 use std::rc::Rc;
 
 use super::backward::BackwardContracts;
 use super::disagreement::{Charge, Disagreement};
+use super::forward::{differs, extent};
 use crate::engine::claim::Form;
 use crate::engine::executor::Executor;
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Point, Slot, Variant};
 use crate::error::{ErrorKind, Result};
+use crate::host::batch::Census;
 use crate::host::dtype::Dtype;
+use crate::host::format::number;
 use crate::host::stats::rms;
 use crate::host::values::Values;
 use crate::report::{Finding, Kind};
@@ -88,6 +91,49 @@ fn summed_disagreement(slot: &Slot, dense: &Values, got: &Values, ordinary: &Val
     Disagreement::of(&got, share, |index| slices(index).sum(), size)
 }
 
+/// The first output that a layout changes, and how.
+fn forward_change<E: Executor>(
+    rig: &mut Rig<E>,
+    variant: Variant,
+    only: Option<usize>,
+) -> Result<Option<(String, String)>> {
+    rig.executor().meter().add(|cost| cost.forwards += 1);
+    let outputs = rig.subject.forward_as(variant, only)?;
+    let censuses = rig.compare(&outputs, &rig.base)?;
+    // An output that is all cancellation, as a normalised constant is, changes by its whole size with the order of a sum.
+    let inputs = rig.point.iter().map(|x| rms(x.iter())).fold(f64::INFINITY, f64::min);
+    let change = |(slot, census): (&Slot, Census)| {
+        let how = if census.non_finite.any() {
+            format!("is not finite in {}", extent(census.non_finite, &slot.name, &slot.shape))
+        } else if differs(slot, &census)
+            && census.largest_change > 64.0 * slot.dtype.epsilon().min(1e-3) * inputs.min(1.0)
+        {
+            format!("changes {} by up to {}", slot.name, number(census.largest_change))
+        } else {
+            return None;
+        };
+        Some((slot.name.clone(), how))
+    };
+    Ok(rig.signature.outputs.iter().zip(censuses).find_map(change))
+}
+
+/// A forward that is wrong under a layout may still have the right gradient. Blames the inputs whose
+/// layout alone shows it.
+fn compare_forwards<E: Executor>(rig: &mut Rig<E>, variant: Variant, circumstance: &str) -> Result<Vec<Finding>> {
+    let Some((output, how)) = forward_change(rig, variant, None)? else { return Ok(Vec::new()) };
+    let finding = Finding::new(Kind::Layout, format!("{circumstance}, the forward {how}")).in_buffer(&output);
+    let mut findings = Vec::new();
+    for input in 0..rig.point.len() {
+        if forward_change(rig, variant, Some(input))?.is_some() {
+            findings.push(finding.clone().about(&rig.signature.inputs[input].name));
+        }
+    }
+    if findings.is_empty() {
+        findings = rig.signature.inputs.iter().map(|slot| finding.clone().about(&slot.name)).collect();
+    }
+    Ok(findings)
+}
+
 impl Variants {
     fn try_variant<E: Executor>(
         &mut self,
@@ -107,6 +153,9 @@ impl Variants {
             dense = Some(rig.gradients(&lead, backward.fill, Variant::Plain)?);
         } else {
             rig.move_to(point)?;
+        }
+        if matches!(variant, Variant::Transposed | Variant::Sliced | Variant::Broadcast) {
+            self.findings.extend(compare_forwards(rig, variant, circumstance)?);
         }
         for (input, got) in rig.gradients(&lead, backward.fill, variant)?.into_iter().enumerate() {
             let (slot, claim) = (&signature.inputs[input], &backward.claims[input]);

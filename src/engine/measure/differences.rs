@@ -47,7 +47,7 @@ impl<E: Executor> Rig<'_, E> {
             self.subject.forward_replicas(focus.input, plus, replicas, *route, 0)?,
             self.subject.forward_replicas(focus.input, minus, replicas, *route, 1)?,
         ];
-        let result = read(self, &batch, outputs);
+        let result = read(self, &batch, outputs.map(|side| self.watched(side)));
         self.executor().perturb(&batch, &input, true);
         self.queued(2 * replicas)?;
         Ok(result)
@@ -127,10 +127,10 @@ impl<E: Executor> Oracle for Rig<'_, E> {
                 let term = |output: usize| Term {
                     sides: Sides { base: &rig.base[output], plus: &plus[output], minus: &minus[output] },
                     noise: &rig.workspace.noise[output],
-                    recipe: rig.weights.recipe(quad, output),
-                    table: tables[output].as_ref(),
+                    recipe: rig.weights.recipe(quad, rig.output_number(output)),
+                    table: tables[rig.output_number(output)].as_ref(),
                 };
-                rig.executor().reduce(batch, &(0..tables.len()).map(term).collect::<Vec<_>>())
+                rig.executor().reduce(batch, &(0..plus.len()).map(term).collect::<Vec<_>>())
             };
             rig.workspace.tables.iter().enumerate().map(under).collect()
         };

@@ -4,7 +4,7 @@ use super::{Measured, Prober};
 use crate::engine::subject::Route;
 use crate::host::batch::Probe;
 use crate::host::dtype::binade;
-use crate::host::ladder::Ladder;
+use crate::host::ladder::{Ladder, converges};
 
 /// The ladder never starts further below the input's scale than this many doublings.
 const MOST_RUNGS: i32 = 40;
@@ -58,4 +58,34 @@ pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Ve
         ladders
     };
     Ok(indices.iter().zip(&steps).map(of_component).collect())
+}
+
+/// Whether the forward has one slope at a component under every weight, on some scale however small.
+/// It asks nothing of the noise survey, which such a fine scale would spoil.
+pub(crate) fn is_smooth(prober: &mut Prober, index: usize) -> Measured<bool> {
+    let (x, survey, whole) = (prober.x.get(index), prober.survey, prober.whole());
+    let doubling = |least: f64| std::iter::successors(Some(least), |step| Some(2.0 * step));
+    let longest = survey.scale.min(1.0) * survey.relative_step(3);
+    let least = survey.least_step(x).min(longest / 16.0).max(survey.dtype.ulp(x));
+    // Below an eps of 1e-12, and above where squares vanish.
+    let deepest = Some(2f64.powi(-48)).filter(|&step| step >= survey.dtype.ulp(x));
+    let runs = [
+        Some(doubling(least).take_while(|&step| step <= longest).collect()),
+        deepest.map(|step| doubling(step).take(5).collect()),
+    ];
+    prober.survey_noise(0)?;
+    for (steps, may_be_flat) in runs.into_iter().flatten().zip([true, false]) {
+        let steps: Vec<f64> = steps;
+        let probes: Vec<Probe> = steps.iter().map(|&step| Probe::new(index..index + 1, step)).collect();
+        let sums = prober.oracle.measure(&whole, &probes, Route::Queued)?;
+        let under = |weight| {
+            steps.iter().enumerate().map(|(at, &step)| prober.rung(&sums, at, step, weight)).collect::<Vec<_>>()
+        };
+        let is_flat = may_be_flat && !sums.is_empty() && sums.iter().all(|sums| sums.moved == 0);
+        let mut telling = (0..prober.laws.len()).filter(|&weight| weight == 0 || prober.laws[weight].in_squares);
+        if is_flat || telling.all(|weight| converges(&under(weight), survey.precision.is_half())) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

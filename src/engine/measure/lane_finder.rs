@@ -91,17 +91,7 @@ fn holds(prober: &mut Prober, lanes: &Lanes, trials: usize) -> Measured<bool> {
         };
         let probes: Vec<Probe> = starts.windows(2).enumerate().map(run).collect();
         let sums = prober.oracle.measure(lanes, &probes, prober.route)?;
-        // Reordered atomics make outputs flicker within their noise, which is no coupling.
-        let stirred = |at: usize| {
-            let sums = &sums[at * quads];
-            sums.broken > 0
-                || sums
-                    .odd
-                    .iter()
-                    .chain(&sums.even)
-                    .any(|sum| sum.abs() > 8.0 * sums.noise_sum.min(8.0 * sums.noise_rss))
-        };
-        if (0..probes.len()).any(|at| probes[at].step == 0.0 && stirred(at)) {
+        if (0..probes.len()).any(|at| probes[at].step == 0.0 && sums[at * quads].is_stirred()) {
             return Ok(false);
         }
     }

@@ -12,7 +12,7 @@ use std::fmt;
 use std::time::Duration;
 
 pub(crate) use self::batches::{BATCH_BYTES, Workspace};
-pub(crate) use self::ladders::ladders;
+pub(crate) use self::ladders::{is_smooth, ladders};
 pub(crate) use self::lane_finder::find_lanes;
 pub(crate) use self::prober::{Approach, Measurement, PROBES_AT_ONCE, Prober};
 pub(crate) use self::search::search;

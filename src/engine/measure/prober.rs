@@ -87,6 +87,10 @@ impl<'a> Prober<'a> {
         })
     }
 
+    pub fn adopt(&mut self, approach: &Approach) {
+        (self.lanes, self.route) = (approach.lanes.clone(), approach.route);
+    }
+
     pub fn approach(&self) -> Approach {
         Approach { lanes: self.lanes.clone(), route: self.route, rounds_at_one: self.survey.rounds_at_one }
     }

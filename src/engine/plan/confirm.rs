@@ -53,6 +53,7 @@ pub(crate) fn enter_unrejected(judge: &Judge, ledger: &mut Ledger, index: usize,
     };
     ledger.set(index, standing, limit);
     ledger.witness(index, estimates, true);
+    ledger.weigh_tiny(index, judge.analytic(judge.lead, index), &estimates[judge.lead]);
 }
 
 pub(crate) struct Suspect {

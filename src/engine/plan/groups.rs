@@ -33,6 +33,8 @@ struct Splitter<'a, 'p> {
     /// For lone probes. Most checks never need it.
     lone: Option<(Judge<'a>, f64)>,
     acceptable: f64,
+    /// The size of the ordinary components.
+    bulk: f64,
     effort: u64,
     alarmed: Vec<Group>,
     coarse: Vec<Group>,
@@ -79,6 +81,7 @@ pub(crate) fn probe_groups(
         .filter(|fit| fit.hints(thresholds.rel_tol, prober.survey.precision.is_half()));
 
     let mut splitter = Splitter {
+        bulk: claim.bulk(prober.lead, ledger.numeric_rms),
         prober,
         ledger,
         claim,
@@ -111,18 +114,15 @@ impl Splitter<'_, '_> {
     /// Enters each group's members as they stand, and queues the groups that need splitting.
     fn sort(&mut self, trials: Vec<Trial>) {
         // What the lone probe that must convict in the end allows on top.
-        let allowance = ABSOLUTE_SHARE * self.thresholds.rel_tol * self.ledger.numeric_rms;
+        let allowance = ABSOLUTE_SHARE * self.thresholds.rel_tol * self.bulk;
         for trials in trials.chunks(DRAWS) {
             let group = Group { probe: trials[0].found.probe, ruling: self.group_judge.rule(self.prober, trials) };
             let limit = group.ruling.limit + allowance;
             // Only the forward's rounding excuses a limit above the one asked for, and only if lone probes cost too much.
             let can_do_better =
                 group.ruling.rough || group.ruling.flat || 8 * self.prober.lanes.input.lane_size as u64 <= self.effort;
-            let acceptable = self.acceptable.min(if can_do_better {
-                0.9 * self.thresholds.asked * self.ledger.numeric_rms
-            } else {
-                f64::MAX
-            });
+            let acceptable =
+                self.acceptable.min(if can_do_better { 0.9 * self.thresholds.asked * self.bulk } else { f64::MAX });
             let standing = if group.ruling.alarm > 1.0 {
                 self.alarmed.push(group);
                 Standing::Suspected

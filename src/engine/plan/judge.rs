@@ -15,6 +15,8 @@ pub(crate) struct Judge<'a> {
     pub amplitudes: Vec<f64>,
     /// The root mean square of the numeric gradient under the lead weight.
     pub rms: f64,
+    /// The same, without the few huge components that may make up most of it.
+    pub bulk: f64,
 }
 
 /// How far a component is beyond its rejection bound, and under which weight.
@@ -35,8 +37,9 @@ impl<'a> Judge<'a> {
         let amplitudes: Vec<f64> = prober.laws.iter().map(|law| law.amplitude).collect();
         // With nothing resolved, only a gradient that is large for outputs of this size can be refuted.
         let unseen = 10.0 * prober.output_size / prober.survey.natural_step(0.0);
+        let bulk = claim.bulk(prober.lead, rms);
         let lead =
-            typical(prober.lead).or((rms > 0.0).then_some(rms)).map_or(unseen, |size| size / amplitudes[prober.lead]);
+            typical(prober.lead).or((rms > 0.0).then_some(bulk)).map_or(unseen, |size| size / amplitudes[prober.lead]);
         let tolerance = |weight| {
             Tolerance::scaled(thresholds.rel_tol, typical(weight).unwrap_or(0.0).max(lead * amplitudes[weight]))
         };
@@ -47,6 +50,7 @@ impl<'a> Judge<'a> {
             tolerances: (0..amplitudes.len()).map(tolerance).collect(),
             amplitudes,
             rms,
+            bulk,
         }
     }
 
@@ -110,7 +114,7 @@ impl<'a> Judge<'a> {
     pub fn acceptable_limit(&self, typical: f64) -> f64 {
         let Thresholds { aim, asked, tolerated, .. } = self.thresholds;
         let ceiling =
-            [asked, tolerated].into_iter().map(|share| HEADROOM * share * self.rms).find(|&ceiling| typical < ceiling);
-        (2.0 * typical).max(HEADROOM * aim * self.rms).min(ceiling.unwrap_or(f64::INFINITY))
+            [asked, tolerated].into_iter().map(|share| HEADROOM * share * self.bulk).find(|&ceiling| typical < ceiling);
+        (2.0 * typical).max(HEADROOM * aim * self.bulk).min(ceiling.unwrap_or(f64::INFINITY))
     }
 }

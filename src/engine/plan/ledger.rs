@@ -1,9 +1,10 @@
 //! The standing of every component of one input, as a plan works through them.
 
+use crate::engine::claim::Claim;
 use crate::engine::measure::Measurement;
 use crate::host::pooling::Fit;
 use crate::host::stencil::Estimate;
-use crate::host::thresholds::CLEAR_MARGIN;
+use crate::host::thresholds::{CLEAR_MARGIN, DROWNING};
 use crate::host::weights::Weights;
 use crate::report::{Fault, Shade};
 
@@ -95,6 +96,8 @@ pub(crate) struct Ledger {
     pub estimated_mismatched: Option<usize>,
     /// Whether a result with lanes was contradicted by one without.
     pub lanes_leak: bool,
+    /// Index, claim and slope of components that are below the limit and wrong by a large factor.
+    pub tiny: Vec<(usize, f64, f64)>,
 }
 
 impl Ledger {
@@ -115,6 +118,7 @@ impl Ledger {
             straight_through: Vec::new(),
             estimated_mismatched: None,
             lanes_leak: false,
+            tiny: Vec::new(),
         }
     }
 
@@ -145,6 +149,20 @@ impl Ledger {
         if kept.len() < KEPT_OF_EACH_KIND {
             kept.push(Witness { index, estimates: estimates.to_vec() });
         }
+    }
+
+    /// Notes a component that nothing rejects, if it is far off for its own size.
+    pub fn weigh_tiny(&mut self, index: usize, analytic: f64, estimate: &Estimate) {
+        if estimate.is_far_from(analytic) && self.tiny.len() < KEPT_OF_EACH_KIND {
+            self.tiny.push((index, analytic, estimate.slope));
+        }
+    }
+
+    /// The share of the significant components that could be left out of the gradient unseen.
+    pub fn drowned_share(&self, claim: &Claim, lead: usize, tolerated: f64) -> f64 {
+        let is_drowned = |(index, size): (usize, f64)| self.limit(index) > DROWNING * tolerated * size;
+        let drowned: Vec<bool> = claim.significant(lead).map(is_drowned).collect();
+        drowned.iter().filter(|&&drowned| drowned).count() as f64 / drowned.len().max(1) as f64
     }
 
     pub fn count(&self, standing: Standing) -> usize {

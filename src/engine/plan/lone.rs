@@ -109,6 +109,28 @@ pub(crate) fn probe_all(
     }
 }
 
+/// Groups say nothing of components below their limit, so a sample of those is probed alone.
+pub(crate) fn probe_tiny(prober: &mut Prober, claim: &Claim, ledger: &mut Ledger) -> Measured<()> {
+    let gradient = &claim.gradients[prober.lead];
+    let mut tiny = spread_sample(prober.draw(), gradient.len(), 1 << 14);
+    tiny.retain(|&position| {
+        let index = prober.lanes.input.index(position);
+        ledger.convictions.is_empty() && gradient.get(index).abs() < ledger.limit(index)
+    });
+    // One in each lane, so that they share their forwards.
+    if prober.lanes.count > 1 {
+        tiny.dedup_by_key(|position| *position / prober.lanes.input.lane_size);
+    }
+    let picks = spread_sample(prober.draw(), tiny.len(), prober.lanes.count.clamp(2, 1024));
+    let probes: Vec<Probe> =
+        picks.into_iter().map(|at| prober.lone(tiny[at], prober.survey.relative_step(2))).collect();
+    for found in prober.measure(&probes, 2)? {
+        let index = prober.index(&found.probe);
+        ledger.weigh_tiny(index, gradient.get(index), &found.estimates[prober.lead]);
+    }
+    Ok(())
+}
+
 /// Measures as many of the probes as the budget allows, from the front.
 fn measure_within_budget(prober: &mut Prober, probes: &[Probe]) -> Measured<(Vec<Measurement>, Option<Halt>)> {
     let mut measured = Vec::with_capacity(probes.len());

@@ -14,7 +14,7 @@ use self::approach::{adopt_stacking, survey};
 pub(crate) use self::group_judge::Trial;
 use self::groups::probe_groups;
 pub(crate) use self::ledger::{Conviction, Ledger, Standing, Witness};
-use self::lone::probe_all;
+use self::lone::{probe_all, probe_tiny};
 pub(crate) use self::nudge::{Fate, fates, nudged};
 use super::claim::{Claim, Form};
 use super::evidence::Remarks;
@@ -137,8 +137,8 @@ fn run_plan(
         probe_groups(prober, claim, thresholds, ledger, effort)?;
         // Groups are no use where kinks lie thick, as in a sort. Lone probes may still be within reach.
         let within_reach = len <= MOST_LONE_COMPONENTS && lone_forwards as u64 <= 4 * effort;
-        if settings.plan != Plan::Auto || !within_reach || !falls_short(ledger, thresholds) {
-            return Ok(());
+        if settings.plan != Plan::Auto || !within_reach || !falls_short(ledger, claim, prober.lead, thresholds) {
+            return probe_tiny(prober, claim, ledger);
         }
         *ledger = Ledger::new(len);
     }
@@ -146,11 +146,13 @@ fn run_plan(
     probe_all(prober, claim, thresholds, ledger, effort)
 }
 
-fn falls_short(ledger: &Ledger, thresholds: Thresholds) -> bool {
+fn falls_short(ledger: &Ledger, claim: &Claim, lead: usize, thresholds: Thresholds) -> bool {
     let len = ledger.standings.len();
     let is_settled = |&index: &usize| {
         ledger.standings[index].is_covered() && ledger.limit(index) <= thresholds.tolerated * ledger.numeric_rms
     };
     let unsettled = len - (0..len).filter(is_settled).count();
-    ledger.observed && ledger.convictions.is_empty() && unsettled as f64 > thresholds.max_unchecked * len as f64
+    let is_coarse = unsettled as f64 > thresholds.max_unchecked * len as f64
+        || ledger.drowned_share(claim, lead, thresholds.tolerated) > 0.5;
+    ledger.observed && ledger.convictions.is_empty() && is_coarse
 }

@@ -40,10 +40,11 @@ pub(crate) fn nudged(point: &Point, seed: u64, share: f64) -> Point {
     point.iter().enumerate().map(nudge).map(Rc::new).collect()
 }
 
-/// The fate of each conviction of `input`.
+/// The fate of each conviction of `input`, when `point` is `moved`.
 pub(crate) fn fates<E: Executor>(
     rig: &mut Rig<E>,
     point: &Point,
+    moved: &Point,
     fill: Fill,
     input: usize,
     convictions: &[Conviction],
@@ -63,10 +64,9 @@ pub(crate) fn fates<E: Executor>(
         }
         Ok(values)
     };
-    let moved = nudged(point, rig.settings.seed, rig.thresholds(input).nudge);
-    let there = analytics(rig, &moved)?;
+    let there = analytics(rig, moved)?;
     let indices: Vec<usize> = convictions.iter().map(|conviction| conviction.index).collect();
-    let mut prober = Prober::new(rig, &moved, input)?;
+    let mut prober = Prober::new(rig, moved, input)?;
     prober.survey.rounds_at_one = convictions.iter().any(|conviction| conviction.rounds_at_one);
     let ladders = ladders(&mut prober, &indices)?;
 
@@ -102,7 +102,8 @@ pub(super) fn confirm<E: Executor>(
         return Ok(None);
     }
     let convictions = std::mem::take(&mut ledger.convictions);
-    let fates = fates(rig, point, fill, input, &convictions);
+    let moved = nudged(point, rig.settings.seed, rig.thresholds(input).nudge);
+    let fates = fates(rig, point, &moved, fill, input, &convictions);
     let first = convictions[0].clone();
     for (conviction, fate) in convictions.into_iter().zip(fates.iter().flatten()) {
         match fate {

@@ -1,5 +1,6 @@
-//! Values that random inputs never hit: exact zeros, ties and large magnitudes.
+//! Values that random inputs never hit: exact zeros, ties, level rows, and unlikely magnitudes.
 
+mod drawn;
 mod non_finite;
 mod planted;
 mod ties;
@@ -7,163 +8,190 @@ mod values;
 
 use std::rc::Rc;
 
-use self::non_finite::non_finite;
-use self::planted::wrong_value;
+pub(crate) use self::drawn::at_drawn_point;
+use self::non_finite::{Blame, non_finite};
+use self::planted::Site;
 use self::ties::tie_sum;
-use self::values::Special;
-use super::claim::Claim;
-use super::evidence::Remarks;
+use self::values::{Ground, Planted, Special};
+use super::evidence::{Baseline, Remarks};
 use super::executor::Executor;
 use super::job::Job;
-use super::measure::{Approach, Measured, Prober, within_budget};
-use super::plan::{Probed, Standing};
+use super::measure::{Measured, Prober, within_budget};
 use super::rig::Rig;
 use super::subject::{Fill, Point, Variant};
 use crate::error::Result;
+use crate::host::format::number;
 use crate::host::hash::stream;
 use crate::report::{Finding, Kind};
 
-/// What an input showed at ordinary values.
-pub(crate) struct Baseline {
-    /// The RMS of its gradient.
-    pub typical: f64,
-    pub approach: Approach,
-}
-
-/// Follows up what the drawn values themselves hold of special: a gradient that is not finite, or ties.
-pub(crate) fn at_drawn_point<E: Executor>(
-    rig: &mut Rig<E>,
-    point: &Point,
-    claim: &Claim,
-    fill: Fill,
-    mut probed: Probed,
-) -> Result<Probed> {
-    if probed.is_finished {
-        probed.is_finished = within_budget(follow_up(rig, point, claim, fill, &mut probed))?.is_some();
-    }
-    Ok(probed)
-}
-
-fn follow_up<E: Executor>(
-    rig: &mut Rig<E>,
-    point: &Point,
-    claim: &Claim,
-    fill: Fill,
-    probed: &mut Probed,
-) -> Measured<()> {
-    let Probed { input, ledger, remarks, approach: Some(approach), .. } = probed else { return Ok(()) };
-    let broken = claim.gradients.iter().enumerate().find(|(_, gradient)| !gradient.iter().all(f64::is_finite));
-    if let Some((weight, gradient)) = broken {
-        let mut prober = Prober::new(rig, point, *input)?;
-        prober.survey.rounds_at_one = approach.rounds_at_one;
-        let found = non_finite(&mut prober, gradient, weight, true)?;
-        let standing = if found.is_some() { Standing::Mismatched } else { Standing::Rough };
-        (0..gradient.len())
-            .filter(|&index| !gradient.get(index).is_finite())
-            .for_each(|index| ledger.set(index, standing, f64::INFINITY));
-        remarks.extend(found.unwrap_or_else(|| {
-            let slot = prober.slot();
-            let message = format!(
-                "{} is not finite where the forward is infinitely steep, or too steep for the gradient's type",
-                slot.grad_name
-            );
-            Finding::new(Kind::SpecialPoint, message)
-                .advising("Choose an `init` that keeps clear of such points")
-                .about(&slot.name)
-                .into()
-        }));
-    } else if ledger.convictions.is_empty() && ledger.count(Standing::Rough) > 1 {
-        remarks.findings.extend(tie_sum(rig, point, fill, *input, &claim.gradients[rig.weights.graded()])?);
-    }
-    Ok(())
-}
+const WHOLE_REACH: [f64; 2] = [f64::INFINITY; 2];
+/// How far to go on a side where the forward overflows, in standard deviations.
+const RETREATS: [f64; 3] = [f64::INFINITY, 22.0, 7.0];
 
 /// What special values show about each input that has a baseline.
 pub(crate) fn try_values<E: Executor>(
     rig: &mut Rig<E>,
     job: &Job,
     fill: Fill,
-    baselines: Vec<Option<Baseline>>,
+    baselines: &[Option<Baseline>],
 ) -> Result<Vec<Option<Remarks>>> {
     let _span = tracing::debug_span!("special").entered();
     let mut trials = Trials { found: vec![Remarks::default(); baselines.len()], rig, job, fill, baselines };
-    let is_wanted = job.settings.special_values && trials.baselines.iter().any(Option::is_some);
-    let is_finished = trials.rig.spent().is_none() && (!is_wanted || within_budget(trials.run())?.is_some());
-    let counts = |(found, baseline): (Remarks, Option<Baseline>)| {
+    let is_wanted = job.settings.special_values && baselines.iter().any(Option::is_some);
+    let is_finished = !is_wanted || within_budget(trials.run())?.is_some();
+    let counts = |(found, baseline): (Remarks, &Option<Baseline>)| {
         ((is_finished && baseline.is_some()) || !found.are_notes()).then_some(found)
     };
-    Ok(trials.found.into_iter().zip(trials.baselines).map(counts).collect())
+    Ok(trials.found.into_iter().zip(baselines).map(counts).collect())
 }
 
 struct Trials<'a, 'r, E: Executor> {
     rig: &'a mut Rig<'r, E>,
     job: &'a Job<'a>,
     fill: Fill,
-    baselines: Vec<Option<Baseline>>,
+    baselines: &'a [Option<Baseline>],
     found: Vec<Remarks>,
 }
 
+/// A point with special values, and for each input those that are worth a probe.
+struct Planting {
+    special: Special,
+    point: Point,
+    planted: Vec<Vec<Planted>>,
+}
+
 impl<E: Executor> Trials<'_, '_, E> {
+    fn ground(&self, input: usize) -> Ground<'_> {
+        let lanes = self.baselines[input].as_ref().map(|baseline| &baseline.approach.lanes);
+        Ground { slot: &self.rig.signature.inputs[input], domain: &self.job.domains[input], lanes }
+    }
+
     fn run(&mut self) -> Measured<()> {
         let all: Vec<usize> = (0..self.job.point.len()).collect();
-        for choices in [&[Special::Zeros][..], &[Special::Ties], &[Special::Extremes(0), Special::Extremes(2)]] {
-            // One input's special values may leave the op's domain; the others still get their turn.
-            if !self.try_choices(choices, &all)? && all.len() > 1 && all.len() <= 8 {
-                for &input in &all {
-                    self.try_choices(choices, &[input])?;
+        let rounds = all.iter().map(|&input| self.ground(input).rounds()).max().unwrap_or(0);
+        let magnitudes = (0..rounds).map(|round| Special::Magnitudes { round, reach: WHOLE_REACH });
+        for special in [Special::Zeros, Special::Ties]
+            .into_iter()
+            .chain(magnitudes)
+            .chain([Special::ZeroRows, Special::ConstantRows])
+        {
+            tracing::debug!(?special, forwards = self.rig.cost().forwards);
+            // One input's values may leave the op's domain, or be singular. That excuses no other input.
+            if all.len() == 1 || !self.try_together(special, &all)? {
+                all.iter().try_for_each(|&input| self.try_alone(special, input))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if there is nothing to plant. Otherwise the rig is at the new point.
+    fn plant(&mut self, special: Special, inputs: &[usize]) -> Measured<Option<Planting>> {
+        let mut planting =
+            Planting { special, point: self.job.point.clone(), planted: vec![Vec::new(); self.job.point.len()] };
+        for &input in inputs.iter().filter(|&&input| !self.job.domains[input].is_empty()) {
+            let seed = stream(self.job.settings.seed, &format!("{} {input}", special.name()));
+            planting.planted[input] = special.plant(Rc::make_mut(&mut planting.point[input]), self.ground(input), seed);
+        }
+        if planting.planted.iter().all(Vec::is_empty) {
+            return Ok(None);
+        }
+        self.rig.afford(1)?;
+        self.rig.move_to(&planting.point)?;
+        Ok(Some(planting))
+    }
+
+    /// Says whether that settled it.
+    fn try_together(&mut self, special: Special, inputs: &[usize]) -> Measured<bool> {
+        let Some(planting) = self.plant(special, inputs)? else { return Ok(true) };
+        Ok(self.rig.outputs_are_finite && self.examine(&planting)?)
+    }
+
+    fn try_alone(&mut self, special: Special, input: usize) -> Measured<()> {
+        let Some(mut planting) = self.plant(special, &[input])? else { return Ok(()) };
+        if !self.rig.outputs_are_finite {
+            let name = self.rig.signature.inputs[input].name.clone();
+            let mut unjudged = special.name().to_owned();
+            if let Special::Magnitudes { round, .. } = special {
+                let reach = self.finite_reach(round, input)?;
+                let narrowed = self.plant(Special::Magnitudes { round, reach }, &[input])?;
+                let is_kept =
+                    |index| narrowed.iter().flat_map(|kept| &kept.planted[input]).any(|kept| kept.index == index);
+                let lost = planting.planted[input].iter().filter(|planted| !is_kept(planted.index));
+                if let Some(farthest) = lost
+                    .map(|planted| planting.point[input].get(planted.index))
+                    .max_by(|a, b| a.abs().total_cmp(&b.abs()))
+                {
+                    unjudged = format!("values such as {}", number(farthest));
+                }
+                planting = narrowed.unwrap_or(planting);
+            }
+            let message = format!(
+                "the forward gives NaN or infinity with {unjudged} in {name}, so backward was not judged there"
+            );
+            self.note(input, Finding::new(Kind::ForwardNonFinite, message).noted().about(&name).into());
+            self.rig.move_to(&planting.point)?;
+        }
+        if self.rig.outputs_are_finite {
+            self.examine(&planting)?;
+        }
+        Ok(())
+    }
+
+    /// How far below and above its mean an input can go with a finite forward.
+    fn finite_reach(&mut self, round: usize, input: usize) -> Measured<[f64; 2]> {
+        let mut found = [0.0; 2];
+        for side in 0..2 {
+            for retreat in RETREATS {
+                let mut reach = found;
+                reach[side] = retreat;
+                if self.plant(Special::Magnitudes { round, reach }, &[input])?.is_none() || self.rig.outputs_are_finite
+                {
+                    found = reach;
+                    break;
                 }
             }
         }
-        Ok(())
+        Ok(found)
     }
 
-    /// Examines the first choice at which the forward is finite, and says whether there was one.
-    fn try_choices(&mut self, choices: &[Special], inputs: &[usize]) -> Measured<bool> {
-        for &special in choices {
-            let mut point = self.job.point.clone();
-            let mut planted = vec![Vec::new(); point.len()];
-            for &input in inputs {
-                let seed = stream(self.job.settings.seed, &format!("{} {input}", special.name()));
-                let slot = &self.rig.signature.inputs[input];
-                planted[input] = special.plant(Rc::make_mut(&mut point[input]), slot, &self.job.domains[input], seed);
-            }
-            if planted.iter().all(Vec::is_empty) {
-                return Ok(true);
-            }
-            self.rig.move_to(&point)?;
-            if self.rig.outputs_are_finite {
-                self.examine(special, &point, &planted)?;
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    /// Keeps one note of each kind.
+    fn note(&mut self, input: usize, mut remarks: Remarks) {
+        let known = &mut self.found[input];
+        remarks.findings.retain(|finding| !known.findings.iter().any(|known| known.is(finding.of)));
+        known.extend(remarks);
     }
 
-    fn examine(&mut self, special: Special, point: &Point, planted: &[Vec<usize>]) -> Measured<()> {
-        let weight = self.rig.weights.graded();
+    /// False if the forward is singular there. Infinity then spreads rightly to every input, and none is judged.
+    fn examine(&mut self, Planting { special, point, planted }: &Planting) -> Measured<bool> {
+        let (special, weight) = (*special, self.rig.weights.graded());
         let gradients = self.rig.gradients(&[(weight, 1.0)], self.fill, Variant::Plain)?;
         let mut found = Vec::new();
-        for (input, gradient) in gradients.iter().enumerate().filter(|(input, _)| self.found[*input].are_notes()) {
-            let (Some(gradient), Some(baseline)) = (gradient, &self.baselines[input]) else { continue };
-            if gradient.iter().all(f64::is_finite) {
-                let remarks = match special {
-                    _ if planted[input].is_empty() => None,
-                    Special::Ties => tie_sum(self.rig, point, self.fill, input, gradient)?.map(Remarks::from),
-                    _ => wrong_value(self.rig, point, self.fill, special, input, gradient, &planted[input], baseline)?,
+        for (input, gradient) in gradients.iter().enumerate() {
+            let Some(gradient) = gradient else { continue };
+            let baseline = self.baselines[input].as_ref().filter(|_| self.found[input].are_notes());
+            let remarks = if !gradient.iter().all(f64::is_finite) {
+                let blame = match special {
+                    Special::Zeros => Blame::UnlessSteep,
+                    Special::ZeroRows | Special::ConstantRows => Blame::IfSmooth,
+                    Special::Ties | Special::Magnitudes { .. } => Blame::UnlessKinked,
                 };
-                found.extend(remarks.map(|remarks| (input, remarks)));
-                continue;
-            }
-            let mut prober = Prober::new(self.rig, point, input)?;
-            prober.survey_noise(2)?;
-            // Where the forward itself is singular, infinity spreads rightly to every input.
-            let Some(mut fault) = non_finite(&mut prober, gradient, weight, special == Special::Zeros)? else {
-                return Ok(());
+                let mut prober = Prober::new(self.rig, point, input)?;
+                prober.survey_noise(2)?;
+                let Some(mut fault) = non_finite(&mut prober, gradient, weight, blame)? else { return Ok(false) };
+                fault.findings[0].message.insert_str(0, &format!("with {}, ", special.name()));
+                baseline.map(|_| fault)
+            } else if let Some(baseline) = baseline.filter(|_| !planted[input].is_empty()) {
+                match special {
+                    Special::Ties => tie_sum(self.rig, point, self.fill, input, gradient)?.map(Remarks::from),
+                    _ => Site { special, point, input, gradient, baseline, fill: self.fill }
+                        .probe(self.rig, &planted[input])?,
+                }
+            } else {
+                None
             };
-            fault.findings[0].message.insert_str(0, &format!("with {}, ", special.name()));
-            found.push((input, fault));
+            found.extend(remarks.map(|remarks| (input, remarks)));
         }
-        found.into_iter().for_each(|(input, remarks)| self.found[input].extend(remarks));
-        Ok(())
+        found.into_iter().for_each(|(input, remarks)| self.note(input, remarks));
+        Ok(true)
     }
 }

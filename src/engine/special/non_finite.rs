@@ -1,37 +1,47 @@
 //! Gradients that are NaN or infinite.
 
 use crate::engine::evidence::Remarks;
-use crate::engine::measure::{Measured, Prober, ladders};
+use crate::engine::measure::{Measured, Prober, is_smooth, ladders};
 use crate::host::format::number;
 use crate::host::hash::spread_sample;
 use crate::host::shape::element_name;
 use crate::host::values::Values;
 use crate::report::{Fault, Finding, Kind};
 
-/// Rules on a gradient that is not finite. That is right only where the forward is infinitely steep,
-/// or too steep for the type; at a kink any finite subgradient would do, but NaN is none.
-pub(crate) fn non_finite(
+/// Where a gradient that is not finite counts as wrong. It never does where the forward is infinitely
+/// steep, or too steep for the type.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Blame {
+    /// Also at a kink: any finite subgradient would do there, but NaN is none.
+    UnlessSteep,
+    UnlessKinked,
+    /// Only where the forward is seen to be smooth.
+    IfSmooth,
+}
+
+/// `None` if the forward excuses the gradient.
+pub(super) fn non_finite(
     prober: &mut Prober,
     gradient: &Values,
     weight: usize,
-    kinks_count: bool,
+    blame: Blame,
 ) -> Measured<Option<Remarks>> {
     let broken: Vec<usize> = (0..gradient.len()).filter(|&index| !gradient.get(index).is_finite()).collect();
     let mut sample: Vec<usize> = spread_sample(1, broken.len(), 2).into_iter().map(|at| broken[at]).collect();
     // A singular element spreads NaN to its neighbours, and is most often the one nearest zero.
     sample.extend(broken.iter().min_by(|&&a, &&b| prober.x.get(a).abs().total_cmp(&prober.x.get(b).abs())));
     let ladders = ladders(prober, &sample)?;
-    let slot = prober.slot();
-    let blameless = ladders.iter().any(|ladders| {
-        let estimate = ladders[weight].read().best.estimate;
-        let kinked = estimate.is_rough() && !estimate.is_resolved();
-        !ladders[weight].is_lipschitz()
-            || estimate.slope.abs() > slot.grad_dtype.largest() / 16.0
-            || (kinked && !kinks_count)
-    });
-    if blameless {
-        return Ok(None);
+    for (&index, ladders) in sample.iter().zip(&ladders) {
+        let (ladder, estimate) = (&ladders[weight], ladders[weight].read().best.estimate);
+        let is_kinked = estimate.is_rough() && !estimate.is_resolved();
+        let is_plain =
+            ladder.is_lipschitz() && (blame == Blame::UnlessSteep || (blame == Blame::UnlessKinked && !is_kinked));
+        if estimate.slope.abs() > prober.slot().grad_dtype.largest() / 16.0 || !(is_plain || is_smooth(prober, index)?)
+        {
+            return Ok(None);
+        }
     }
+    let slot = prober.slot();
     let (index, estimate) = (sample[0], ladders[0][weight].read().best.estimate);
     let more = if broken.len() > 1 { format!(", as are {} more,", broken.len() - 1) } else { String::new() };
     let message = format!(

@@ -33,7 +33,7 @@ impl Shift {
         let largest = gradient.iter().fold(0.0, |largest, value| value.abs().max(largest));
         let share = survey.precision.thresholds().tie_share;
         let slack = 8.0 * estimate.uncertainty() + share * (largest + (size + predicted.abs()) / 4.0);
-        let is_telling = reach.least >= 0.5 && largest > 16.0 * prober.idle_noise;
+        let is_telling = reach.least >= 0.5 && largest.max(estimate.slope.abs()) > 16.0 * prober.idle_noise;
         Ok(Self { predicted, measured: estimate.slope, slack: if is_telling { slack } else { f64::INFINITY } })
     }
 
@@ -62,16 +62,37 @@ pub(crate) fn tie_sum<E: Executor>(
     // The control: with the ties broken, the same shift must agree.
     let untied = nudged(point, rig.settings.seed, Dtype::F32.thresholds().nudge);
     rig.move_to(&untied)?;
-    let gradient = rig.gradients(&[(rig.weights.graded(), 1.0)], fill, Variant::Plain)?.swap_remove(input);
-    let control = gradient.map(|gradient| Shift::of(&mut Prober::new(rig, &untied, input)?, &gradient, 1.0, 3));
+    let Some(apart) = rig.gradients(&[(rig.weights.graded(), 1.0)], fill, Variant::Plain)?.swap_remove(input) else {
+        return Ok(None);
+    };
+    let control = Shift::of(&mut Prober::new(rig, &untied, input)?, &apart, 1.0, 3)?;
 
     let slot = &rig.signature.inputs[input];
-    let confirmed = tied.zip(control.transpose()?).filter(|(tied, control)| control.gap() < tied.gap() / 2.0);
-    Ok(confirmed.map(|(tied, _)| {
+    Ok(tied.filter(|tied| control.gap() < tied.gap() / 2.0).map(|tied| {
         let message = format!(
-            "with tied values, {} adds up to {}, but moving all of {} together gives a slope of {}. Tied elements must share one gradient, not each get the whole",
-            slot.grad_name, number(tied.predicted), slot.name, number(tied.measured)
+            "with tied values, {} adds up to {}, but moving all of {} together gives a slope of {}",
+            slot.grad_name,
+            number(tied.predicted),
+            slot.name,
+            number(tied.measured)
         );
-        Finding::new(Kind::Ties, message).about(&slot.name)
+        let advice = format!("Tied elements must share one gradient{}", mistake(&point[input], gradient, &apart));
+        Finding::new(Kind::Ties, message).advising(&advice).about(&slot.name)
     }))
+}
+
+/// What the tied elements get instead, if it is plain to see beside the gradient with the ties broken.
+fn mistake(x: &Values, tied: &Values, apart: &Values) -> &'static str {
+    let mut order: Vec<usize> = (0..x.len()).collect();
+    order.sort_by(|&a, &b| x.get(a).total_cmp(&x.get(b)));
+    let repeated = order.chunk_by(|&a, &b| x.get(a) == x.get(b)).filter(|run| run.len() > 1).flatten();
+    let sizes = repeated.map(|&index| (tied.get(index).abs(), apart.get(index).abs()));
+    let changed: Vec<(f64, f64)> =
+        sizes.filter(|(tied, apart)| (tied - apart).abs() > tied.max(*apart) / 4.0).collect();
+    match changed.len() {
+        1.. if changed.iter().all(|&(tied, _)| tied == 0.0) => ", but here they get nothing",
+        // Whoever wins once the tie is broken has lost nothing to the others.
+        1.. if changed.iter().all(|&(tied, apart)| tied > apart) => ", not each get the whole",
+        _ => "",
+    }
 }

@@ -1,19 +1,74 @@
 //! Which special values are planted, and where.
 
 use crate::engine::subject::Slot;
-use crate::host::domain::Domain;
-use crate::host::hash::spread_sample;
+use crate::host::domain::{Domain, Trial};
+use crate::host::dtype::binade;
+use crate::host::hash::{hash, spread_sample};
+use crate::host::lanes::Lanes;
 use crate::host::shape::stride;
 use crate::host::values::Values;
 
-const MOST_PLANTED: usize = 6;
+const MOST_REPEATS: usize = 6;
+/// Values planted at one point. Most of the input stays ordinary.
+const MOST_AT_ONCE: usize = 96;
+/// Points over which a small input's values are spread.
+const MOST_ROUNDS: usize = 8;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Special {
     Zeros,
     Ties,
-    /// Leaves out this many of the largest extremes.
-    Extremes(usize),
+    ZeroRows,
+    ConstantRows,
+    /// One round of the domain's trials, as far as so many standard deviations below and above the mean.
+    Magnitudes {
+        round: usize,
+        reach: [f64; 2],
+    },
+}
+
+/// A planted component that is worth a probe.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Planted {
+    pub index: usize,
+    /// How far it may move and stay special.
+    pub room: f64,
+}
+
+/// What planting needs to know of an input.
+#[derive(Clone, Copy)]
+pub(super) struct Ground<'a> {
+    pub slot: &'a Slot,
+    pub domain: &'a Domain,
+    pub lanes: Option<&'a Lanes>,
+}
+
+impl Ground<'_> {
+    fn per_round(&self) -> usize {
+        (self.slot.len() / 3).clamp(1, MOST_AT_ONCE)
+    }
+
+    pub fn rounds(&self) -> usize {
+        self.domain.trials(self.slot.dtype).len().div_ceil(self.per_round()).min(MOST_ROUNDS)
+    }
+
+    /// What an op may normalise over: the lane at `at`, or else the slices through that element.
+    fn slices(&self, at: usize) -> Vec<Vec<usize>> {
+        let (shape, len) = (&self.slot.shape, self.slot.len());
+        if let Some(Lanes { input: order, count: 2.., .. }) = self.lanes {
+            let first = at - at % order.lane_size;
+            let lane: Vec<usize> = (first..first + order.lane_size).map(|position| order.index(position)).collect();
+            return Some(lane).filter(|lane| lane.len() > 1).into_iter().collect();
+        }
+        // Without lanes, the op may join any axes: those from some axis on, or all but one, as batch norm does.
+        let row = shape.last().map_or(1, |&cols| cols);
+        let all_but = |axis: usize| {
+            let place = |index: usize| index / stride(shape, axis) % shape[axis];
+            (0..len).filter(|&index| place(index) == place(at)).collect::<Vec<_>>()
+        };
+        let across = (0..shape.len()).filter(|&axis| shape.len() > 1 && shape[axis] > 1).map(all_but);
+        across.chain([(at - at % row..at - at % row + row).collect()]).filter(|slice| slice.len() > 1).collect()
+    }
 }
 
 impl Special {
@@ -21,18 +76,26 @@ impl Special {
         match self {
             Self::Zeros => "exact zeros",
             Self::Ties => "tied values",
-            Self::Extremes(_) => "large magnitudes",
+            Self::ZeroRows => "a row of zeros",
+            Self::ConstantRows => "a constant row",
+            Self::Magnitudes { .. } => "unlikely magnitudes",
         }
     }
 
-    /// Plants a few values in `x`, and says where.
-    pub fn plant(self, x: &mut Values, slot: &Slot, domain: &Domain, seed: u32) -> Vec<usize> {
-        let places = spread_sample(seed, x.len(), (x.len() / 3).clamp(1, MOST_PLANTED));
-        let planted: Vec<(usize, f64)> = match self {
-            Self::Zeros if domain.zero => places.into_iter().map(|index| (index, 0.0)).collect(),
-            Self::Extremes(skipped) => places.into_iter().zip(domain.extremes.iter().copied().skip(skipped)).collect(),
+    pub fn is_row(self) -> bool {
+        matches!(self, Self::ZeroRows | Self::ConstantRows)
+    }
+
+    /// Plants values in `x`, and says which to probe, the most telling first.
+    pub fn plant(self, x: &mut Values, ground: Ground, seed: u32) -> Vec<Planted> {
+        let Ground { slot, domain, .. } = ground;
+        let few = spread_sample(seed, x.len(), (x.len() / 3).clamp(1, MOST_REPEATS));
+        let (values, probed): (Vec<(usize, f64)>, usize) = match self {
+            _ if domain.is_empty() => return Vec::new(),
+            Self::Zeros | Self::ZeroRows if !domain.zero => return Vec::new(),
+            Self::Zeros => (few.into_iter().map(|index| (index, 0.0)).collect(), 2),
             // The extremes are what a maximum, a minimum or a pooling picks. Each ties with its neighbours.
-            Self::Ties if domain.ties => {
+            Self::Ties => {
                 let ends = [f64::max, f64::min].map(|pick| x.iter().reduce(pick).unwrap_or(0.0));
                 let tie = |(at, &index): (usize, &usize)| {
                     let neighbours = (0..slot.shape.len()).map(move |axis| index + stride(&slot.shape, axis));
@@ -41,11 +104,35 @@ impl Special {
                         .filter(|&index| index < slot.len())
                         .map(move |index| (index, ends[at % 2]))
                 };
-                places.iter().enumerate().flat_map(tie).collect()
+                (few.iter().enumerate().flat_map(tie).collect(), 1)
             }
-            _ => Vec::new(),
+            Self::ZeroRows | Self::ConstantRows => {
+                let at = hash(seed, 0) as usize % x.len();
+                let level = if self == Self::ZeroRows { 0.0 } else { plain_value(x.get(at), domain) };
+                let members = ground.slices(at).concat();
+                let crossing = members.iter().copied().find(|&index| index == at);
+                (crossing.into_iter().chain(members).map(|index| (index, level)).collect(), 1)
+            }
+            Self::Magnitudes { round, reach } => return plant_trials(x, ground, round, reach, seed),
         };
-        planted.iter().for_each(|&(index, value)| x.set(index, value));
-        planted.into_iter().map(|(index, _)| index).collect()
+        values.iter().for_each(|&(index, value)| x.set(index, value));
+        values.into_iter().take(probed).map(|(index, _)| Planted { index, room: f64::INFINITY }).collect()
     }
+}
+
+/// Near `x`, with so few bits that a row's mean is exact.
+fn plain_value(x: f64, domain: &Domain) -> f64 {
+    let unit = binade(x) / 8.0;
+    Some((x / unit).round() * unit).filter(|&plain| domain.contains(plain)).unwrap_or(x)
+}
+
+fn plant_trials(x: &mut Values, ground: Ground, round: usize, [below, above]: [f64; 2], seed: u32) -> Vec<Planted> {
+    let trials = ground.domain.trials(x.dtype());
+    let trials = trials.chunks(ground.per_round()).nth(round).unwrap_or_default();
+    let places = spread_sample(hash(seed, round as u32), x.len(), trials.len());
+    let plant = |(index, &Trial { value, room, .. }): (usize, &Trial)| {
+        x.set(index, value);
+        Planted { index, room }
+    };
+    places.into_iter().zip(trials).filter(|(_, trial)| (-below..=above).contains(&trial.deviation)).map(plant).collect()
 }

@@ -59,7 +59,14 @@ impl Summary<'_> {
             return Some(Finding::new(Kind::Unobservable, format!("the objective cannot see the op: {cause}")));
         }
         if report.unchecked as f64 <= self.thresholds.max_unchecked * report.components as f64 {
-            return None;
+            let drowned = ledger.drowned_share(self.claim, self.lead, self.thresholds.tolerated);
+            let message = format!(
+                "the detection limit is above {} of the components of {}, since a few huge ones set it",
+                percent(drowned),
+                self.slot.grad_name
+            );
+            let advice = "Choose an `init` under which they are more alike in size";
+            return (drowned > 0.5).then(|| Finding::new(Kind::CoarseLimit, message).advising(advice));
         }
         let share = format!(
             "{} of {} components are unchecked, more than the {} allowed",
@@ -102,6 +109,18 @@ impl Summary<'_> {
 
     pub fn remarks(&self, report: &InputReport) -> Vec<Finding> {
         let mut remarks = Vec::new();
+        if let Some(&(index, analytic, numeric)) =
+            self.ledger.tiny.iter().max_by(|a, b| a.2.abs().total_cmp(&b.2.abs()))
+        {
+            let message = format!(
+                "{} components below the detection limit were seen to be off by a large factor: {} is {}, and the forward gives {}",
+                self.ledger.tiny.len(),
+                element_name(&self.slot.grad_name, &self.slot.shape, index),
+                number(analytic),
+                number(numeric)
+            );
+            remarks.push(Finding::new(Kind::TinyComponents, message));
+        }
         let gradient = &self.claim.gradients[self.lead];
         let large = (0..gradient.len())
             .filter(|&index| {

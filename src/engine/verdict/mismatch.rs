@@ -5,6 +5,8 @@ use crate::engine::plan::{Standing, Witness};
 use crate::host::diagnosis::{Evidence, Hint, Sample, diagnose};
 use crate::host::format::{number, told_apart};
 use crate::host::shape::element_name;
+use crate::host::stencil::Estimate;
+use crate::host::thresholds::{ABSOLUTE_SHARE, MARGIN};
 use crate::report::{Finding, InputReport, Kind};
 
 impl Summary<'_> {
@@ -33,20 +35,21 @@ impl Summary<'_> {
         if self.convictions.iter().all(|conviction| conviction.flat) || !ledger.straight_through.is_empty() {
             findings.push(Finding::new(Kind::LocallyConstant, "the forward does not move at those elements").noted());
         }
-        let sample = |witness: &Witness| {
-            let estimate = witness.estimates[worst.weight];
-            let slack = 2.0 * estimate.uncertainty()
-                + self.claim.noise
-                + self.thresholds.rel_tol * (estimate.slope.abs() + report.gradient_rms / 10.0);
-            Sample { index: witness.index, numeric: estimate.slope, slack }
+        let samples = |witness: &Witness| -> Vec<Sample> {
+            let sample = |(weight, estimate): (usize, &Estimate)| {
+                let harmless = self.thresholds.rel_tol * (estimate.slope.abs() + ABSOLUTE_SHARE * report.gradient_rms);
+                let slack =
+                    MARGIN * estimate.uncertainty() + self.claim.noise * self.weights.amplitude(weight) + harmless;
+                Sample { index: witness.index, weight, numeric: estimate.slope, slack }
+            };
+            witness.estimates.iter().enumerate().map(sample).collect()
         };
-        let analytic = &self.claim.gradients[worst.weight];
-        let samples: Vec<Sample> = ledger
-            .disagreeing
-            .iter()
-            .map(sample)
-            .filter(|sample| (analytic.get(sample.index) - sample.numeric).abs() > sample.slack / 2.0)
-            .collect();
+        let is_off = |sample: &Sample| {
+            (self.claim.gradients[sample.weight].get(sample.index) - sample.numeric).abs() > sample.slack
+        };
+        let wrong = ledger.disagreeing.iter().map(samples).filter(|samples| samples.iter().any(is_off));
+        let some_are_right = ledger.agreeing.iter().map(samples).any(|samples| samples.iter().any(Sample::is_telling));
+        let samples: Vec<Sample> = wrong.flatten().collect();
         let implicated = (0..)
             .zip(&self.standings)
             .filter(|(_, standing)| matches!(standing, Standing::Mismatched | Standing::Suspected));
@@ -55,7 +58,8 @@ impl Summary<'_> {
         let hints = diagnose(&Evidence {
             name: &slot.grad_name,
             shape: &slot.shape,
-            analytic,
+            analytic: &self.claim.gradients,
+            some_are_right,
             samples: &samples,
             implicated: &implicated,
             rest_is_checked,

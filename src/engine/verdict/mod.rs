@@ -5,11 +5,13 @@ mod doubt;
 mod mismatch;
 mod picture;
 mod strict;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::coverage::cover;
 use self::coverage::unprobed;
 use super::contracts::Charge;
-use super::evidence::Evidence;
+use super::evidence::{Coverage, Evidence, InputEvidence};
 use super::executor::Executor;
 use super::job::Job;
 use super::plan::Probed;
@@ -30,7 +32,7 @@ pub(crate) fn judge(
         let own = &evidence.inputs[input];
         let unprobed = || unprobed(slot, job.settings.thresholds(signature.precision(input)).rel_tol);
         let mut report = own.coverage.as_ref().map_or_else(unprobed, |coverage| coverage.report.clone());
-        report.faults.extend(own.special.iter().flat_map(|special| special.faults.clone()));
+        report.faults.extend(own.remarks().flat_map(|remarks| remarks.faults.clone()));
         report
     };
     let inputs: Vec<InputReport> = signature.inputs.iter().enumerate().map(report).collect();
@@ -39,6 +41,15 @@ pub(crate) fn judge(
         let all: usize = inputs.iter().map(|report| report.components).sum();
         Finding::new(Kind::Budget, format!("the budget of {budget} ran out with {covered} of {all} components covered"))
     }));
+    for (input, report) in inputs.iter().enumerate() {
+        let explains =
+            |finding: &Finding| !finding.is_note() && (finding.input.is_none() || finding.is_about(&report.name));
+        let thresholds = job.settings.thresholds(signature.precision(input));
+        if let Some(lack) = lack(&evidence, input, thresholds.max_unchecked).filter(|_| !findings.iter().any(explains))
+        {
+            findings.push(Finding::new(Kind::Incomplete, format!("for {}, {lack}", report.name)).about(&report.name));
+        }
+    }
 
     let mut report = CaseReport {
         name: String::new(),
@@ -57,6 +68,26 @@ pub(crate) fn judge(
     report.conclude();
     tracing::debug!(outcome = %report.outcome, forwards = report.cost.forwards, "verdict");
     report
+}
+
+/// What is missing for an input to be ok. That nothing complained is not enough.
+fn lack(evidence: &Evidence, input: usize, max_unchecked: f64) -> Option<&'static str> {
+    let InputEvidence { coverage, consistency, alone, special } = &evidence.inputs[input];
+    let is_covered = coverage.as_ref().is_some_and(|Coverage { report, .. }| {
+        let uncovered = report.components - report.certified - report.cleared;
+        report.observed
+            && report.detection_limit.is_some()
+            && uncovered as f64 <= max_unchecked * report.components as f64
+    });
+    let needs = [
+        (evidence.forward.is_some(), "the forward's contracts were not checked"),
+        (evidence.backward.is_some(), "the backward's contracts were not checked"),
+        (is_covered, "the probes did not cover the gradient"),
+        (consistency.is_some() && evidence.variants.is_some(), "runs of backward were not compared"),
+        (alone.is_some(), "the outputs were not judged one by one"),
+        (special.is_some(), "special values were not tried"),
+    ];
+    needs.into_iter().find(|(is_met, _)| !is_met).map(|(_, lack)| lack)
 }
 
 /// Leaves out what an earlier finding has said or explains.

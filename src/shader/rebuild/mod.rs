@@ -12,7 +12,7 @@ use naga::{Block, Expression, Function, Handle, LocalVariable, Module, Statement
 
 pub(crate) use self::builder::Builder;
 use self::operands::is_result;
-pub(crate) use self::operands::{operands, parts};
+pub(crate) use self::operands::{operands, parts, statements};
 pub(crate) use self::value::Value;
 use super::Unsupported;
 

@@ -99,3 +99,21 @@ pub(crate) fn parts(statement: &mut S) -> Option<(Vec<&mut Expr>, Vec<&mut Block
     };
     Some((operands, vec![]))
 }
+
+/// The statements of a block, and of all blocks within it.
+pub(crate) fn statements(block: &Block) -> Vec<&S> {
+    let mut all: Vec<&S> = block.iter().collect();
+    let mut next = 0;
+    while let Some(&statement) = all.get(next) {
+        match statement {
+            S::Block(block) => all.extend(block),
+            S::If { accept: first, reject: second, .. } | S::Loop { body: first, continuing: second, .. } => {
+                all.extend(first.iter().chain(second))
+            }
+            S::Switch { cases, .. } => all.extend(cases.iter().flat_map(|case| &case.body)),
+            _ => {}
+        }
+        next += 1;
+    }
+    all
+}

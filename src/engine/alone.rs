@@ -1,0 +1,119 @@
+//! Judges each output by itself. In the weighted sum of all, the path through a small one is never seen.
+
+use super::claim::Claim;
+use super::evidence::{Baseline, Coverage, Remarks};
+use super::executor::Executor;
+use super::measure::{Measured, Prober, within_budget};
+use super::rig::Rig;
+use super::subject::{Fill, Point, Variant};
+use super::{contracts, plan, special, verdict};
+use crate::error::Result;
+use crate::host::batch::Probe;
+use crate::host::stats::rms;
+use crate::host::thresholds::ABSOLUTE_SHARE;
+use crate::host::values::Values;
+use crate::report::{Fault, Finding, Kind};
+
+/// What the outputs show one by one about each input that has a baseline.
+pub(super) fn each_output<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    fill: Fill,
+    baselines: &[Option<Baseline>],
+) -> Result<Vec<Option<Remarks>>> {
+    let mut found: Vec<Option<Remarks>> =
+        baselines.iter().map(|baseline| baseline.as_ref().map(|_| Remarks::default())).collect();
+    // A user who gave all the weights has said which outputs count.
+    let outputs = if rig.settings.weights == 0 { 0 } else { rig.signature.outputs.len() };
+    for output in (0..outputs).filter(|_| outputs > 1) {
+        let _span = tracing::debug_span!("alone", output).entered();
+        if within_budget(rig.with_only(output, |rig| check_output(rig, point, fill, baselines, &mut found)))?.is_none()
+        {
+            return Ok(found.into_iter().map(|remarks| remarks.filter(|remarks| !remarks.are_notes())).collect());
+        }
+    }
+    Ok(found)
+}
+
+fn check_output<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    fill: Fill,
+    baselines: &[Option<Baseline>],
+    found: &mut [Option<Remarks>],
+) -> Measured<()> {
+    rig.afford(1)?;
+    rig.move_to(point)?;
+    let mut open = Vec::new();
+    for (input, gradient) in rig.gradients(&[(0, 1.0)], fill, Variant::Plain)?.into_iter().enumerate() {
+        if let Some(baseline) =
+            baselines[input].as_ref().filter(|_| found[input].as_ref().is_some_and(Remarks::are_notes))
+            && needs_probing(rig, point, input, gradient.as_ref(), baseline)?
+        {
+            open.push(input);
+        }
+    }
+    if open.is_empty() {
+        return Ok(());
+    }
+    let claims = contracts::backward(rig, point)?.claims;
+    for input in open {
+        let remarks = probe(rig, point, input, &claims[input], fill)?;
+        found[input].get_or_insert_default().extend(remarks);
+    }
+    rig.afford(0)
+}
+
+/// Not if the check of all outputs was sharp enough for this one's share, nor if it ignores the input
+/// and backward says so. A wrong claim cannot hide here: a large one was held against that check.
+fn needs_probing<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    input: usize,
+    gradient: Option<&Values>,
+    baseline: &Baseline,
+) -> Measured<bool> {
+    let thresholds = rig.thresholds(input);
+    let claimed = || gradient.into_iter().flat_map(Values::iter);
+    if baseline.limit + thresholds.rel_tol * baseline.rms <= thresholds.asked * rms(claimed()) {
+        return Ok(false);
+    }
+    let is_negligible = claimed().all(|value| value.abs() <= ABSOLUTE_SHARE * thresholds.rel_tol * baseline.typical);
+    Ok(!is_negligible || responds(&mut Prober::new(rig, point, input)?)?)
+}
+
+/// Whether a long move of the whole input stirs the output by more than its noise.
+fn responds(prober: &mut Prober) -> Measured<bool> {
+    let step = prober.survey.scale / 2.0;
+    let probes = [(); 2].map(|()| Probe { draw: prober.draw(), ..Probe::new(0..prober.x.len(), step) });
+    for lines in [0, 3] {
+        prober.survey_noise(lines)?;
+        if !prober.sums(&probes)?.iter().any(|sums| sums.is_stirred()) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn probe<E: Executor>(rig: &mut Rig<E>, point: &Point, input: usize, claim: &Claim, fill: Fill) -> Result<Remarks> {
+    let probed = plan::probe(rig, point, input, claim, fill)?;
+    let probed = special::at_drawn_point(rig, point, claim, fill, probed)?;
+    let Coverage { report, findings } = verdict::cover(rig, claim, &probed);
+    let output = &rig.signature.outputs[0].name;
+    let is_telling =
+        |finding: &Finding| !finding.is_note() || matches!(finding.of, Kind::Hint(_) | Kind::TinyComponents);
+    let finding = |finding: Finding| {
+        let message = format!("with a cotangent on {output} alone, {}", finding.message);
+        // Only the check of all outputs can find that an input has no effect.
+        if finding.is(Kind::Unobservable) {
+            Finding::new(Kind::CoarseLimit, message).about(&report.name)
+        } else {
+            Finding { message, ..finding }
+        }
+    };
+    let fault = |fault: &Fault| Fault { weight: format!("{} on {output}", fault.weight), ..fault.clone() };
+    Ok(Remarks {
+        findings: findings.into_iter().filter(is_telling).map(finding).collect(),
+        faults: report.faults.iter().map(fault).collect(),
+    })
+}
