@@ -16,13 +16,6 @@ struct Params {
 @group(0) @binding(3) var<storage, read_write> plus: array<atomic<u32>>;
 @group(0) @binding(4) var<storage, read_write> minus: array<atomic<u32>>;
 
-fn gain(probe: Probe, index: u32, x: u32) -> f32 {
-    let magnitude = select(max(binade(x), probe.least_magnitude), 1.0, probe.least_magnitude == 0.0);
-    let bits = hash(probe.draw, index);
-    let drawn = f32(16u + (bits & 15u) * (probe.draw & 1u)) * select(-0.0625, 0.0625, (bits & 16u) == 0u);
-    return magnitude * select(drawn, 1.0, probe.draw == 0u);
-}
-
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>) {
     let thread = thread_number(id, grid);

@@ -2,33 +2,10 @@
 // weight vectors at once. Outputs that did not move add nothing, not even noise.
 // Twin: `reduce` in src/host/twins.rs.
 
-// Mirrors `Reduce` in src/gpu/params.rs.
-struct Params {
-    probe_count: u32,
-    threads_per_probe: u32,
-    stride: u32,
-    input_lane_size: u32,
-    output_lane_size: u32,
-    records_per_probe: u32,
-    first_record: u32,
-    seed: u32,
-    keep: u32,
-    force: u32,
-    tabled: u32,
-    zero: u32,
-    order: Order,
-}
-
 @group(0) @binding(0) var<storage, read_write> params: Params;
 @group(0) @binding(5) var<storage, read_write> probes: array<Probe>;
 @group(0) @binding(6) var<storage, read_write> table: array<vec4<f32>>;
 @group(0) @binding(7) var<storage, read_write> records: array<Record>;
-
-fn weights_at(index: u32, seed: u32, keep: u32, force: u32) -> vec4<f32> {
-    let bytes = vec4((hash(seed, index) & keep) | force) >> vec4(0u, 8u, 16u, 24u);
-    let unit = select(vec4(-0.03125), vec4(0.03125), (bytes & vec4(128u)) == vec4(0u));
-    return vec4<f32>(vec4(24u) + (bytes & vec4(15u))) * unit;
-}
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>) {
@@ -38,7 +15,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
     let probe = probes[thread / team];
     let lane_size = params.input_lane_size;
     let end = (probe.start + probe.len + lane_size - 1u) / lane_size * params.output_lane_size;
-    let replica_start = probe.replica * params.stride;
+    let replica_start = params.start + probe.replica * params.stride;
     let recipe = vec3(params.seed, params.keep, params.force);
     let tabled = params.tabled != 0u;
     let zero = params.zero;

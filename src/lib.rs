@@ -1,4 +1,4 @@
-//! Checks the hand-written backward pass of a GPU kernel against finite differences of its own forward
+//! Checks the hand-written backward pass of a GPU kernel against the slopes of its own forward
 //! pass: in `f32`, at real sizes, with no tolerance to tune.
 //!
 //! ```
@@ -55,7 +55,7 @@ pub use report::{CheckReport, Outcome};
 pub use spec::declaration::{Buffer, Input};
 pub use spec::expr::Expr;
 pub use spec::params::AWKWARD_SIZES;
-pub use spec::settings::{Accumulator, Plan};
+pub use spec::settings::{Accumulator, Method, Plan};
 pub use spec::wgsl::{Pass, Shader, Wgsl};
 
 /// The manual's Rust examples are doctests.

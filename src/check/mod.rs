@@ -16,7 +16,7 @@ use std::time::Duration;
 use crate::spec::Spec;
 use crate::spec::declaration::{Input, Role, expressions};
 use crate::spec::expr::Expr;
-use crate::spec::settings::{Accumulator, Plan, Settings};
+use crate::spec::settings::{Accumulator, Method, Plan, Settings};
 
 /// A gradient check of one op, of kind `K`. Nothing runs until `run`.
 ///
@@ -66,6 +66,11 @@ impl<K> Check<K> {
     /// How components are probed.
     pub fn plan(self, plan: Plan) -> Self {
         self.set(|settings| settings.plan = plan)
+    }
+
+    /// Where the forward's slopes come from.
+    pub fn method(self, method: Method) -> Self {
+        self.set(|settings| settings.method = method)
     }
 
     /// How the device adds up output differences.
@@ -130,7 +135,7 @@ impl<K> Check<K> {
         self.set(|settings| settings.batched = batched)
     }
 
-    /// Whether to also try exact zeros, ties and large magnitudes. The default is `true`.
+    /// Whether to also try exact zeros, ties, level rows and unlikely magnitudes. The default is `true`.
     pub fn special_values(self, tried: bool) -> Self {
         self.set(|settings| settings.special_values = tried)
     }

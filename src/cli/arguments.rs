@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::spec::settings::{Accumulator, Plan, Settings};
+use crate::spec::settings::{Accumulator, Method, Plan, Settings};
 
 const OVERVIEW: &str = "\
 Examples:
@@ -26,7 +26,7 @@ Examples:
   gradprobe check softmax.toml --param cols=4097 --seed 3
   gradprobe check kernels/ --json report.json --html report.html";
 
-/// Checks the hand-written backward pass of a GPU kernel against finite differences of its forward pass.
+/// Checks the hand-written backward pass of a GPU kernel against the slopes of its forward pass.
 #[derive(Parser)]
 #[command(name = "gradprobe", version, after_help = OVERVIEW)]
 pub(super) struct Arguments {
@@ -110,6 +110,9 @@ pub(super) struct Run {
     /// The seed of all values, weights and signs [default: the case's, or 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+    /// Where the forward's slopes come from [default: the case's, or auto]
+    #[arg(long, value_enum)]
+    pub method: Option<Method>,
     /// How components are probed
     #[arg(long, value_enum, default_value_t)]
     pub plan: Plan,
@@ -136,6 +139,7 @@ impl Run {
     pub fn apply(&self, settings: &mut Settings) {
         settings.seed = self.seed.unwrap_or(settings.seed);
         settings.plan = self.plan;
+        settings.method = self.method.unwrap_or(settings.method);
         settings.accumulator = self.device.accumulator;
         settings.adapter.clone_from(&self.device.adapter);
         settings.batched = !self.unbatched;

@@ -78,21 +78,20 @@ fn needs_probing<E: Executor>(
     if baseline.limit + thresholds.rel_tol * baseline.rms <= thresholds.asked * rms(claimed()) {
         return Ok(false);
     }
-    let is_negligible = claimed().all(|value| value.abs() <= ABSOLUTE_SHARE * thresholds.rel_tol * baseline.typical);
-    Ok(!is_negligible || responds(&mut Prober::new(rig, point, input)?)?)
-}
-
-/// Whether a long move of the whole input stirs the output by more than its noise.
-fn responds(prober: &mut Prober) -> Measured<bool> {
+    let largest = claimed().map(f64::abs).fold(0.0, f64::max);
+    if largest > ABSOLUTE_SHARE * thresholds.rel_tol * baseline.typical || claimed().any(f64::is_nan) {
+        return Ok(true);
+    }
+    let mut prober = Prober::new(rig, point, input)?;
     let step = prober.survey.scale / 2.0;
     let probes = [(); 2].map(|()| Probe { draw: prober.draw(), ..Probe::new(0..prober.x.len(), step) });
-    for lines in [0, 3] {
-        prober.survey_noise(lines)?;
-        if !prober.sums(&probes)?.iter().any(|sums| sums.is_stirred()) {
-            return Ok(false);
-        }
+    prober.survey_noise(0)?;
+    if prober.sums(&probes)?.iter().all(|sums| sums.moved == 0) {
+        return Ok(largest > 0.0);
     }
-    Ok(true)
+    // An output that is constant but for its rounding may have a gradient that is too.
+    prober.survey_noise(3)?;
+    Ok(prober.sums(&probes)?.iter().any(|sums| sums.is_stirred()))
 }
 
 fn probe<E: Executor>(rig: &mut Rig<E>, point: &Point, input: usize, claim: &Claim, fill: Fill) -> Result<Remarks> {

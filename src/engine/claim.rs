@@ -27,6 +27,13 @@ impl Claim {
     pub fn bulk(&self, weight: usize, rms: f64) -> f64 {
         quantile(self.significant(weight).map(|(_, size)| size), 0.75).map_or(rms, |upper| rms.min(BULK * upper))
     }
+
+    pub fn largest(&self, weight: usize) -> f64 {
+        self.gradients[weight]
+            .iter()
+            .filter(|value| value.is_finite())
+            .fold(0.0, |largest, value| value.abs().max(largest))
+    }
 }
 
 /// Unless a gradient was given, zeros stand in for it.

@@ -70,6 +70,25 @@ pub(crate) struct Batch<'a, B> {
     pub uploaded: B,
 }
 
+impl<B> Batch<'_, B> {
+    pub fn longest(&self) -> usize {
+        self.probes.iter().map(|probe| probe.len as usize).max().unwrap_or(1)
+    }
+}
+
+/// One tensor's tangents: f32 slots from `start` on, in each replica of a pool.
+pub(crate) struct Shadow<'a, B> {
+    pub pool: &'a Stack<B>,
+    pub start: usize,
+}
+
+/// One output's tangents under one quad of weights.
+pub(crate) struct Projection<'a, B> {
+    pub shadow: Shadow<'a, B>,
+    pub recipe: Recipe,
+    pub table: Option<&'a B>,
+}
+
 /// One output's part in a reduction under one quad of weights.
 pub(crate) struct Term<'a, B> {
     pub sides: Sides<'a, B>,
@@ -99,6 +118,7 @@ pub(crate) trait Executor {
     fn upload(&self, bytes: &[u8]) -> Self::Buffer;
     /// The contents are undefined.
     fn allocate(&self, size: usize) -> Self::Buffer;
+    fn allocate_zeroed(&self, size: usize) -> Self::Buffer;
     /// The leading bytes of each buffer.
     fn download(&self, buffers: &[(&Self::Buffer, usize)]) -> Result<Vec<Vec<u8>>>;
     /// Starts the queued work, so that no single submission runs long.
@@ -112,6 +132,9 @@ pub(crate) trait Executor {
     /// `steps` are the outputs one step along a line, and two.
     fn raise_noise(&self, steps: [Replica<Self::Buffer>; 2], noise: &Self::Buffer, capped: bool);
     fn reduce(&self, batch: &Batch<Self::Buffer>, outputs: &[Term<Self::Buffer>]) -> Self::Pending;
+    /// Writes the probes' directions at `x` into its shadows, or clears them again.
+    fn seed(&self, batch: &Batch<Self::Buffer>, x: &Stack<Self::Buffer>, shadows: &Shadow<Self::Buffer>, undo: bool);
+    fn project(&self, batch: &Batch<Self::Buffer>, outputs: &[Projection<Self::Buffer>]) -> Self::Pending;
     fn collect(&self, pending: Vec<Self::Pending>) -> Result<Vec<Vec<Sums>>>;
     fn census(&self, pairs: &[Pair<Self::Buffer>]) -> Result<Vec<Census>>;
 

@@ -8,7 +8,7 @@ use super::executor::{Executor, Pair, Stack};
 use super::job::Job;
 use super::measure::{Budget, Halt, Measured, Workspace};
 use super::subject::{Backward, Fill, Forward, Gradient, Point, Signature, Slot, Subject, Variant};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::host::batch::Census;
 use crate::host::thresholds::Thresholds;
 use crate::host::values::Values;
@@ -96,6 +96,35 @@ impl<'a, E: Executor> Rig<'a, E> {
         let result = work(self);
         (self.signature, self.only, self.point) = (whole, None, Point::new());
         result
+    }
+
+    /// Does `work` on the same op in f32, if it has such a form and that gives the outputs at `point`.
+    pub fn with_widened<T>(&mut self, point: &Point, work: impl FnOnce(&mut Self) -> T) -> Result<Option<T>> {
+        if !self.subject.widen(false) {
+            return Ok(None);
+        }
+        self.move_to(point)?;
+        self.executor().meter().add(|cost| cost.forwards += 1);
+        let outputs = match self.subject.forward_as(Variant::Widened, None) {
+            Err(error) if error.kind() == ErrorKind::Panic => return Ok(None),
+            other => self.watched(other?),
+        };
+        let matches = |(slot, census): (&Slot, Census)| {
+            !census.non_finite.any()
+                && census.largest_change <= slot.dtype.thresholds().rel_tol * census.largest_magnitude
+        };
+        if !self.signature.outputs.iter().zip(self.compare(&outputs, &self.base)?).all(matches) {
+            return Ok(None);
+        }
+        self.subject.widen(true);
+        let wide = self.subject.signature().clone();
+        let wide = Rc::new(Signature { outputs: self.watched(wide.outputs), ..wide });
+        let own = std::mem::replace(&mut self.signature, wide);
+        self.point.clear();
+        let result = work(self);
+        self.subject.widen(false);
+        (self.signature, self.point) = (own, Point::new());
+        Ok(Some(result))
     }
 
     /// Of something that each of the subject's outputs has, that of those which count.

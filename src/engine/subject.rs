@@ -1,7 +1,7 @@
 //! The op under test, as the engine sees it.
 
 use super::executor::{Executor, Pair, Stack};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::shape::element_count;
 use std::rc::Rc;
@@ -38,6 +38,8 @@ pub(crate) struct Signature {
     pub outputs: Vec<Slot>,
     /// The buffers that a run is meant to write before it reads them, where the subject can name those.
     pub blanks: Vec<String>,
+    /// Whether the forward runs in f32, in place of the half precision that the gradients keep.
+    pub is_widened: bool,
     /// What to tell a user whose kernel reads memory that it never wrote.
     pub zeroing_advice: &'static str,
 }
@@ -47,14 +49,24 @@ impl Signature {
         self.outputs.iter().map(Slot::len).collect()
     }
 
+    /// The type whose rounding a difference must expect in a tensor.
+    fn rounding(&self, slot: &Slot) -> Dtype {
+        if self.is_widened { slot.dtype } else { slot.dtype.coarser(slot.grad_dtype) }
+    }
+
     pub fn output_precision(&self) -> Dtype {
-        self.outputs.iter().map(|slot| slot.dtype.coarser(slot.grad_dtype)).fold(Dtype::F64, Dtype::coarser)
+        self.outputs.iter().map(|slot| self.rounding(slot)).fold(Dtype::F64, Dtype::coarser)
+    }
+
+    /// The type that decides an input's steps.
+    pub fn forward_precision(&self, input: usize) -> Dtype {
+        self.output_precision().coarser(self.rounding(&self.inputs[input]))
     }
 
     /// The coarsest type between an input and the outputs, on the way there or back.
     pub fn precision(&self, input: usize) -> Dtype {
-        let slot = &self.inputs[input];
-        self.output_precision().coarser(slot.dtype).coarser(slot.grad_dtype)
+        let slots = self.outputs.iter().chain([&self.inputs[input]]);
+        slots.fold(Dtype::F64, |coarsest, slot| coarsest.coarser(slot.dtype).coarser(slot.grad_dtype))
     }
 }
 
@@ -74,6 +86,21 @@ pub(crate) struct Stacking {
     pub max_replicas: usize,
     /// The memory that one more replica takes, on both sides together.
     pub bytes_per_replica: usize,
+}
+
+/// The pool in which a forward with tangents keeps them: one f32 slot an element.
+#[derive(Debug, Clone)]
+pub(crate) struct Shadows {
+    pub stacking: Stacking,
+    /// The first slot of the input, and of each output.
+    pub input: usize,
+    pub outputs: Vec<usize>,
+}
+
+/// What a forward with tangents left.
+pub(crate) struct Shadowed<B> {
+    pub pool: Stack<B>,
+    pub outputs: Vec<Stack<B>>,
 }
 
 /// What the buffers hold that a run is meant to write.
@@ -109,6 +136,8 @@ pub(crate) enum Variant {
     UsedTwice,
     /// Only this input is tracked.
     Alone(usize),
+    /// The op runs in f32, and its outputs are rounded to their own types.
+    Widened,
 }
 
 #[cfg_attr(not(feature = "burn"), expect(dead_code, reason = "only burn allocates its own gradients"))]
@@ -171,6 +200,22 @@ pub(crate) trait Subject {
     /// A forward and then a backward at the loaded point, always unbatched.
     fn backward(&mut self, cotangents: &[Values], fill: Fill, variant: Variant) -> Result<Backward<Buffer<Self>>>;
 
+    /// `None` for an op whose code cannot be rewritten at all. The error says why this input has no tangents.
+    fn shadows(&mut self, _input: usize, _route: Route) -> Option<std::result::Result<Shadows, String>> {
+        None
+    }
+
+    /// The forward at the loaded point, with the tangents of each of the pool's first `replicas`.
+    fn forward_shadowed(
+        &mut self,
+        _input: usize,
+        _pool: &Stack<Buffer<Self>>,
+        _replicas: usize,
+        _route: Route,
+    ) -> Result<Shadowed<Buffer<Self>>> {
+        Err(Error::device("this op has no tangents"))
+    }
+
     /// The variants worth running, and those that the framework makes plain before the op sees them.
     fn variants(&self) -> (Vec<Variant>, Vec<Variant>) {
         Default::default()
@@ -179,6 +224,12 @@ pub(crate) trait Subject {
     /// The outputs under a variant that lays out the inputs: all of them, or `only` one.
     fn forward_as(&mut self, _variant: Variant, _only: Option<usize>) -> Result<Vec<Buffer<Self>>> {
         Ok(self.forward(Fill::Poison)?.outputs)
+    }
+
+    /// Makes the forwards, and the signature, those of the same op in f32, or its own again. False for an op
+    /// whose types are fixed.
+    fn widen(&mut self, _is_widened: bool) -> bool {
+        false
     }
 
     /// Whether a forward that overwrites its inputs can still be probed.

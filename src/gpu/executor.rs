@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 
 use super::kernel::{Kernel, WORKGROUP, Walk, grid};
 use super::params::{self, CensusRecord, Record};
-use crate::engine::executor::{Batch, Executor, Meter, Pair, Replica, Sides, Stack, Term};
+use crate::engine::executor::{Batch, Executor, Meter, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
 use crate::error::{Error, Result};
 use crate::host::batch::{Census, Sums};
 use crate::host::values::POISON;
@@ -59,6 +59,35 @@ impl<L: Launcher> DeviceExecutor<L> {
         self.launcher.allocate_zeroed(count * size_of::<Record>())
     }
 
+    /// Lets `launch` reduce each output into records with so many threads, and folds those.
+    fn weigh(
+        &self,
+        batch: &Batch<L::Buffer>,
+        launch: impl Fn(usize, params::Reduce, &L::Buffer, usize),
+    ) -> (L::Buffer, usize) {
+        let Batch { lanes, probes, .. } = batch;
+        let most_lanes = probes.iter().map(|probe| lanes.touched(probe.positions()).len()).max().unwrap_or(1);
+        // Several outputs share one team size, so that their records fold in equal runs.
+        let team =
+            lanes.outputs.iter().map(|order| team(probes.len(), most_lanes * order.lane_size)).max().unwrap_or(1);
+        let per_probe = team * lanes.outputs.len();
+        let records = self.records(probes.len() * per_probe);
+        for (output, order) in lanes.outputs.iter().enumerate() {
+            let params = params::Reduce {
+                probe_count: probes.len() as u32,
+                threads_per_probe: team as u32,
+                input_lane_size: lanes.input.lane_size as u32,
+                output_lane_size: order.lane_size as u32,
+                records_per_probe: per_probe as u32,
+                first_record: (output * team) as u32,
+                order: order.into(),
+                ..Zeroable::zeroed()
+            };
+            launch(output, params, &records, probes.len() * team);
+        }
+        (self.fold(records, probes.len(), per_probe), probes.len())
+    }
+
     /// Adds up each probe's `per_probe` records.
     fn fold(&self, mut records: L::Buffer, probes: usize, mut per_probe: usize) -> L::Buffer {
         while per_probe > 1 {
@@ -96,6 +125,10 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
 
     fn allocate(&self, size: usize) -> L::Buffer {
         self.launcher.allocate(size)
+    }
+
+    fn allocate_zeroed(&self, size: usize) -> L::Buffer {
+        self.launcher.allocate_zeroed(size)
     }
 
     fn download(&self, buffers: &[(&L::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
@@ -136,8 +169,7 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
     }
 
     fn perturb(&self, batch: &Batch<L::Buffer>, input: &Sides<L::Buffer>, _undo: bool) {
-        let longest = batch.probes.iter().map(|probe| probe.len as usize).max().unwrap_or(1);
-        let team = team(batch.probes.len(), longest);
+        let team = team(batch.probes.len(), batch.longest());
         let params = params::Perturb {
             probe_count: batch.probes.len() as u32,
             threads_per_probe: team as u32,
@@ -167,31 +199,9 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
     }
 
     fn reduce(&self, batch: &Batch<L::Buffer>, terms: &[Term<L::Buffer>]) -> Self::Pending {
-        let Batch { lanes, probes, uploaded } = batch;
-        let most_lanes = probes.iter().map(|probe| lanes.touched(probe.positions()).len()).max().unwrap_or(1);
-        let teams: Vec<usize> =
-            lanes.outputs.iter().map(|order| team(probes.len(), most_lanes * order.lane_size)).collect();
-        // Several outputs share one team size, so that their records fold in equal runs.
-        let team = teams.into_iter().max().unwrap_or(1);
-        let per_probe = team * terms.len();
-        let records = self.records(probes.len() * per_probe);
-        for (output, (term, order)) in terms.iter().zip(&lanes.outputs).enumerate() {
-            let Sides { base, plus, minus } = term.sides;
-            let params = params::Reduce {
-                probe_count: probes.len() as u32,
-                threads_per_probe: team as u32,
-                stride: plus.stride as u32,
-                input_lane_size: lanes.input.lane_size as u32,
-                output_lane_size: order.lane_size as u32,
-                records_per_probe: per_probe as u32,
-                first_record: (output * team) as u32,
-                seed: term.recipe.seed,
-                keep: term.recipe.keep,
-                force: term.recipe.force,
-                tabled: term.table.is_some().into(),
-                zero: 0,
-                order: order.into(),
-            };
+        self.weigh(batch, |output, params, records, threads| {
+            let (Term { sides: Sides { base, plus, minus }, noise, recipe, table }, order) =
+                (&terms[output], &batch.lanes.outputs[output]);
             let is_aligned = order.lane_size.is_multiple_of(4) && plus.stride.is_multiple_of(4);
             let walk = match order.digits[..] {
                 [] if is_aligned && plus.dtype.size() == 4 => Walk::Vectors,
@@ -200,11 +210,34 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
             };
             let kernel = Kernel::Reduce { codec: plus.dtype.into(), walk, accumulator: self.accumulator };
             // Without a table any buffer of 16 bytes will do, since it is not read.
-            let table = term.table.unwrap_or(uploaded);
-            let buffers = [base, &plus.buffer, &minus.buffer, term.noise, uploaded, table, &records];
-            self.run(kernel, params, &buffers, probes.len() * team);
-        }
-        (self.fold(records, probes.len(), per_probe), probes.len())
+            let buffers =
+                [base, &plus.buffer, &minus.buffer, noise, &batch.uploaded, table.unwrap_or(&batch.uploaded), records];
+            self.run(kernel, params.of(plus.stride, 0, *recipe, table.is_some()), &buffers, threads);
+        })
+    }
+
+    fn seed(&self, batch: &Batch<L::Buffer>, x: &Stack<L::Buffer>, shadows: &Shadow<L::Buffer>, undo: bool) {
+        let team = team(batch.probes.len(), batch.longest());
+        let params = params::Seed {
+            probe_count: batch.probes.len() as u32,
+            threads_per_probe: team as u32,
+            stride: shadows.pool.stride as u32,
+            start: shadows.start as u32,
+            undo: undo.into(),
+            order: (&batch.lanes.input).into(),
+        };
+        let kernel = Kernel::Seed { codec: x.dtype.into(), flat: batch.lanes.input.digits.is_empty() };
+        self.run(kernel, params, &[&batch.uploaded, &x.buffer, &shadows.pool.buffer], batch.probes.len() * team);
+    }
+
+    fn project(&self, batch: &Batch<L::Buffer>, terms: &[Projection<L::Buffer>]) -> Self::Pending {
+        self.weigh(batch, |output, params, records, threads| {
+            let Projection { shadow: Shadow { pool, start }, recipe, table } = &terms[output];
+            let kernel =
+                Kernel::Project { flat: batch.lanes.outputs[output].digits.is_empty(), accumulator: self.accumulator };
+            let buffers = [&pool.buffer, &batch.uploaded, table.unwrap_or(&batch.uploaded), records];
+            self.run(kernel, params.of(pool.stride, *start, *recipe, table.is_some()), &buffers, threads);
+        })
     }
 
     fn collect(&self, pending: Vec<Self::Pending>) -> Result<Vec<Vec<Sums>>> {

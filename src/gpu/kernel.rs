@@ -15,6 +15,14 @@ pub(crate) enum Kernel {
         codec: Codec,
         flat: bool,
     },
+    Seed {
+        codec: Codec,
+        flat: bool,
+    },
+    Project {
+        flat: bool,
+        accumulator: Accumulator,
+    },
     Noise(Codec),
     Reduce {
         codec: Codec,
@@ -78,7 +86,11 @@ impl Kernel {
             Self::Tile(codec) => &[elements(codec), wgsl!("tile")],
             #[cfg(feature = "burn")]
             Self::Gather => &[wgsl!("gather")],
-            Self::Perturb { codec, flat } => &[elements(codec), positions(flat), wgsl!("perturb")],
+            Self::Perturb { codec, flat } => &[elements(codec), positions(flat), wgsl!("shared/gain", "perturb")],
+            Self::Seed { codec, flat } => &[elements(codec), positions(flat), wgsl!("shared/gain", "seed")],
+            Self::Project { flat, accumulator } => {
+                &[positions(flat), sums(accumulator), wgsl!("shared/weighing", "project")]
+            }
             Self::Noise(codec) => &[elements(codec), wgsl!("shared/outputs", "shared/load_scalar", "noise")],
             Self::Reduce { codec, walk, accumulator } => {
                 let loads =
@@ -88,7 +100,7 @@ impl Kernel {
                     positions(walk != Walk::Digits),
                     sums(accumulator),
                     loads,
-                    wgsl!("shared/outputs", "reduce"),
+                    wgsl!("shared/outputs", "shared/weighing", "reduce"),
                 ]
             }
             Self::Fold { accumulator, by_subgroup } => &[

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::host::batch::{Census, Sums, Tally};
 use crate::host::lanes::{self, MAX_DIGITS};
+use crate::host::weights::Recipe;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -41,6 +42,17 @@ pub(super) struct Perturb {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
+pub(super) struct Seed {
+    pub probe_count: u32,
+    pub threads_per_probe: u32,
+    pub stride: u32,
+    pub start: u32,
+    pub undo: u32,
+    pub order: Order,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 pub(super) struct Noise {
     pub len: u32,
     pub threads: u32,
@@ -57,6 +69,7 @@ pub(super) struct Reduce {
     pub probe_count: u32,
     pub threads_per_probe: u32,
     pub stride: u32,
+    pub start: u32,
     pub input_lane_size: u32,
     pub output_lane_size: u32,
     pub records_per_probe: u32,
@@ -67,6 +80,13 @@ pub(super) struct Reduce {
     pub tabled: u32,
     pub zero: u32,
     pub order: Order,
+}
+
+impl Reduce {
+    /// With where an output lies, and how it is weighted.
+    pub fn of(self, stride: usize, start: usize, Recipe { seed, keep, force }: Recipe, tabled: bool) -> Self {
+        Self { stride: stride as u32, start: start as u32, seed, keep, force, tabled: tabled.into(), ..self }
+    }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -10,7 +10,7 @@ use super::executor::{DeviceExecutor, Launcher};
 use super::kernel::{Codec, Kernel, Walk};
 use super::session::Session;
 use crate::engine::control::{Controls, run_controls};
-use crate::engine::executor::{Executor, Meter, Pair, Replica, Sides, Stack, Term};
+use crate::engine::executor::{Executor, Meter, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
 use crate::engine::on_host::HostExecutor;
 use crate::error::{ErrorKind, Result};
 use crate::host::batch::{Census, Probe, Sums};
@@ -55,8 +55,10 @@ fn every_shader_translates_to_msl_hlsl_and_spirv() {
             Kernel::Noise(codec),
             Kernel::Census(codec),
             Kernel::Perturb { codec, flat },
+            Kernel::Seed { codec, flat },
         ]);
         for accumulator in [Accumulator::F64, Accumulator::Compensated] {
+            kernels.push(Kernel::Project { flat, accumulator });
             kernels.push(Kernel::Reduce { codec, walk: if flat { Walk::Flat } else { Walk::Digits }, accumulator });
         }
     }
@@ -105,7 +107,19 @@ fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, by_row: bool, draw
             &[Term { sides: Sides { ..sides }, noise: &noise, recipe: weights.recipe(quad, 0), table: table.as_ref() }],
         )
     };
-    let sums = executor.collect(vec![reduce(0), reduce(1)]).unwrap().concat();
+    let pool =
+        Stack { buffer: executor.upload(&vec![0; 12 * (len + 5)]), dtype: Dtype::F32, len: len + 5, stride: len + 5 };
+    let (shadow, input) = (|| Shadow { pool: &pool, start: 3 }, Stack::single(base.clone(), dtype, len));
+    executor.seed(&batch, &input, &shadow(), false);
+    let project = |quad| {
+        let table = weights.table(quad, 0, len).map(|table| executor.upload(bytemuck::cast_slice(&table)));
+        executor
+            .project(&batch, &[Projection { shadow: shadow(), recipe: weights.recipe(quad, 0), table: table.as_ref() }])
+    };
+    let sums = executor.collect(vec![reduce(0), reduce(1), project(0), project(1)]).unwrap().concat();
+    executor.seed(&batch, &input, &shadow(), true);
+    let shadows = executor.download(&[(&pool.buffer, 12 * pool.stride)]).unwrap().remove(0);
+    let is_cleared = Values::from_bytes(Dtype::F32, 3 * pool.stride, shadows).iter().all(|tangent| tangent == 0.0);
     let mut spoiled = Values::poisoned(dtype, len);
     (0..len)
         .filter(|index| index % 5 != 3)
@@ -118,7 +132,7 @@ fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, by_row: bool, draw
         .unwrap()[0];
     executor.perturb(&batch, &sides, true);
     let noise = bytemuck::pod_collect_to_vec(&executor.download(&[(&noise, 4 * len)]).unwrap()[0]);
-    Stages { stacks, restored: read() == before, noise, sums, census }
+    Stages { stacks, restored: is_cleared && read() == before, noise, sums, census }
 }
 
 proptest! {

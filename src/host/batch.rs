@@ -82,9 +82,9 @@ pub(crate) fn pack(lanes: &Lanes, probes: &mut [Probe]) -> Vec<usize> {
 /// What one probe did to the outputs it can reach, under one quad of weights.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Sums {
-    /// `Σ w (y⁺ − y⁻)`
+    /// `Σ w (y⁺ − y⁻)`, or `Σ w ẏ` for tangents.
     pub odd: [f64; 4],
-    /// `Σ w (y⁺ − 2y + y⁻)`
+    /// `Σ w (y⁺ − 2y + y⁻)`, and zero for tangents.
     pub even: [f64; 4],
     /// The noise of the outputs that moved, added in squares.
     pub noise_rss: f64,

@@ -167,6 +167,45 @@ pub(crate) fn stands_out(rungs: &[Rung]) -> bool {
 }
 
 impl Reading {
+    /// Of a tangent, which needs no ladder.
+    pub fn exact(estimate: Estimate, moved: bool) -> Self {
+        Self {
+            best: Stencil { step: 0.0, estimate, moved },
+            stencils: Vec::new(),
+            chords: Vec::new(),
+            half_precision: false,
+        }
+    }
+
+    /// Step, estimate and uncertainty, wherever there is one.
+    pub fn rungs(&self) -> Vec<(f64, f64, f64)> {
+        let rungs =
+            self.stencils.iter().map(|stencil| (stencil.step, stencil.estimate.slope, stencil.estimate.uncertainty()));
+        rungs.filter(|(.., uncertainty)| uncertainty.is_finite()).collect()
+    }
+
+    /// Whether these differences take the side of `analytic` against a `tangent`. Then the tangent has lost a
+    /// path, or sees one stair of a staircase whose trend backward follows. Where they support both, a trend
+    /// counts only below `fine_step`.
+    pub fn overrules(&self, tangent: f64, analytic: f64, fine_step: f64) -> bool {
+        let gap = (analytic - tangent).abs();
+        let is_near = |slope: f64, value: f64| (slope - value).abs() < gap / 4.0;
+        let is_supported = self.chords.windows(2).any(|pair| pair.iter().all(|rung| is_near(rung.central, tangent)));
+        let longest = match is_supported && tangent != 0.0 {
+            // A product that rounds the step gives a near miss at short steps.
+            true if gap < analytic.abs().max(tangent.abs()) / 16.0 => return false,
+            true => fine_step,
+            false => f64::INFINITY,
+        };
+        let supports = |stencil: &Stencil| {
+            stencil.moved
+                && stencil.step <= longest
+                && is_near(stencil.estimate.slope, analytic)
+                && stencil.estimate.uncertainty() < gap / 4.0
+        };
+        self.stencils.windows(2).any(|pair| pair.iter().all(supports))
+    }
+
     /// Whether two neighbouring stencils sharply support `analytic` against the best estimate, as
     /// they do where rounding freezes part of the forward at small steps. That only ever withholds a
     /// conviction; it certifies nothing.

@@ -105,6 +105,12 @@ impl Lanes {
         })
     }
 
+    /// The flat indices of one output that a run of input positions can reach.
+    pub fn reached(&self, output: usize, positions: Range<usize>) -> impl Iterator<Item = usize> {
+        let (order, touched) = (&self.outputs[output], self.touched(positions));
+        (touched.start * order.lane_size..touched.end * order.lane_size).map(|position| order.index(position))
+    }
+
     /// The lanes that a run of input positions touches.
     pub fn touched(&self, positions: Range<usize>) -> Range<usize> {
         positions.start / self.input.lane_size..positions.end.div_ceil(self.input.lane_size)

@@ -86,6 +86,19 @@ impl Estimate {
         Self { slope: extrapolated(0), noise: noise / step, roughness }
     }
 
+    /// From the tangents along a direction and against it, whose steps have opposite signs.
+    pub fn from_tangents(sides: [Rung; 2]) -> Self {
+        if sides.iter().any(|side| !side.finite) {
+            return Self::UNKNOWN;
+        }
+        let [up, down] = sides.map(|side| side.odd / side.step);
+        Self {
+            slope: up.midpoint(down),
+            noise: sides[0].base_noise / sides[0].step,
+            roughness: (up - down).abs() / 2.0,
+        }
+    }
+
     pub fn uncertainty(&self) -> f64 {
         3.0 * self.noise + self.roughness
     }

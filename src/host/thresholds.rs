@@ -10,6 +10,8 @@ pub(crate) struct Thresholds {
     pub rel_tol: f64,
     /// The limit worth reaching where that is cheap: about what differences reach on a smooth op.
     pub aim: f64,
+    /// The same where slopes are finer than this type, so that only backward's own rounding is left.
+    pub fine_aim: f64,
     /// The limit worth real effort.
     pub asked: f64,
     /// The limit accepted where the forward allows no better, as a loss over many elements does not.
@@ -36,11 +38,20 @@ pub(crate) struct Thresholds {
     pub near: &'static [f64],
     /// How many components' ladders confirm a shared factor. Noisy ones must be more.
     pub pooled: usize,
+    /// What backward may lose to cancellation, as `1 − y²` does from a rounded `y`: in ulps of its large components.
+    /// f32 builtins are good to a few ulps, while halves are rounded once.
+    pub cancellation: f64,
+    /// How near a plain difference must come to a tangent to vouch for it. One step seldom does better on
+    /// a loss with many kinks.
+    pub vouching: f64,
+    /// The ratio between the steps at which that is tried. Halves have few to choose from.
+    pub step_ratio: f64,
 }
 
 const SINGLE: Thresholds = Thresholds {
     rel_tol: 1e-3,
     aim: 0.0025,
+    fine_aim: 0.0025,
     asked: 0.01,
     tolerated: 0.25,
     max_unchecked: 0.01,
@@ -53,14 +64,24 @@ const SINGLE: Thresholds = Thresholds {
     reach: 100.0,
     near: &[1.3e-2, 1.3e-3, 1.3e-5],
     pooled: 32,
+    cancellation: 4.0,
+    vouching: 1.0 / 16.0,
+    step_ratio: 8.0,
 };
 
-const DOUBLE: Thresholds =
-    Thresholds { rel_tol: 1e-6, aim: 2e-6, asked: 1e-4, steps: [1.0 / 65_536.0, 1.0 / 1024.0], ..SINGLE };
+const DOUBLE: Thresholds = Thresholds {
+    rel_tol: 1e-6,
+    aim: 2e-6,
+    fine_aim: 2e-6,
+    asked: 1e-4,
+    steps: [1.0 / 65_536.0, 1.0 / 1024.0],
+    ..SINGLE
+};
 
 const HALF: Thresholds = Thresholds {
     rel_tol: 0.03,
     aim: 0.15,
+    fine_aim: 0.02,
     asked: 0.5,
     tolerated: 0.5,
     max_unchecked: 0.05,
@@ -73,9 +94,13 @@ const HALF: Thresholds = Thresholds {
     reach: 16.0,
     near: &[1.3e-2],
     pooled: 64,
+    cancellation: 0.5,
+    vouching: 0.25,
+    step_ratio: 2.0,
 };
 
-const BRAIN: Thresholds = Thresholds { rel_tol: 0.1, aim: 0.4, asked: 1.0, tolerated: 1.0, steps: [0.25; 2], ..HALF };
+const BRAIN: Thresholds =
+    Thresholds { rel_tol: 0.1, aim: 0.4, fine_aim: 0.1, asked: 1.0, tolerated: 1.0, steps: [0.25; 2], ..HALF };
 
 impl Dtype {
     pub(crate) fn thresholds(self) -> &'static Thresholds {

@@ -80,29 +80,33 @@ pub(crate) fn noise(steps: [&Outputs; 2], replicas: [usize; 2], noise: &mut [f32
 pub(crate) struct Weighting<'a> {
     pub recipe: Recipe,
     pub table: Option<&'a [[f32; 4]]>,
-    pub noise: &'a [f32],
+}
+
+impl Weighting<'_> {
+    fn at(&self, index: usize) -> [f64; 4] {
+        self.table.map_or_else(|| self.recipe.weights_at(index), |table| table[index].map(f64::from))
+    }
 }
 
 /// `shaders/reduce.wgsl` and `shaders/fold.wgsl`: adds one output's response to a probe into `sums`.
 pub(crate) fn reduce(
     outputs: &Outputs,
+    noise: &[f32],
     weighting: &Weighting,
     lanes: &Lanes,
     output: usize,
     probe: &Probe,
     sums: &mut Sums,
 ) {
-    let order = &lanes.outputs[output];
-    let touched = lanes.touched(probe.positions());
     let replica = probe.replica as usize;
     let mut squares = sums.noise_rss.powi(2);
-    for index in (touched.start * order.lane_size..touched.end * order.lane_size).map(|at| order.index(at)) {
+    for index in lanes.reached(output, probe.positions()) {
         let (y, up, down) =
             (outputs.base.at(0, index), outputs.plus.at(replica, index), outputs.minus.at(replica, index));
         if up.to_bits() == y.to_bits() && down.to_bits() == y.to_bits() {
             continue;
         }
-        let noise = f64::from(weighting.noise[index]);
+        let noise = f64::from(noise[index]);
         sums.moved += 1;
         sums.noise_sum += noise;
         squares += noise * noise;
@@ -110,14 +114,46 @@ pub(crate) fn reduce(
             sums.broken += 1;
             continue;
         }
-        let weights =
-            weighting.table.map_or_else(|| weighting.recipe.weights_at(index), |table| table[index].map(f64::from));
+        let weights = weighting.at(index);
         for (at, weight) in weights.into_iter().enumerate() {
             sums.odd[at] += weight * (up - down);
             sums.even[at] += weight * ((up - y) + (down - y));
         }
     }
     sums.noise_rss = squares.sqrt();
+}
+
+/// `shaders/seed.wgsl`: `shadows` are f32, and begin at the input's own.
+pub(crate) fn seed(base: Replicas, order: &Order, probes: &[Probe], shadows: &mut [u8], stride: usize, undo: bool) {
+    for probe in probes {
+        for index in probe.positions().map(|position| order.index(position)) {
+            let tangent = if undo { 0.0 } else { probe.step() * probe.gain(index, base.at(0, index)) };
+            store(Dtype::F32, shadows, probe.replica as usize * stride + index, tangent);
+        }
+    }
+}
+
+/// `shaders/project.wgsl` and `shaders/fold.wgsl`: adds one output's tangents into `sums`. Each has the
+/// noise of one rounding.
+pub(crate) fn project(
+    shadows: Replicas,
+    weighting: &Weighting,
+    lanes: &Lanes,
+    output: usize,
+    probe: &Probe,
+    sums: &mut Sums,
+) {
+    for index in lanes.reached(output, probe.positions()) {
+        let tangent = shadows.at(probe.replica as usize, index);
+        sums.moved += u32::from(tangent != 0.0);
+        if !tangent.is_finite() {
+            sums.broken += 1;
+            continue;
+        }
+        let noise = Dtype::F32.epsilon() * tangent.abs();
+        (sums.noise_sum, sums.noise_rss) = (sums.noise_sum + noise, sums.noise_rss.hypot(noise));
+        sums.odd.iter_mut().zip(weighting.at(index)).for_each(|(sum, weight)| *sum += weight * tangent);
+    }
 }
 
 /// `shaders/census.wgsl`: compares the first `len` elements of `subject` with `reference`.

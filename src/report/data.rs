@@ -186,6 +186,8 @@ pub struct InputReport {
     pub outcome: Outcome,
     /// `exhaustive`, `lanes` (every component by itself, all lanes at once), `grouped`, or `none`.
     pub plan: &'static str,
+    /// `tangents` or `differences`: where the forward's slopes came from.
+    pub method: &'static str,
     /// How many independent slices were found.
     pub lanes: usize,
     /// Whether one forward ran many perturbed copies.
@@ -260,7 +262,7 @@ pub struct Fault {
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Cost {
-    /// Evaluations of the forward. A stacked one counts once for each copy.
+    /// Runs of the forward, plain or with tangents. A stacked one counts once for each copy.
     pub forwards: u64,
     /// Runs of the backward, each with the forward that precedes it.
     pub backwards: u64,

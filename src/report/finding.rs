@@ -68,6 +68,7 @@ kinds! {
 
     TinyComponents: "tiny_components", Ok, "If they matter, choose an `init` that keeps to such values";
     Defaulted: "defaulted", Ok, "Give it a param, if zero is not meant";
+    NoTangents: "no_tangents", Ok;
     Reordered: "reordered", Ok;
     Unbatched: "unbatched", Ok;
     LayoutUnreachable: "layout_unreachable", Ok;

@@ -5,6 +5,7 @@ mod rebuild;
 pub(crate) mod reflect;
 pub(crate) mod replicas;
 pub(crate) mod source;
+pub(crate) mod tangent;
 
 /// Why a shader cannot be rewritten. The check goes on without that rewrite.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -19,4 +20,10 @@ pub(crate) enum Unsupported {
     NoSpare,
     #[error("the shader uses a whole buffer as one value")]
     WholeBuffer,
+    #[error("the shader computes in f64, and tangents are f32")]
+    Doubles,
+    #[error("the shader's {0} has no tangent")]
+    Operation(&'static str),
+    #[error("naga refuses the rewritten shader: {0}")]
+    Invalid(String),
 }

@@ -12,7 +12,7 @@ use super::declaration::{Declaration, Expectation, Role};
 use super::expr::Expr;
 use super::init::Init;
 use super::params::Param;
-use super::settings::Settings;
+use super::settings::{Method, Settings};
 use super::wgsl::{Pass, Shader, Wgsl};
 use super::{Replay, Spec};
 use crate::error::Result;
@@ -80,6 +80,7 @@ struct CheckTable {
     seed: Option<u64>,
     special_values: Option<bool>,
     shrink: Option<bool>,
+    method: Option<Spanned<String>>,
 }
 
 struct Reader<'a> {
@@ -325,7 +326,12 @@ impl Reader<'_> {
         let duration = |seconds: &Spanned<f64>| {
             Duration::try_from_secs_f64(*seconds.get_ref()).map_err(|error| self.place(seconds).error(error))
         };
+        let methods = [Method::Auto, Method::Tangents, Method::Differences].map(|method| (method.key(), method));
         *settings = Settings {
+            method: table
+                .method
+                .as_ref()
+                .map_or(Ok(settings.method), |method| self.choice("method", method, &methods))?,
             rel_tol: table.rel_tol,
             detection_limit: table.detection_limit,
             max_unchecked: table.max_unchecked,

@@ -15,7 +15,7 @@ pub(crate) mod wgsl;
 
 use self::declaration::{Declaration, Expectation, Role};
 use self::params::ParamTable;
-use self::settings::{Accumulator, Plan, Settings};
+use self::settings::{Accumulator, Method, Plan, Settings};
 use crate::error::place::Place;
 use crate::host::params::Params;
 
@@ -85,6 +85,7 @@ impl Spec {
         words.extend(varied.iter().flat_map(|(name, value)| ["--param".into(), format!("{name}={value}")]));
         words.extend(["--seed".into(), settings.seed.to_string()]);
         let flags = [
+            (settings.method != Method::Auto).then(|| ["--method".into(), settings.method.key().into()]),
             (settings.plan != Plan::Auto).then(|| ["--plan".into(), format!("{:?}", settings.plan).to_lowercase()]),
             (settings.accumulator != Accumulator::Auto)
                 .then(|| ["--accumulator".into(), settings.accumulator.key().into()]),

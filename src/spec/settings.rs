@@ -21,6 +21,26 @@ pub enum Plan {
     Grouped,
 }
 
+/// Where the forward's slopes come from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Method {
+    /// Tangents where they apply and differences confirm them, else differences.
+    #[default]
+    Auto,
+    /// Exact slopes, from a rewrite of the shader. It is an error if they cannot be used.
+    Tangents,
+    /// Finite differences.
+    Differences,
+}
+
+impl Method {
+    pub(crate) fn key(self) -> &'static str {
+        ["auto", "tangents", "differences"][self as usize]
+    }
+}
+
 /// How the device adds up output differences.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
@@ -49,6 +69,7 @@ impl Accumulator {
 pub(crate) struct Settings {
     pub seed: u64,
     pub plan: Plan,
+    pub method: Method,
     pub accumulator: Accumulator,
     pub adapter: Option<String>,
     pub rel_tol: Option<f64>,
@@ -70,6 +91,7 @@ impl Default for Settings {
         Self {
             seed: 0,
             plan: Plan::Auto,
+            method: Method::Auto,
             accumulator: Accumulator::Auto,
             adapter: None,
             rel_tol: None,
@@ -94,9 +116,11 @@ impl Settings {
         let usual = *precision.thresholds();
         let rel_tol = self.rel_tol.unwrap_or(usual.rel_tol);
         let asked = self.detection_limit.unwrap_or(usual.asked.max(rel_tol / 2.0));
+        let aim = |usual: f64| if self.detection_limit.is_some() { asked / 2.0 } else { usual.max(rel_tol / 4.0) };
         Thresholds {
             rel_tol,
-            aim: if self.detection_limit.is_some() { asked / 2.0 } else { usual.aim.max(rel_tol / 4.0) },
+            aim: aim(usual.aim),
+            fine_aim: aim(usual.fine_aim),
             asked,
             tolerated: self.detection_limit.unwrap_or(asked.max(usual.tolerated)),
             max_unchecked: self.max_unchecked.unwrap_or(usual.max_unchecked),

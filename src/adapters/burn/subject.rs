@@ -138,14 +138,30 @@ impl<'a> Described<'a> {
     }
 }
 
+fn wide(dtype: Dtype) -> Dtype {
+    if dtype.is_half() { Dtype::F32 } else { dtype }
+}
+
+fn widened(entries: Vec<Entry>) -> Vec<Entry> {
+    let widen = |entry: Entry| match entry.flat {
+        Flat::Float(flat) if dtype_of(flat.dtype()).is_ok_and(Dtype::is_half) => {
+            Entry { flat: Flat::Float(flat.cast(burn_dtype(Dtype::F32))), ..entry }
+        }
+        _ => entry,
+    };
+    entries.into_iter().map(widen).collect()
+}
+
 pub(super) struct BurnSubject<'a, B: Bridge> {
     op: Described<'a>,
     bridge: B,
+    /// The op's own signature, while `op` holds that in f32.
+    unwidened: Option<Signature>,
 }
 
 impl<'a, B: Bridge> BurnSubject<'a, B> {
     pub fn new(op: Described<'a>, bridge: B) -> Self {
-        Self { op, bridge }
+        Self { op, bridge, unwidened: None }
     }
 
     /// Leaves free blocks in the memory pool, of the sizes that the op is likely to ask for next.
@@ -163,6 +179,11 @@ impl<'a, B: Bridge> BurnSubject<'a, B> {
             .map(block)
             .flat_map(|block| [(); DIRTIED_BLOCKS].map(|()| self.bridge.executor().upload(block.bytes())));
         drop(blocks.collect::<Vec<_>>());
+    }
+
+    /// The entries as the probed forward takes them.
+    fn for_probes(&self, entries: Vec<Entry>) -> Vec<Entry> {
+        if self.op.signature.is_widened { widened(entries) } else { entries }
     }
 
     /// Entries whose floats are copies, so that an op which overwrites one does no lasting harm.
@@ -190,7 +211,7 @@ impl<'a, B: Bridge> BurnSubject<'a, B> {
                 pair,
             })
         };
-        self.op.held.iter().enumerate().filter_map(guard).collect()
+        self.op.held.iter().enumerate().filter(|_| !self.op.signature.is_widened).filter_map(guard).collect()
     }
 
     /// The outputs' buffers, which must hold `replicas` copies of what the first run gave.
@@ -218,7 +239,7 @@ impl<'a, B: Bridge> BurnSubject<'a, B> {
     fn probe(&self, call: &Call, entries: Vec<Entry>, replicas: usize) -> Result<Vec<Buffer<B>>> {
         // A fusing backend draws its random numbers only when the outputs are asked for.
         let _randomness = exclusive_randomness();
-        self.buffers(&self.op.call(call, &mut self.op.supply(entries, Variant::Plain))?, replicas)
+        self.buffers(&self.op.call(call, &mut self.op.supply(self.for_probes(entries), Variant::Plain))?, replicas)
     }
 
     fn is_stacked(&self, at: usize) -> bool {
@@ -306,7 +327,7 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
     }
 
     fn forward(&mut self, fill: Fill) -> Result<Forward<Buffer<B>>> {
-        let mut supply = self.op.supply(self.private_entries(), Variant::Plain);
+        let mut supply = self.op.supply(self.for_probes(self.private_entries()), Variant::Plain);
         let _randomness = exclusive_randomness();
         self.dirty_pool(&self.op.signature.outputs, fill);
         let outputs = self.buffers(&self.op.call(self.op.op.probed(), &mut supply)?, 1)?;
@@ -363,7 +384,7 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
 
         let _randomness = exclusive_randomness();
         let outputs = op.call(&op.op.op.call, &mut supply)?;
-        let tracked_outputs = self.buffers(&outputs, 1)?;
+        let tracked_outputs = (!op.signature.is_widened).then(|| self.buffers(&outputs, 1)).transpose()?;
         let twins = (variant == Variant::UsedTwice).then(|| op.call(&op.op.op.call, &mut supply)).transpose()?;
         let gradients = catch_panic("the backward", || {
             let objective = |(at, cotangent): (usize, Tensor<1>)| {
@@ -392,7 +413,7 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
         })?;
         Ok(Backward {
             gradients,
-            tracked_outputs: op.op.surrogate.is_none().then_some(tracked_outputs),
+            tracked_outputs: tracked_outputs.filter(|_| op.op.surrogate.is_none()),
             guards: self.guards(&supply),
         })
     }
@@ -403,7 +424,29 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
             entry.arranged = only.is_none_or(|input| self.op.inputs[input] == at);
         }
         let _randomness = exclusive_randomness();
-        self.buffers(&self.op.call(self.op.op.probed(), &mut self.op.supply(entries, variant))?, 1)
+        if variant != Variant::Widened {
+            return self.buffers(&self.op.call(self.op.op.probed(), &mut self.op.supply(entries, variant))?, 1);
+        }
+        let outputs = self.op.call(self.op.op.probed(), &mut self.op.supply(widened(entries), variant))?;
+        // An output that is still a half was rounded on purpose.
+        let rounded = |(output, slot): (&dyn Returned, &Slot)| {
+            let is_wide = output.element_type() == burn_dtype(wide(slot.dtype));
+            is_wide.then(|| Box::new(output.flattened().cast(burn_dtype(slot.dtype))) as Box<dyn Returned>)
+        };
+        let rounded: Vec<_> =
+            outputs.iter().map(AsRef::as_ref).zip(&self.op.signature.outputs).filter_map(rounded).collect();
+        self.buffers(&rounded, 1)
+    }
+
+    fn widen(&mut self, is_widened: bool) -> bool {
+        let own = self.unwidened.take().unwrap_or_else(|| self.op.signature.clone());
+        self.op.signature = Signature { is_widened, ..own.clone() };
+        if is_widened {
+            let Signature { inputs, outputs, .. } = &mut self.op.signature;
+            inputs.iter_mut().chain(outputs).for_each(|slot| slot.dtype = wide(slot.dtype));
+            self.unwidened = Some(own);
+        }
+        true
     }
 
     fn variants(&self) -> (Vec<Variant>, Vec<Variant>) {

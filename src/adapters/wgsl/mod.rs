@@ -5,6 +5,7 @@ mod pipeline;
 pub(crate) mod program;
 mod replicas;
 mod subject;
+mod tangents;
 mod uniforms;
 mod unread;
 

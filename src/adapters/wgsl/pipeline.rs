@@ -1,6 +1,7 @@
 //! Compiles a step and binds buffers to it.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use super::program::{Resource, Step};
 use crate::error::{Error, Result};
@@ -8,7 +9,7 @@ use crate::gpu::executor::Launcher;
 use crate::gpu::session::Session;
 
 pub(super) struct Pipeline<'a> {
-    pub step: &'a Step<'a>,
+    pub step: Rc<Step<'a>>,
     pub compiled: wgpu::ComputePipeline,
     layouts: Vec<wgpu::BindGroupLayout>,
     /// For each binding that params fill.
@@ -17,7 +18,7 @@ pub(super) struct Pipeline<'a> {
 
 impl<'a> Pipeline<'a> {
     /// `module` is the step's own or a rewrite of it, which `variation` then tells from others.
-    pub fn new(session: &Session, step: &'a Step<'a>, module: &naga::Module, variation: &str) -> Result<Self> {
+    pub fn new(session: &Session, step: &Rc<Step<'a>>, module: &naga::Module, variation: &str) -> Result<Self> {
         session.status()?;
         let groups = step.bindings.iter().map(|(variable, _)| variable.group + 1).max().unwrap_or(0);
         let compiled = session.cached_pipeline(format!("{variation} {}", step.identity), || {
@@ -37,7 +38,7 @@ impl<'a> Pipeline<'a> {
             if let Resource::Bytes(bytes) = resource { Some(session.upload(bytes)) } else { None }
         };
         let layouts = (0..groups).map(|group| compiled.get_bind_group_layout(group)).collect();
-        Ok(Self { step, compiled, layouts, filled: step.bindings.iter().map(fill).collect() })
+        Ok(Self { step: step.clone(), compiled, layouts, filled: step.bindings.iter().map(fill).collect() })
     }
 
     /// `region` says which part of which device buffer stands for each of the case's buffers.

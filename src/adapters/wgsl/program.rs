@@ -1,5 +1,7 @@
 //! A WGSL case at one set of params, resolved down to modules, bindings and workgroup counts.
 
+use std::rc::Rc;
+
 use naga::valid::ModuleInfo;
 use naga::{Module, ShaderStage};
 
@@ -16,6 +18,7 @@ use crate::spec::Spec;
 use crate::spec::expr::Expr;
 use crate::spec::wgsl::{Pass, Wgsl};
 
+#[derive(Clone)]
 pub(crate) enum Resource {
     /// A place in the layout's buffers.
     Buffer(usize),
@@ -45,15 +48,15 @@ impl Step<'_> {
     }
 }
 
-pub(crate) fn writes(steps: &[Step], buffer: usize) -> bool {
-    steps.iter().flat_map(Step::buffers).any(|used| used == (buffer, true))
+pub(crate) fn writes(steps: &[Rc<Step>], buffer: usize) -> bool {
+    steps.iter().flat_map(|step| step.buffers()).any(|used| used == (buffer, true))
 }
 
 pub(crate) struct Program<'a> {
     pub layout: Layout<'a>,
-    pub forward: Vec<Step<'a>>,
-    pub backward: Vec<Step<'a>>,
-    surrogate: Vec<Step<'a>>,
+    pub forward: Vec<Rc<Step<'a>>>,
+    pub backward: Vec<Rc<Step<'a>>>,
+    surrogate: Vec<Rc<Step<'a>>>,
     pub notes: Vec<String>,
 }
 
@@ -63,7 +66,8 @@ impl<'a> Program<'a> {
             return Err(spec.place.error("a case needs at least one [[forward]] and one [[backward]] pass"));
         }
         let mut resolver = Resolver { wgsl, params, layout: Layout::declare(spec, params)?, notes: Vec::new() };
-        let mut steps = |passes: &'a [Pass]| passes.iter().map(|pass| resolver.step(pass)).collect::<Result<Vec<_>>>();
+        let mut steps =
+            |passes: &'a [Pass]| passes.iter().map(|pass| resolver.step(pass).map(Rc::new)).collect::<Result<Vec<_>>>();
         let (forward, backward, surrogate) = (steps(&wgsl.forward)?, steps(&wgsl.backward)?, steps(&wgsl.surrogate)?);
         let Resolver { mut layout, mut notes, .. } = resolver;
         layout.settle()?;
@@ -72,12 +76,12 @@ impl<'a> Program<'a> {
     }
 
     /// The passes that the probes measure.
-    pub fn probed(&self) -> &[Step<'a>] {
+    pub fn probed(&self) -> &[Rc<Step<'a>>] {
         if self.surrogate.is_empty() { &self.forward } else { &self.surrogate }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step<'a>> {
-        self.forward.iter().chain(&self.backward).chain(&self.surrogate)
+        self.forward.iter().chain(&self.backward).chain(&self.surrogate).map(Rc::as_ref)
     }
 
     /// The values at which some pass changes its branch, ascending.

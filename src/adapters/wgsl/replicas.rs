@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroU64;
+use std::rc::Rc;
 
+use super::layout::BufferLayout;
 use super::pipeline::Pipeline;
 use super::program::{Program, Resource, Step, writes};
 use crate::engine::executor::{Executor, Stack};
@@ -11,6 +13,7 @@ use crate::error::Result;
 use crate::gpu::adapter::Gpu;
 use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
+use crate::host::dtype::Dtype;
 use crate::shader::replicas::{Replicated, replicate};
 
 /// The copies of one buffer that the forward writes.
@@ -28,65 +31,105 @@ struct Bound {
     groups: HashMap<(usize, Option<usize>), Vec<wgpu::BindGroup>>,
 }
 
-pub(super) struct Replicas<'a> {
-    program: &'a Program<'a>,
+/// A buffer, as far as copying it goes.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub dtype: Dtype,
+    pub len: usize,
+    /// In bytes, with padding.
+    pub size: usize,
+    /// The bytes from one replica to the next.
+    pub stride: usize,
+}
+
+/// Passes that are run on many copies of one buffer.
+#[derive(Clone)]
+pub(super) struct Passes<'a> {
+    pub steps: Vec<Rc<Step<'a>>>,
+    pub buffers: Vec<Extent>,
     pub input: usize,
+    pub outputs: Vec<usize>,
+}
+
+impl<'a> Passes<'a> {
+    /// The probed forward, as a function of the buffer `input`.
+    pub fn probed(program: &Program<'a>, input: usize) -> Self {
+        let extent = |buffer: &BufferLayout| Extent {
+            dtype: buffer.dtype,
+            len: buffer.len(),
+            size: buffer.size,
+            stride: buffer.replica_stride(),
+        };
+        let (buffers, outputs) =
+            (program.layout.buffers.iter().map(extent), program.layout.outputs.iter().map(|port| port.value));
+        Self { steps: program.probed().into(), buffers: buffers.collect(), input, outputs: outputs.collect() }
+    }
+}
+
+pub(super) struct Replicas<'a> {
+    pub passes: Passes<'a>,
     largest_buffer: usize,
     most_workgroups: u32,
     capacity: usize,
     written: HashMap<usize, Written>,
     bound: [Bound; 2],
     rewritten: Option<std::result::Result<Vec<(naga::Module, String)>, String>>,
+    /// The pipelines of each route, once it is taken.
+    queued: Vec<Pipeline<'a>>,
     stacked: Vec<Pipeline<'a>>,
 }
 
 impl<'a> Replicas<'a> {
-    pub fn new(program: &'a Program<'a>, input: usize, gpu: &Gpu) -> Self {
+    pub fn new(passes: Passes<'a>, gpu: &Gpu) -> Self {
         Self {
-            program,
-            input,
+            passes,
             largest_buffer: gpu.largest_buffer(),
             most_workgroups: gpu.device.limits().max_compute_workgroups_per_dimension,
             capacity: 0,
             written: HashMap::new(),
             bound: Default::default(),
             rewritten: None,
+            queued: Vec::new(),
             stacked: Vec::new(),
         }
     }
 
+    /// Frees the copies, which hold the values of one point.
+    pub fn clear(&mut self) {
+        (self.capacity, self.written, self.bound) = Default::default();
+    }
+
     fn is_written(&self, buffer: usize) -> bool {
-        writes(self.program.probed(), buffer) || self.program.layout.outputs.iter().any(|port| port.value == buffer)
+        writes(&self.passes.steps, buffer) || self.passes.outputs.contains(&buffer)
     }
 
     fn is_replicated(&self, buffer: usize) -> bool {
-        buffer == self.input || self.is_written(buffer)
+        buffer == self.passes.input || self.is_written(buffer)
     }
 
     /// Without the spare element if a buffer is so large that only one replica fits anyway.
     fn stride(&self, buffer: usize) -> usize {
-        let layout = &self.program.layout.buffers[buffer];
-        Some(layout.replica_stride()).filter(|&stride| stride <= self.largest_buffer).unwrap_or(layout.size)
+        let layout = &self.passes.buffers[buffer];
+        Some(layout.stride).filter(|&stride| stride <= self.largest_buffer).unwrap_or(layout.size)
     }
 
     pub fn stacking(&mut self, route: Route) -> std::result::Result<Stacking, String> {
-        let buffers = &self.program.layout.buffers;
+        let buffers = &self.passes.buffers;
         let replicated: Vec<usize> = (0..buffers.len()).filter(|&buffer| self.is_replicated(buffer)).collect();
-        let widest =
-            replicated.iter().map(|&buffer| buffers[buffer].replica_stride()).max().expect("the input is replicated");
+        let widest = replicated.iter().map(|&buffer| buffers[buffer].stride).max().expect("the input is replicated");
         let mut max_replicas = (self.largest_buffer / widest).max(1);
         if route == Route::Stacked {
             if self.rewritten.is_none() {
-                self.rewritten = Some(self.program.probed().iter().map(|step| self.rewrite(step)).collect());
+                self.rewritten = Some(self.passes.steps.iter().map(|step| self.rewrite(step)).collect());
             }
             self.rewritten.as_ref().expect("just made").as_ref().map_err(String::clone)?;
-            let layers = self.program.probed().iter().map(|step| step.workgroups[2]).max().unwrap_or(1);
+            let layers = self.passes.steps.iter().map(|step| step.workgroups[2]).max().unwrap_or(1);
             max_replicas = max_replicas.min((self.most_workgroups / layers) as usize);
             if max_replicas < 2 {
                 return Err("two copies do not fit the adapter's limits".into());
             }
         }
-        let stride = self.stride(self.input) / buffers[self.input].dtype.size();
+        let stride = self.stride(self.passes.input) / buffers[self.passes.input].dtype.size();
         Ok(Stacking {
             stride,
             max_replicas,
@@ -99,7 +142,7 @@ impl<'a> Replicas<'a> {
         let replicated = step.bindings.iter().filter_map(|(variable, resource)| match *resource {
             Resource::Buffer(buffer) if self.is_replicated(buffer) => Some(Replicated {
                 variable: variable.handle,
-                size: self.program.layout.buffers[buffer].size,
+                size: self.passes.buffers[buffer].size,
                 stride: self.stride(buffer),
             }),
             _ => None,
@@ -113,7 +156,7 @@ impl<'a> Replicas<'a> {
 
     fn grow(&mut self, executor: &DeviceExecutor<Session>, pristine: &[wgpu::Buffer], capacity: usize) {
         (self.capacity, self.bound) = (capacity, Default::default());
-        let layout = &self.program.layout;
+        let layout = &self.passes;
         let written = |buffer: usize| {
             let (dtype, stride) = (layout.buffers[buffer].dtype, self.stride(buffer));
             let allocate = || {
@@ -124,7 +167,7 @@ impl<'a> Replicas<'a> {
                     capacity,
                 )
             };
-            let start = (buffer != self.input).then(|| {
+            let start = (buffer != self.passes.input).then(|| {
                 if capacity == 1 {
                     return pristine[buffer].clone();
                 }
@@ -134,34 +177,40 @@ impl<'a> Replicas<'a> {
             });
             let first = allocate().buffer;
             // Only outputs are still needed once the other side runs.
-            let second =
-                if layout.outputs.iter().any(|port| port.value == buffer) { allocate().buffer } else { first.clone() };
+            let second = if layout.outputs.contains(&buffer) { allocate().buffer } else { first.clone() };
             (buffer, Written { start, sides: [first, second] })
         };
         self.written = (0..layout.buffers.len()).filter(|&buffer| self.is_written(buffer)).map(written).collect();
     }
 
-    #[expect(clippy::too_many_arguments, reason = "the subject's parts, and the arguments of `forward_replicas`")]
     pub fn run(
         &mut self,
         executor: &DeviceExecutor<Session>,
         pristine: &[wgpu::Buffer],
-        own: &[Pipeline],
         stack: &Stack<wgpu::Buffer>,
         count: usize,
         route: Route,
         side: usize,
     ) -> Result<Vec<Stack<wgpu::Buffer>>> {
-        let (session, layout) = (&executor.launcher, &self.program.layout);
+        let session = &executor.launcher;
         if count > self.capacity {
-            self.grow(executor, pristine, (stack.buffer.size() as usize / self.stride(self.input)).max(count));
+            self.grow(executor, pristine, (stack.buffer.size() as usize / self.stride(self.passes.input)).max(count));
         }
         if let (Route::Stacked, true, Some(Ok(modules))) = (route, self.stacked.is_empty(), &self.rewritten) {
-            let compile = |(step, (module, variation)): (&'a Step, &(naga::Module, String))| {
+            let compile = |(step, (module, variation)): (&Rc<Step<'a>>, &(naga::Module, String))| {
                 Pipeline::new(session, step, module, variation)
             };
-            self.stacked = self.program.probed().iter().zip(modules).map(compile).collect::<Result<_>>()?;
+            self.stacked = self.passes.steps.iter().zip(modules).map(compile).collect::<Result<_>>()?;
         }
+        if route == Route::Queued && self.queued.is_empty() {
+            self.queued = self
+                .passes
+                .steps
+                .iter()
+                .map(|step| Pipeline::new(session, step, &step.module, ""))
+                .collect::<Result<_>>()?;
+        }
+        let layout = &self.passes;
         for (&buffer, written) in &self.written {
             let start = written.start.as_ref().unwrap_or(&stack.buffer);
             session.copy(start, &written.sides[side], (count * self.stride(buffer)).min(start.size() as usize));
@@ -176,19 +225,19 @@ impl<'a> Replicas<'a> {
                 .written
                 .get(&buffer)
                 .map(|written| &written.sides[side])
-                .or((buffer == self.input).then_some(&stack.buffer));
+                .or((buffer == self.passes.input).then_some(&stack.buffer));
             match (copies, replica) {
                 (Some(copies), Some(replica)) => wgpu::BufferBinding {
                     buffer: copies,
                     offset: (replica * self.stride(buffer)) as u64,
                     size: NonZeroU64::new(layout.buffers[buffer].size as u64),
                 },
-                _ => copies.unwrap_or(&pristine[buffer]).as_entire_buffer_binding(),
+                _ => copies.unwrap_or_else(|| &pristine[buffer]).as_entire_buffer_binding(),
             }
         };
         let (pipelines, replicas, layers): (_, Vec<_>, _) = match route {
             Route::Stacked => (&self.stacked[..], vec![None], count as u32),
-            Route::Queued => (own, (0..count).map(Some).collect(), 1),
+            Route::Queued => (&self.queued, (0..count).map(Some).collect(), 1),
         };
         for (number, pipeline) in pipelines.iter().enumerate() {
             let [x, y, z] = pipeline.step.workgroups;
@@ -203,7 +252,7 @@ impl<'a> Replicas<'a> {
         self.bound[side] = bound;
 
         let output = |buffer: usize| {
-            let (dtype, len) = (layout.buffers[buffer].dtype, layout.buffers[buffer].len());
+            let (dtype, len) = (layout.buffers[buffer].dtype, layout.buffers[buffer].len);
             Stack {
                 buffer: self.written[&buffer].sides[side].clone(),
                 dtype,
@@ -211,6 +260,6 @@ impl<'a> Replicas<'a> {
                 stride: self.stride(buffer) / dtype.size(),
             }
         };
-        Ok(layout.outputs.iter().map(|port| output(port.value)).collect())
+        Ok(layout.outputs.iter().map(|&buffer| output(buffer)).collect())
     }
 }

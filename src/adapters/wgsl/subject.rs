@@ -1,13 +1,18 @@
 //! Runs a program's passes, each run from the same state.
 
+use std::collections::HashMap;
+use std::rc::Rc;
+
 use super::pipeline::Pipeline;
 use super::program::{Program, Step, writes};
-use super::replicas::Replicas;
+use super::replicas::{Passes, Replicas};
+use super::tangents::Tangents;
 use crate::engine::executor::{Pair, Stack};
 use crate::engine::subject::{
-    Backward, Fill, Forward, Gradient, Guard, Point, Route, Signature, Slot, Stacking, Subject, Variant,
+    Backward, Fill, Forward, Gradient, Guard, Point, Route, Shadowed, Shadows, Signature, Slot, Stacking, Subject,
+    Variant,
 };
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gpu::executor::{DeviceExecutor, Launcher};
 use crate::gpu::session::Session;
 use crate::host::params::Params;
@@ -15,15 +20,17 @@ use crate::host::values::Values;
 use crate::spec::declaration::Role;
 
 pub(crate) struct WgslSubject<'a> {
-    pub(super) executor: DeviceExecutor<Session>,
-    pub(super) program: &'a Program<'a>,
+    executor: DeviceExecutor<Session>,
+    program: &'a Program<'a>,
     signature: Signature,
     /// What each buffer holds before a run. No pass ever writes these.
-    pub(super) pristine: Vec<wgpu::Buffer>,
-    pub(super) probed: Vec<Pipeline<'a>>,
+    pristine: Vec<wgpu::Buffer>,
+    probed: Vec<Pipeline<'a>>,
     forward: Vec<Pipeline<'a>>,
     backward: Vec<Pipeline<'a>>,
-    pub(super) replicas: Option<Replicas<'a>>,
+    replicas: Option<Replicas<'a>>,
+    /// For each input, once they are asked for: its passes with tangents, or why it has none.
+    tangents: HashMap<usize, std::result::Result<(Tangents<'a>, Replicas<'a>), String>>,
 }
 
 impl<'a> WgslSubject<'a> {
@@ -47,7 +54,7 @@ impl<'a> WgslSubject<'a> {
                 session.allocate_zeroed(buffer.size)
             });
         }
-        let compile = |steps: &'a [Step<'a>]| {
+        let compile = |steps: &[Rc<Step<'a>>]| {
             steps.iter().map(|step| Pipeline::new(session, step, &step.module, "")).collect::<Result<Vec<_>>>()
         };
         let (probed, forward, backward) =
@@ -61,6 +68,7 @@ impl<'a> WgslSubject<'a> {
             forward,
             backward,
             replicas: None,
+            tangents: HashMap::new(),
         })
     }
 
@@ -103,7 +111,7 @@ impl<'a> WgslSubject<'a> {
         Guard { name: layout.name.into(), input, shape: layout.shape.clone(), pair }
     }
 
-    fn input_guards(&self, steps: &[Step], state: &[wgpu::Buffer]) -> Vec<Guard<wgpu::Buffer>> {
+    fn input_guards(&self, steps: &[Rc<Step>], state: &[wgpu::Buffer]) -> Vec<Guard<wgpu::Buffer>> {
         let at_risk = self.program.layout.buffers.iter().enumerate().filter(|(at, buffer)| {
             matches!(buffer.owner.role, Role::Input | Role::Constant)
                 && !buffer.is_gradient
@@ -126,7 +134,7 @@ impl Subject for WgslSubject<'_> {
     }
 
     fn load(&mut self, point: &Point) -> Result<()> {
-        self.replicas = None;
+        self.clear_replicas();
         for (port, values) in self.program.layout.inputs.iter().zip(point) {
             self.pristine[port.value] =
                 self.executor.launcher.upload_padded(values.bytes(), self.program.layout.buffers[port.value].size);
@@ -156,7 +164,7 @@ impl Subject for WgslSubject<'_> {
     ) -> Result<Vec<Stack<wgpu::Buffer>>> {
         self.replicas_of(input);
         let replicas = self.replicas.as_mut().expect("just made");
-        replicas.run(&self.executor, &self.pristine, &self.probed, stack, count, route, side)
+        replicas.run(&self.executor, &self.pristine, stack, count, route, side)
     }
 
     fn backward(&mut self, cotangents: &[Values], fill: Fill, _: Variant) -> Result<Backward<wgpu::Buffer>> {
@@ -201,15 +209,58 @@ impl Subject for WgslSubject<'_> {
         })
     }
 
+    fn shadows(&mut self, input: usize, route: Route) -> Option<std::result::Result<Shadows, String>> {
+        Some(self.tangents_of(input).and_then(|(tangents, replicas)| {
+            Ok(Shadows {
+                stacking: replicas.stacking(route)?,
+                input: tangents.input,
+                outputs: tangents.outputs.clone(),
+            })
+        }))
+    }
+
+    fn forward_shadowed(
+        &mut self,
+        input: usize,
+        pool: &Stack<wgpu::Buffer>,
+        count: usize,
+        route: Route,
+    ) -> Result<Shadowed<wgpu::Buffer>> {
+        let Some(Ok((_, replicas))) = self.tangents.get_mut(&input) else {
+            return Err(Error::device("this input has no tangents"));
+        };
+        let mut outputs = replicas.run(&self.executor, &self.pristine, pool, count, route, 0)?;
+        Ok(Shadowed { pool: outputs.pop().expect("the pool is an output"), outputs })
+    }
+
     fn restores_inputs(&self) -> bool {
         true
     }
 }
 
 impl<'a> WgslSubject<'a> {
+    fn clear_replicas(&mut self) {
+        let shadowed = self.tangents.values_mut().flatten().map(|(_, replicas)| replicas);
+        shadowed.chain(&mut self.replicas).for_each(Replicas::clear);
+    }
+
+    fn tangents_of(&mut self, input: usize) -> std::result::Result<&mut (Tangents<'a>, Replicas<'a>), String> {
+        if !self.tangents.contains_key(&input) {
+            self.clear_replicas();
+        }
+        let gpu = &self.executor.launcher.gpu;
+        let make = || {
+            let tangents = Tangents::new(self.program, self.program.layout.inputs[input].value, gpu)?;
+            let replicas = Replicas::new(tangents.passes.clone(), gpu);
+            Ok((tangents, replicas))
+        };
+        self.tangents.entry(input).or_insert_with(make).as_mut().map_err(|why| why.clone())
+    }
+
     fn replicas_of(&mut self, input: usize) -> &mut Replicas<'a> {
         let buffer = self.program.layout.inputs[input].value;
-        self.replicas.take_if(|replicas| replicas.input != buffer);
-        self.replicas.get_or_insert_with(|| Replicas::new(self.program, buffer, &self.executor.launcher.gpu))
+        self.replicas.take_if(|replicas| replicas.passes.input != buffer);
+        self.replicas
+            .get_or_insert_with(|| Replicas::new(Passes::probed(self.program, buffer), &self.executor.launcher.gpu))
     }
 }

@@ -6,6 +6,7 @@ use super::forward::{differs, extent, mutations, reordered};
 use super::stale::other_cause;
 use crate::engine::claim::{Claim, Form};
 use crate::engine::executor::Executor;
+use crate::engine::measure::nudged;
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Gradient, Point, Variant};
 use crate::error::Result;
@@ -61,6 +62,7 @@ pub(crate) fn backward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<B
         }
     }
     found.linearity(rig)?;
+    found.conditioning(rig, point)?;
     tracing::debug!(is_fit, findings = found.findings.len(), fill = ?found.fill, "backward contracts");
     Ok(found)
 }
@@ -141,6 +143,26 @@ impl BackwardContracts {
             });
         }
         Ok(gradient)
+    }
+
+    /// A backward that cancels badly changes by its noise when the inputs move by a few ulps. In half
+    /// precision the gradient itself does.
+    fn conditioning<E: Executor>(&mut self, rig: &mut Rig<E>, point: &Point) -> Result<()> {
+        if rig.signature.inputs.iter().any(|slot| slot.dtype.is_half()) {
+            return Ok(());
+        }
+        rig.subject.load(&nudged(point, rig.settings.seed, 0.0))?;
+        let moved = rig.gradients(&LEAD, self.fill, Variant::Plain)?;
+        rig.subject.load(point)?;
+        for (input, (claim, moved)) in self.claims.iter_mut().zip(moved).enumerate() {
+            let (Some(moved), gradient) = (moved, &claim.gradients[0]) else { continue };
+            let changes = spread_sample(1, moved.len(), 4096)
+                .into_iter()
+                .map(|index| (moved.get(index) - gradient.get(index)).abs());
+            let most = rig.thresholds(input).rounding_share / 8.0 * rms(gradient.iter());
+            claim.noise = claim.noise.max(quantile(changes, 0.75).unwrap_or(0.0).min(most) / rig.weights.amplitude(0));
+        }
+        Ok(())
     }
 
     /// What the mixture leaves unexplained is also the measure of backward's rounding noise.

@@ -30,6 +30,7 @@ fn circumstance(variant: Variant, inputs: &[Slot]) -> String {
         Variant::Sliced => "with inputs that are slices of larger tensors".into(),
         Variant::Broadcast => "with broadcast inputs".into(),
         Variant::StridedCotangent => "with a strided cotangent".into(),
+        Variant::Widened => "in f32".into(),
         Variant::UsedTwice => "when the inputs are used twice".into(),
         Variant::Alone(input) => format!("when only {} is tracked", inputs[input].name),
     }

@@ -30,6 +30,8 @@ pub(super) struct Focus<B> {
     pub input: usize,
     pub x: B,
     pub stacks: Option<Stacks<B>>,
+    /// Zeroed replicas of the pool of tangents, with their number.
+    pub pool: Option<(Stack<B>, usize)>,
 }
 
 pub(super) struct Stacks<B> {

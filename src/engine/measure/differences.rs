@@ -8,6 +8,7 @@ use crate::engine::subject::{Route, Slot};
 use crate::error::{Error, Result};
 use crate::host::batch::{Probe, Sums};
 use crate::host::lanes::Lanes;
+use crate::spec::settings::Method;
 
 /// Every output of the forwards moved up, and of those moved down.
 type Responses<B> = [Vec<Stack<B>>; 2];
@@ -95,8 +96,12 @@ impl<E: Executor> Rig<'_, E> {
 }
 
 impl<E: Executor> Oracle for Rig<'_, E> {
-    fn stackable(&mut self) -> std::result::Result<(), String> {
-        self.subject.stacking(self.workspace.focus().input, Route::Stacked).map(drop)
+    fn stackable(&mut self, method: Method) -> std::result::Result<(), String> {
+        let input = self.workspace.focus().input;
+        match method {
+            Method::Tangents => self.subject.shadows(input, Route::Stacked).transpose().map(drop),
+            _ => self.subject.stacking(input, Route::Stacked).map(drop),
+        }
     }
 
     fn survey_noise(&mut self, lines: &[Line]) -> Measured<()> {
@@ -135,6 +140,10 @@ impl<E: Executor> Oracle for Rig<'_, E> {
             rig.workspace.tables.iter().enumerate().map(under).collect()
         };
         self.in_batches(lanes, probes, prepare, |rig, probes| rig.respond(lanes, probes, reduce))
+    }
+
+    fn tangents(&mut self, lanes: &Lanes, probes: &[Probe], route: Route, together: bool) -> Measured<Vec<Sums>> {
+        if together { self.tangent_of_all(lanes, probes, route) } else { self.tangent_of_each(lanes, probes, route) }
     }
 
     fn forwards(&self) -> u64 {

@@ -4,7 +4,7 @@ use super::{Measured, Prober};
 use crate::engine::subject::Route;
 use crate::host::batch::Probe;
 use crate::host::dtype::binade;
-use crate::host::ladder::{Ladder, converges};
+use crate::host::ladder::{Ladder, Reading, converges};
 
 /// The ladder never starts further below the input's scale than this many doublings.
 const MOST_RUNGS: i32 = 40;
@@ -88,4 +88,23 @@ pub(crate) fn is_smooth(prober: &mut Prober, index: usize) -> Measured<bool> {
         }
     }
     Ok(false)
+}
+
+/// The best that can be known of each component at `indices`, under each weight, on the unbatched forward.
+pub(crate) fn readings(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Vec<Reading>>> {
+    if !prober.has_tangents() {
+        return Ok(ladders(prober, indices)?
+            .iter()
+            .map(|ladders| ladders.iter().map(Ladder::read).collect())
+            .collect());
+    }
+    let usual = prober.approach();
+    (prober.lanes, prober.route) = (prober.whole(), Route::Queued);
+    let probes: Vec<Probe> = indices.iter().map(|&index| prober.lone(index, 1.0)).collect();
+    let measured = prober.measure(&probes, 2);
+    prober.adopt(&usual);
+    Ok(measured?
+        .iter()
+        .map(|found| found.estimates.iter().map(|&estimate| Reading::exact(estimate, found.moved)).collect())
+        .collect())
 }

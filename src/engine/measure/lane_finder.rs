@@ -90,7 +90,7 @@ fn holds(prober: &mut Prober, lanes: &Lanes, trials: usize) -> Measured<bool> {
             ..Probe::new(run[0] * size..run[1] * size, if at % 2 == trial { step } else { 0.0 })
         };
         let probes: Vec<Probe> = starts.windows(2).enumerate().map(run).collect();
-        let sums = prober.oracle.measure(lanes, &probes, prober.route)?;
+        let sums = prober.sums_in(lanes, &probes, prober.route)?;
         if (0..probes.len()).any(|at| probes[at].step == 0.0 && sums[at * quads].is_stirred()) {
             return Ok(false);
         }

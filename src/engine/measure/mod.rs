@@ -7,20 +7,24 @@ mod lane_finder;
 mod prober;
 mod search;
 mod survey;
+mod tangents;
+mod vouch;
 
 use std::fmt;
 use std::time::Duration;
 
 pub(crate) use self::batches::{BATCH_BYTES, Workspace};
-pub(crate) use self::ladders::{is_smooth, ladders};
+pub(crate) use self::ladders::{is_smooth, ladders, readings};
 pub(crate) use self::lane_finder::find_lanes;
 pub(crate) use self::prober::{Approach, Measurement, PROBES_AT_ONCE, Prober};
 pub(crate) use self::search::search;
-pub(crate) use self::survey::Survey;
+pub(crate) use self::survey::{Survey, nudged};
+pub(crate) use self::vouch::vouch;
 use super::subject::Route;
 use crate::error::{Error, Result};
 use crate::host::batch::{Probe, Sums};
 use crate::host::lanes::Lanes;
+use crate::spec::settings::Method;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Budget {
@@ -77,11 +81,14 @@ impl Line {
 /// The forward at one point, as a function of one input.
 pub(crate) trait Oracle {
     /// Why the forward cannot be stacked, as the error.
-    fn stackable(&mut self) -> std::result::Result<(), String>;
+    fn stackable(&mut self, method: Method) -> std::result::Result<(), String>;
     /// Measures each output's noise afresh. Without lines, it is that of rounding the output.
     fn survey_noise(&mut self, lines: &[Line]) -> Measured<()>;
     /// For each probe in turn, its sums under each quad of weights.
     fn measure(&mut self, lanes: &Lanes, probes: &[Probe], route: Route) -> Measured<Vec<Sums>>;
+    /// The same for tangents, which take one forward a probe. If `together`, all the probes make one
+    /// direction, and there is one result.
+    fn tangents(&mut self, lanes: &Lanes, probes: &[Probe], route: Route, together: bool) -> Measured<Vec<Sums>>;
     fn forwards(&self) -> u64;
     /// How many forwards to ask for in one go, so that a budget which ends loses few of them.
     fn forwards_at_once(&self) -> usize;

@@ -15,9 +15,14 @@ use crate::host::lanes::Lanes;
 use crate::host::stencil::{Estimate, NoiseLaw, RICHARDSON, Rung};
 use crate::host::values::Values;
 use crate::host::weights::Weights;
+use crate::spec::settings::Method;
 
 /// Bounds the host memory that one round trip takes.
 pub(crate) const PROBES_AT_ONCE: usize = 1 << 15;
+
+/// A tangent is taken again along this multiple of its direction. The sign shows a kink, and the size
+/// makes it round another way.
+const OPPOSITE: f64 = -0.75;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Measurement {
@@ -32,6 +37,8 @@ pub(crate) struct Measurement {
 /// What the survey and the search for lanes settled about an input. It holds at nearby points too.
 #[derive(Clone)]
 pub(crate) struct Approach {
+    /// Never `Auto`.
+    pub method: Method,
     pub lanes: Lanes,
     pub route: Route,
     pub rounds_at_one: bool,
@@ -46,6 +53,10 @@ pub(crate) struct Prober<'a> {
     /// The largest magnitude among the outputs.
     pub output_size: f64,
     pub survey: Survey,
+    /// Never `Auto`.
+    pub method: Method,
+    /// Whether some tangent was not finite.
+    pub lost_tangent: bool,
     pub lanes: Lanes,
     pub route: Route,
     /// The weight that steers steps, and for which the detection limit is stated.
@@ -61,8 +72,11 @@ impl<'a> Prober<'a> {
     /// Moves the rig to `point`, and turns it to `input`.
     pub fn new<E: Executor>(rig: &'a mut Rig<E>, point: &Point, input: usize) -> Measured<Self> {
         rig.move_to(point)?;
-        let (x, signature, weights) = (point[input].clone(), rig.signature.clone(), rig.weights);
-        rig.workspace.focus = Some(Focus { input, x: rig.executor().upload(x.bytes()), stacks: None });
+        let (mut x, signature, weights) = (point[input].clone(), rig.signature.clone(), rig.weights);
+        if signature.is_widened {
+            x = Rc::new(Values::from_fn(signature.inputs[input].dtype, x.len(), |index| x.get(index)));
+        }
+        rig.workspace.focus = Some(Focus { input, x: rig.executor().upload(x.bytes()), stacks: None, pool: None });
         let output_type = signature.output_precision();
         let law = |weight| NoiseLaw {
             in_squares: weights.is_random(weight),
@@ -73,10 +87,12 @@ impl<'a> Prober<'a> {
             weights,
             input,
             output_size: rig.output_size,
-            survey: Survey::of(&x, signature.precision(input)),
+            survey: Survey::of(&x, signature.forward_precision(input)),
             lanes: Lanes::single(x.len(), &signature.output_lens()),
             route: Route::Queued,
             lead: 0,
+            method: Method::Differences,
+            lost_tangent: false,
             laws: (0..weights.len()).map(law).collect(),
             idle_noise: output_type.widest_ulp(rig.output_size) / 4.0,
             seed: stream(rig.settings.seed, &format!("probes {input}")),
@@ -88,11 +104,37 @@ impl<'a> Prober<'a> {
     }
 
     pub fn adopt(&mut self, approach: &Approach) {
-        (self.lanes, self.route) = (approach.lanes.clone(), approach.route);
+        (self.method, self.lanes, self.route) = (approach.method, approach.lanes.clone(), approach.route);
+    }
+
+    pub fn has_tangents(&self) -> bool {
+        self.method == Method::Tangents
+    }
+
+    /// Goes on by differences, whose stacked forward nothing has verified.
+    pub fn drop_tangents(&mut self) {
+        if self.has_tangents() {
+            (self.method, self.route) = (Method::Differences, Route::Queued);
+        }
+    }
+
+    /// Whether slopes are free of the rounding of backward's types.
+    pub fn is_fine(&self) -> bool {
+        self.has_tangents() || self.signature.is_widened
+    }
+
+    /// The forwards that a replica of probes takes, where differences would use a stencil of `width` rungs.
+    pub fn forwards_each(&self, width: usize) -> usize {
+        if self.has_tangents() { 2 } else { 2 * width }
     }
 
     pub fn approach(&self) -> Approach {
-        Approach { lanes: self.lanes.clone(), route: self.route, rounds_at_one: self.survey.rounds_at_one }
+        Approach {
+            method: self.method,
+            lanes: self.lanes.clone(),
+            route: self.route,
+            rounds_at_one: self.survey.rounds_at_one,
+        }
     }
 
     /// Measures the outputs' noise along the first `lines` of the survey's lines.
@@ -153,57 +195,95 @@ impl<'a> Prober<'a> {
     #[inline]
     pub fn realized_gain(&self, probe: &Probe, index: usize) -> f64 {
         let (x, step) = (self.x.get(index), probe.step());
+        if self.has_tangents() {
+            return probe.gain(index, x);
+        }
         let shift = step * probe.gain(index, x);
         let [near, far] = [shift, 2.0 * shift].map(|shift| self.survey.dtype.realized_span(x, shift));
         if near == 0.0 { 0.0 } else { (RICHARDSON[0] * near + RICHARDSON[1] * far / 2.0) / (2.0 * step) }
     }
 
-    /// The forwards that one rung of these probes takes.
-    pub fn cost(&self, probes: &[Probe]) -> u64 {
+    /// The forwards that measuring these probes takes.
+    pub fn cost(&self, probes: &[Probe], width: usize) -> u64 {
         let mut packed = probes.to_vec();
         let replicas = pack(&self.lanes, &mut packed).last().map_or(0, |&last| packed[last].replica as usize + 1);
-        2 * replicas.max(probes.len().div_ceil(PROBES_AT_ONCE)) as u64
+        (self.forwards_each(width) * replicas.max(probes.len().div_ceil(PROBES_AT_ONCE))) as u64
     }
 
     /// Each probe's sums under every quad.
     pub fn sums(&mut self, probes: &[Probe]) -> Measured<Vec<Sums>> {
-        self.oracle.measure(&self.lanes, probes, self.route)
+        self.sums_in(&self.lanes.clone(), probes, self.route)
+    }
+
+    pub fn sums_in(&mut self, lanes: &Lanes, probes: &[Probe], route: Route) -> Measured<Vec<Sums>> {
+        if !self.has_tangents() {
+            return self.oracle.measure(lanes, probes, route);
+        }
+        let sums = self.oracle.tangents(lanes, probes, route, false)?;
+        self.lost_tangent |= sums.iter().any(|sums| sums.broken > 0);
+        Ok(sums)
     }
 
     pub fn rung(&self, sums: &[Sums], at: usize, step: f64, weight: usize) -> Rung {
         self.laws[weight].rung(step, &sums[at * self.weights.quads() + weight / 4], weight % 4)
     }
 
-    /// Measures each probe with a stencil of `width` rungs.
+    /// Measures each probe: by its tangents, or with a stencil of `width` rungs.
     pub fn measure(&mut self, probes: &[Probe], width: usize) -> Measured<Vec<Measurement>> {
         // The same member of many lanes fits one replica, so those travel together.
         let mut order: Vec<usize> = (0..probes.len()).collect();
         order.sort_by_key(|&at| (probes[at].start as usize % self.lanes.input.lane_size, probes[at].draw));
         let mut measurements = vec![None; probes.len()];
         for chunk in order.chunks(PROBES_AT_ONCE) {
-            let rung_step = |probe: &Probe, rung: usize| probe.step() * f64::from(1 << rung);
-            let rungs = |&at: &usize| (0..width).map(move |rung| probes[at].with_step(rung_step(&probes[at], rung)));
-            let sums = self.sums(&chunk.iter().flat_map(rungs).collect::<Vec<_>>())?;
-            for (number, &at) in chunk.iter().enumerate() {
-                let probe = probes[at];
-                let gain = if is_lone(&probe) { self.realized_gain(&probe, self.index(&probe)) } else { 1.0 };
-                let rungs = |weight| -> [Rung; 3] {
-                    std::array::from_fn(|rung| {
-                        self.rung(&sums, number * width + rung.min(width - 1), rung_step(&probe, rung), weight)
-                    })
-                };
-                let lead = rungs(self.lead);
-                let estimate = |weight: usize| {
-                    let idle =
-                        if lead[0].moved { 0.0 } else { self.idle_noise * self.laws[weight].amplitude / probe.step() };
-                    Estimate::from_rungs(&rungs(weight)[..width]).with_noise_at_least(idle).per(gain)
-                };
-                let estimates = (0..self.laws.len()).map(estimate).collect();
-                measurements[at] =
-                    Some(Measurement { probe, estimates, moved: lead[1].moved, stands_out: stands_out(&lead) });
-            }
+            let chunk_probes: Vec<Probe> = chunk.iter().map(|&at| probes[at]).collect();
+            let measured = if self.has_tangents() {
+                self.by_tangents(&chunk_probes)?
+            } else {
+                self.by_stencils(&chunk_probes, width)?
+            };
+            chunk.iter().zip(measured).for_each(|(&at, found)| measurements[at] = Some(found));
         }
         Ok(measurements.into_iter().flatten().collect())
+    }
+
+    fn gain(&self, probe: &Probe) -> f64 {
+        if is_lone(probe) { self.realized_gain(probe, self.index(probe)) } else { 1.0 }
+    }
+
+    fn by_tangents(&mut self, probes: &[Probe]) -> Measured<Vec<Measurement>> {
+        let both = |probe: &Probe| [*probe, probe.with_step(OPPOSITE * probe.step())];
+        let sums = self.sums(&probes.iter().flat_map(both).collect::<Vec<_>>())?;
+        let measurement = |(number, probe): (usize, &Probe)| {
+            let sides =
+                |weight| [0, 1].map(|side| self.rung(&sums, 2 * number + side, both(probe)[side].step(), weight));
+            let estimates = (0..self.laws.len())
+                .map(|weight| Estimate::from_tangents(sides(weight)).per(self.gain(probe)))
+                .collect();
+            Measurement { probe: *probe, estimates, moved: sides(0).iter().any(|side| side.moved), stands_out: false }
+        };
+        Ok(probes.iter().enumerate().map(measurement).collect())
+    }
+
+    fn by_stencils(&mut self, probes: &[Probe], width: usize) -> Measured<Vec<Measurement>> {
+        let rung_step = |probe: &Probe, rung: usize| probe.step() * f64::from(1 << rung);
+        let all = probes.iter().flat_map(|probe| (0..width).map(move |rung| probe.with_step(rung_step(probe, rung))));
+        let sums = self.sums(&all.collect::<Vec<_>>())?;
+        let measurement = |(number, probe): (usize, &Probe)| {
+            let rungs = |weight| -> [Rung; 3] {
+                std::array::from_fn(|rung| {
+                    self.rung(&sums, number * width + rung.min(width - 1), rung_step(probe, rung), weight)
+                })
+            };
+            let (lead, gain) = (rungs(self.lead), self.gain(probe));
+            let estimate = |weight: usize| {
+                let idle =
+                    if lead[0].moved { 0.0 } else { self.idle_noise * self.laws[weight].amplitude / probe.step() };
+                Estimate::from_rungs(&rungs(weight)[..width]).with_noise_at_least(idle).per(gain)
+            };
+            let estimates = (0..self.laws.len()).map(estimate).collect();
+            Measurement { probe: *probe, estimates, moved: lead[1].moved, stands_out: stands_out(&lead) }
+        };
+        Ok(probes.iter().enumerate().map(measurement).collect())
     }
 }
 

@@ -1,9 +1,12 @@
 //! What an input's values suggest about steps, before any slope is measured.
 
+use std::rc::Rc;
+
 use super::Line;
+use crate::engine::subject::Point;
 use crate::host::batch::Probe;
 use crate::host::dtype::{Dtype, binade};
-use crate::host::hash::{hash, spread_sample};
+use crate::host::hash::{hash, spread_sample, stream, unit};
 use crate::host::stats::median;
 use crate::host::values::Values;
 
@@ -94,4 +97,21 @@ impl Survey {
         };
         (0..).zip(plan).map(line).collect()
     }
+}
+
+/// Moves every value by about this share of its input's spread, by two ulps at least, and never across zero.
+pub(crate) fn nudged(point: &Point, seed: u64, share: f64) -> Point {
+    let nudge = |(input, x): (usize, &Rc<Values>)| {
+        let (seed, scale) = (stream(seed, &format!("nudge {input}")), Survey::of(x, x.dtype()).scale);
+        Values::from_fn(x.dtype(), x.len(), |index| {
+            let (value, draw) = (x.get(index), 2.0 * unit(seed, index) - 1.0);
+            let reach = if value == 0.0 {
+                share * scale
+            } else {
+                (share * scale).max(2.0 * x.dtype().ulp(value)).min(value.abs() / 4.0)
+            };
+            value + reach * (draw + draw.signum()) / 2.0
+        })
+    };
+    point.iter().enumerate().map(nudge).map(Rc::new).collect()
 }

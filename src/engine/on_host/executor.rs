@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::engine::executor::{Batch, Executor, Meter, Pair, Replica, Sides, Stack, Term};
+use crate::engine::executor::{Batch, Executor, Meter, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
 use crate::error::Result;
 use crate::host::batch::{Census, Sums};
 use crate::host::twins::{self, Outputs, Replicas, Weighting};
@@ -50,6 +50,10 @@ impl Executor for HostExecutor {
         Rc::new(vec![0; size].into())
     }
 
+    fn allocate_zeroed(&self, size: usize) -> HostBuffer {
+        self.allocate(size)
+    }
+
     fn download(&self, buffers: &[(&HostBuffer, usize)]) -> Result<Vec<Vec<u8>>> {
         Ok(buffers.iter().map(|(buffer, size)| buffer.borrow()[..*size].to_vec()).collect())
     }
@@ -89,12 +93,42 @@ impl Executor for HostExecutor {
         for (output, term) in terms.iter().enumerate() {
             let noise: Vec<f32> = bytemuck::pod_collect_to_vec(&term.noise.borrow());
             let table: Option<Vec<[f32; 4]>> = term.table.map(|table| bytemuck::pod_collect_to_vec(&table.borrow()));
-            let weighting = Weighting { recipe: term.recipe, table: table.as_deref(), noise: &noise };
+            let weighting = Weighting { recipe: term.recipe, table: table.as_deref() };
             with_outputs(&term.sides, |outputs| {
                 for (probe, sums) in batch.probes.iter().zip(&mut sums) {
-                    twins::reduce(outputs, &weighting, batch.lanes, output, probe, sums);
+                    twins::reduce(outputs, &noise, &weighting, batch.lanes, output, probe, sums);
                 }
             });
+        }
+        sums
+    }
+
+    fn seed(
+        &self,
+        batch: &Batch<HostBuffer>,
+        x: &Stack<HostBuffer>,
+        Shadow { pool, start }: &Shadow<HostBuffer>,
+        undo: bool,
+    ) {
+        let shadows = &mut pool.buffer.borrow_mut()[start * size_of::<f32>()..];
+        twins::seed(replicas(x, &x.buffer.borrow()), &batch.lanes.input, batch.probes, shadows, pool.stride, undo);
+    }
+
+    fn project(&self, batch: &Batch<HostBuffer>, terms: &[Projection<HostBuffer>]) -> Vec<Sums> {
+        let mut sums = vec![Sums::default(); batch.probes.len()];
+        for (output, Projection { shadow: Shadow { pool, start }, recipe, table }) in terms.iter().enumerate() {
+            let table: Option<Vec<[f32; 4]>> = table.map(|table| bytemuck::pod_collect_to_vec(&table.borrow()));
+            let (weighting, bytes) = (Weighting { recipe: *recipe, table: table.as_deref() }, pool.buffer.borrow());
+            for (probe, sums) in batch.probes.iter().zip(&mut sums) {
+                twins::project(
+                    replicas(pool, &bytes[start * size_of::<f32>()..]),
+                    &weighting,
+                    batch.lanes,
+                    output,
+                    probe,
+                    sums,
+                );
+            }
         }
         sums
     }

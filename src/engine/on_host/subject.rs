@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::executor::{HostBuffer, HostExecutor};
 use crate::engine::executor::{Executor, Pair, Stack};
 use crate::engine::subject::{
-    Backward, Buffer, Fill, Forward, Guard, Point, Route, Signature, Stacking, Subject, Variant,
+    Backward, Buffer, Fill, Forward, Guard, Point, Route, Shadows, Signature, Stacking, Subject, Variant,
 };
 use crate::error::Result;
 use crate::host::values::Values;
@@ -94,6 +94,10 @@ impl<S: Subject> Subject for ViaHost<S> {
         let Backward { gradients, tracked_outputs, guards } = self.subject.backward(cotangents, fill, variant)?;
         let tracked_outputs = tracked_outputs.map(|outputs| self.fetch_outputs(&outputs)).transpose()?;
         Ok(Backward { gradients, tracked_outputs, guards: self.fetch_guards(guards)? })
+    }
+
+    fn shadows(&mut self, input: usize, route: Route) -> Option<std::result::Result<Shadows, String>> {
+        self.subject.shadows(input, route).map(|shadows| shadows.and(Err("its tensors are probed on the host".into())))
     }
 
     fn variants(&self) -> (Vec<Variant>, Vec<Variant>) {

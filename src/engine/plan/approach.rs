@@ -38,12 +38,12 @@ pub(super) fn adopt_stacking(prober: &mut Prober) -> Measured<Option<Finding>> {
         [step, 0.0, 4.0 * step].map(|step| Probe { draw: prober.draw(), ..Probe::new(0..len, step) }).into();
     probes
         .extend(spread_sample(prober.draw(), len, 2).into_iter().map(|index| Probe::new(index..index + 1, 4.0 * step)));
-    let queued = prober.oracle.measure(&whole, &probes, Route::Queued)?;
+    let queued = prober.sums_in(&whole, &probes, Route::Queued)?;
+    let name = prober.slot().name.clone();
     let refusal = |why: String| {
-        Finding::new(Kind::Unbatched, format!("{why}, so each forward was queued by itself"))
-            .about(&prober.signature.inputs[prober.input].name)
+        Finding::new(Kind::Unbatched, format!("{why}, so each forward was queued by itself")).about(&name)
     };
-    let stacked = match prober.oracle.measure(&whole, &probes, Route::Stacked) {
+    let stacked = match prober.sums_in(&whole, &probes, Route::Stacked) {
         Err(Halt::Failed(error)) if error.kind() == ErrorKind::Panic => return Ok(Some(refusal(error.to_string()))),
         other => other?,
     };

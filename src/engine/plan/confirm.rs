@@ -2,8 +2,8 @@
 
 use super::judge::{Excess, Judge};
 use super::ledger::{Conviction, Ledger, Standing};
-use crate::engine::measure::{Measured, Measurement, Prober, ladders};
-use crate::host::ladder::{Ladder, Reading};
+use crate::engine::measure::{Measured, Measurement, Prober, readings};
+use crate::host::ladder::Reading;
 use crate::host::pooling::Fit;
 use crate::host::stencil::{Estimate, NoiseLaw};
 
@@ -23,12 +23,7 @@ fn best_estimates(prober: &Prober, readings: &[Reading]) -> Vec<Estimate> {
     readings.iter().zip(&prober.laws).map(estimate).collect()
 }
 
-fn readings(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Vec<Reading>>> {
-    Ok(ladders(prober, indices)?.iter().map(|ladders| ladders.iter().map(Ladder::read).collect()).collect())
-}
-
 fn conviction(prober: &Prober, judge: &Judge, index: usize, weight: usize, reading: &Reading) -> Conviction {
-    let rungs = reading.stencils.iter().filter(|stencil| stencil.estimate.uncertainty().is_finite());
     Conviction {
         index,
         weight,
@@ -37,7 +32,7 @@ fn conviction(prober: &Prober, judge: &Judge, index: usize, weight: usize, readi
         uncertainty: judge.uncertainty(weight, &reading.best.estimate),
         flat: !reading.best.moved,
         rounds_at_one: prober.survey.rounds_at_one,
-        ladder: rungs.map(|stencil| (stencil.step, stencil.estimate.slope, stencil.estimate.uncertainty())).collect(),
+        ladder: reading.rungs(),
     }
 }
 
@@ -105,7 +100,10 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
     // Half precision cannot tell many small kinks from rounding, so a slight excess needs a wider margin.
     let convinces = |excess: &Excess| {
         let is_gross = excess.difference > estimates[excess.weight].slope.abs() / 2.0;
-        !prober.survey.precision.is_half() || is_gross || judge.rejections(index, &estimates, 3.0).next().is_some()
+        prober.has_tangents()
+            || !prober.survey.precision.is_half()
+            || is_gross
+            || judge.rejections(index, &estimates, 3.0).next().is_some()
     };
     let Some(Excess { weight, .. }) = judge.excess(index, &estimates).filter(convinces) else {
         let sharp = 16.0 * estimates[suspect.excess.weight].uncertainty() < suspect.excess.difference;

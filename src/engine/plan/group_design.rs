@@ -56,15 +56,19 @@ impl Design {
         let (size, lanes) = (prober.lanes.input.lane_size, prober.lanes.count);
         let groups =
             if self.size >= size { lanes.div_ceil(self.size / size) } else { lanes * size.div_ceil(self.size) };
-        (2 * WIDTH * DRAWS * size.div_ceil(self.size).max(groups.div_ceil(PROBES_AT_ONCE))) as u64
+        (prober.forwards_each(WIDTH) * DRAWS * size.div_ceil(self.size).max(groups.div_ceil(PROBES_AT_ONCE))) as u64
     }
 
-    /// The largest groups that reach the limit, or else the best that `effort` forwards buy.
-    pub fn choose(prober: &mut Prober, thresholds: Thresholds, effort: u64) -> Measured<Self> {
+    /// The largest groups that reach the limit, or else the best that `effort` forwards buy. `rounding` is
+    /// backward's own, over the gradient's RMS.
+    pub fn choose(prober: &mut Prober, thresholds: Thresholds, effort: u64, rounding: f64) -> Measured<Self> {
         let size = prober.x.len().div_ceil(prober.lanes.count.clamp(FEWEST_GROUPS, PROBES_AT_ONCE / DRAWS)).max(2);
         let step = prober.survey.relative_step(WIDTH);
-        let mut best = Self { size, step: step * prober.survey.scale, least_magnitude: 0.0, limit: f64::INFINITY }
-            .tune(prober, thresholds)?;
+        let first = Self { size, step: step * prober.survey.scale, least_magnitude: 0.0, limit: f64::INFINITY };
+        if prober.has_tangents() {
+            return Ok(first.within_rounding(prober, thresholds, effort, rounding));
+        }
+        let mut best = first.tune(prober, thresholds)?;
         if let Some(least) = prober.survey.wide_from.filter(|_| best.limit > thresholds.aim) {
             let proportional =
                 Self { step: step.min(1.0 / 16.0), least_magnitude: least as f32, ..best }.tune(prober, thresholds)?;
@@ -83,7 +87,24 @@ impl Design {
             }
             best = finer;
         }
-        Ok(best)
+        Ok(if prober.is_fine() { best.within_rounding(prober, thresholds, effort, rounding) } else { best })
+    }
+
+    /// Fine slopes have next to no noise. What is left is backward's rounding, which adds up in squares.
+    fn within_rounding(mut self, prober: &Prober, thresholds: Thresholds, effort: u64, rounding: f64) -> Self {
+        let limit = |design: &Self| 2.0 * rounding * (design.size as f64).sqrt();
+        while limit(&self) > 0.6 * thresholds.aim && self.size > 2 {
+            let finer = Self { size: (self.size / 2).max(2), ..self };
+            let is_free = finer.cost(prober) == self.cost(prober);
+            if !is_free
+                && (limit(&self) <= 0.6 * thresholds.asked.min(4.0 * thresholds.aim)
+                    || finer.cost(prober) > effort * 7 / 8)
+            {
+                break;
+            }
+            self = finer;
+        }
+        self
     }
 
     /// Searches the step on a few groups of this size.

@@ -3,16 +3,16 @@
 use super::confirm::try_shared_factor;
 use super::group_design::{DRAWS, Design, WIDTH, gradient_rms, partition};
 use super::group_judge::{GroupJudge, GroupRuling, Trial, run_trials};
-use super::judge::Judge;
+use super::judge::{Judge, backward_rounding};
 use super::ledger::{Ledger, Standing};
-use super::lone::{Pilot, settle};
+use super::lone::{Pilot, choose_lead, settle};
 use crate::engine::claim::Claim;
 use crate::engine::measure::{Measured, PROBES_AT_ONCE, Prober};
 use crate::host::batch::Probe;
 use crate::host::hash::spread_sample;
 use crate::host::pooling::Fit;
 use crate::host::stats::{median, rms};
-use crate::host::thresholds::{ABSOLUTE_SHARE, Thresholds};
+use crate::host::thresholds::{ABSOLUTE_SHARE, MARGIN, Thresholds};
 
 const PARTS: usize = 4;
 /// With a fault confirmed and more groups than this still open, the extent is estimated instead.
@@ -35,6 +35,8 @@ struct Splitter<'a, 'p> {
     acceptable: f64,
     /// The size of the ordinary components.
     bulk: f64,
+    /// What the lone probe that must convict in the end allows on top of a group's limit.
+    allowance: f64,
     effort: u64,
     alarmed: Vec<Group>,
     coarse: Vec<Group>,
@@ -48,9 +50,14 @@ pub(crate) fn probe_groups(
     effort: u64,
 ) -> Measured<()> {
     let started = prober.oracle.forwards();
-    let groups = Design::choose(prober, thresholds, effort)?.groups(prober);
+    let claimed_rms = rms(claim.gradients[prober.lead].iter());
+    let rounding = (claim.noise / claimed_rms).max(0.0) + prober.slot().grad_dtype.epsilon();
+    let groups = Design::choose(prober, thresholds, effort, rounding)?.groups(prober);
     let (first, later) = groups.split_at(groups.len().min(PROBES_AT_ONCE / DRAWS));
     let trials = run_trials(prober, claim, first)?;
+    if prober.has_tangents() {
+        choose_lead(prober, &trials.iter().take(64).map(|trial| trial.found.clone()).collect::<Vec<_>>());
+    }
     trials.iter().for_each(|trial| ledger.observe(std::slice::from_ref(&trial.found)));
     let measured_rms = gradient_rms(prober, trials.iter().map(|trial| (&trial.found, &trial.reach)));
     // Few groups give the RMS only roughly. A gradient of about that size knows it better.
@@ -80,8 +87,11 @@ pub(crate) fn probe_groups(
     let factor = Fit::of(&pairs.collect::<Vec<_>>(), prober.output_count())
         .filter(|fit| fit.hints(thresholds.rel_tol, prober.survey.precision.is_half()));
 
+    let bulk = claim.bulk(prober.lead, ledger.numeric_rms);
     let mut splitter = Splitter {
-        bulk: claim.bulk(prober.lead, ledger.numeric_rms),
+        bulk,
+        allowance: ABSOLUTE_SHARE * thresholds.rel_tol * bulk
+            + MARGIN * (backward_rounding(prober, claim, bulk) - claim.noise),
         prober,
         ledger,
         claim,
@@ -113,11 +123,9 @@ pub(crate) fn probe_groups(
 impl Splitter<'_, '_> {
     /// Enters each group's members as they stand, and queues the groups that need splitting.
     fn sort(&mut self, trials: Vec<Trial>) {
-        // What the lone probe that must convict in the end allows on top.
-        let allowance = ABSOLUTE_SHARE * self.thresholds.rel_tol * self.bulk;
         for trials in trials.chunks(DRAWS) {
             let group = Group { probe: trials[0].found.probe, ruling: self.group_judge.rule(self.prober, trials) };
-            let limit = group.ruling.limit + allowance;
+            let limit = group.ruling.limit + self.allowance;
             // Only the forward's rounding excuses a limit above the one asked for, and only if lone probes cost too much.
             let can_do_better =
                 group.ruling.rough || group.ruling.flat || 8 * self.prober.lanes.input.lane_size as u64 <= self.effort;
@@ -289,7 +297,7 @@ impl Splitter<'_, '_> {
         while !coarse.is_empty() {
             let (parts, members) = self.parts(&coarse);
             let lone: Vec<Probe> = members.iter().map(|&position| Probe::new(position..position + 1, 1.0)).collect();
-            if (WIDTH * DRAWS) as u64 * self.prober.cost(&parts) + 4 * self.prober.cost(&lone) <= allowance {
+            if (WIDTH * DRAWS) as u64 * self.prober.cost(&parts, 1) + 4 * self.prober.cost(&lone, 1) <= allowance {
                 self.try_groups(&parts)?;
                 self.try_lone(&members)?;
                 return Ok(true);

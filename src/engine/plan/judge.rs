@@ -17,6 +17,21 @@ pub(crate) struct Judge<'a> {
     pub rms: f64,
     /// The same, without the few huge components that may make up most of it.
     pub bulk: f64,
+    /// What backward may be off by in any component, under a weight of amplitude one.
+    pub rounding: f64,
+}
+
+/// Differences are too coarse to see backward's cancellation, but finer slopes must allow for it.
+pub(crate) fn backward_rounding(prober: &Prober, claim: &Claim, bulk: f64) -> f64 {
+    if !prober.is_fine() {
+        return claim.noise;
+    }
+    let precision = prober.signature.precision(prober.input);
+    let large = claim.largest(prober.lead).min(4.0 * bulk) / prober.laws[prober.lead].amplitude;
+    claim
+        .noise
+        .max(precision.thresholds().cancellation * precision.epsilon() * large)
+        .max(prober.slot().grad_dtype.smallest_gap())
 }
 
 /// How far a component is beyond its rejection bound, and under which weight.
@@ -51,6 +66,7 @@ impl<'a> Judge<'a> {
             amplitudes,
             rms,
             bulk,
+            rounding: backward_rounding(prober, claim, bulk),
         }
     }
 
@@ -60,7 +76,7 @@ impl<'a> Judge<'a> {
 
     /// The forward's uncertainty and the backward's together.
     pub fn uncertainty(&self, weight: usize, estimate: &Estimate) -> f64 {
-        estimate.uncertainty() + self.claim.noise * self.amplitudes[weight]
+        estimate.uncertainty() + self.rounding * self.amplitudes[weight]
     }
 
     /// The weights under which a component is rejected, with `margin` times its uncertainty allowed.

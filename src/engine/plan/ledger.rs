@@ -4,7 +4,7 @@ use crate::engine::claim::Claim;
 use crate::engine::measure::Measurement;
 use crate::host::pooling::Fit;
 use crate::host::stencil::Estimate;
-use crate::host::thresholds::{CLEAR_MARGIN, DROWNING};
+use crate::host::thresholds::{CLEAR_MARGIN, DROWNING, MARGIN};
 use crate::host::weights::Weights;
 use crate::report::{Fault, Shade};
 
@@ -61,6 +61,11 @@ impl Conviction {
     pub fn fault(&self, weights: &Weights) -> Fault {
         let Self { index, analytic, numeric, uncertainty, .. } = *self;
         Fault { index, weight: weights.name(self.weight), analytic, numeric, uncertainty }
+    }
+
+    /// Whether rounding could explain it, if backward cancels badly.
+    pub fn is_slight(&self, rounding_share: f64) -> bool {
+        self.difference() < MARGIN * rounding_share * self.analytic.abs().max(self.numeric.abs())
     }
 
     pub fn difference(&self) -> f64 {
@@ -163,6 +168,14 @@ impl Ledger {
         let is_drowned = |(index, size): (usize, f64)| self.limit(index) > DROWNING * tolerated * size;
         let drowned: Vec<bool> = claim.significant(lead).map(is_drowned).collect();
         drowned.iter().filter(|&&drowned| drowned).count() as f64 / drowned.len().max(1) as f64
+    }
+
+    /// Takes back every accusation.
+    pub fn withdraw(&mut self) {
+        (self.convictions, self.pooled) = (Vec::new(), None);
+        let accused =
+            self.standings.iter_mut().filter(|standing| matches!(standing, Standing::Mismatched | Standing::Suspected));
+        accused.for_each(|standing| *standing = Standing::Unstable);
     }
 
     pub fn count(&self, standing: Standing) -> usize {

@@ -1,6 +1,7 @@
 //! Probes one input: surveys it, finds its lanes, runs the cheapest plan, and confirms what that convicts.
 
 mod approach;
+mod choice;
 mod confirm;
 mod group_design;
 mod group_judge;
@@ -10,31 +11,23 @@ mod ledger;
 mod lone;
 mod nudge;
 
-use self::approach::{adopt_stacking, survey};
+use self::approach::survey;
+use self::choice::check_input;
 pub(crate) use self::group_judge::Trial;
-use self::groups::probe_groups;
 pub(crate) use self::ledger::{Conviction, Ledger, Standing, Witness};
-use self::lone::{probe_all, probe_tiny};
-pub(crate) use self::nudge::{Fate, fates, nudged};
+pub(crate) use self::nudge::{Fate, Hearing, are_overruled};
 use super::claim::{Claim, Form};
 use super::evidence::Remarks;
 use super::executor::Executor;
-use super::measure::{Approach, Measured, Prober, find_lanes, within_budget};
+use super::measure::{Approach, Measured, Prober, find_lanes, vouch, within_budget};
 use super::rig::Rig;
-use super::subject::{Fill, Point, Slot};
-use crate::error::Result;
-use crate::host::thresholds::Thresholds;
+use super::subject::{Fill, Point, Route};
+use crate::error::{Error, Result};
 use crate::report::{Finding, Kind};
-use crate::spec::settings::{Plan, Settings};
+use crate::spec::settings::{Method, Plan, Settings};
 
 /// Forwards of a small op beyond which launching them one by one is most of the time.
 const MANY_LAUNCHES: u64 = 2000;
-/// Forwards that are cheap however the op is launched, and the most that a large input may take.
-const FEW_FORWARDS: usize = 256;
-const LEAST_EFFORT: usize = 880;
-/// Beyond this many components, results for each one cost more than the forwards.
-const MOST_LONE_COMPONENTS: usize = 1 << 16;
-
 /// What probing one input left.
 pub(crate) struct Probed {
     pub input: usize,
@@ -54,105 +47,150 @@ pub(crate) fn probe<E: Executor>(
     claim: &Claim,
     fill: Fill,
 ) -> Result<Probed> {
-    let (settings, slot) = (rig.settings, rig.signature.inputs[input].clone());
-    let _span = tracing::debug_span!("plan", input = slot.name).entered();
-    let ledger = Ledger::new(slot.len());
-    let mut probed = Probed { input, ledger, lead: 0, approach: None, is_finished: false, remarks: Remarks::default() };
+    let (name, wanted) = (rig.signature.inputs[input].name.clone(), rig.settings.method);
+    let _span = tracing::debug_span!("plan", input = name).entered();
+    let mut probed = Probed::new(input, point[input].len());
     if claim.form == Form::WrongShape || rig.spent().is_some() {
         return Ok(probed);
     }
-    let Some(mut prober) = within_budget(Prober::new(rig, point, input))? else { return Ok(probed) };
-    let (before, findings) = (prober.oracle.forwards(), &mut probed.remarks.findings);
-    let planned = within_budget(check_input(&mut prober, claim, settings, &mut probed.ledger, findings))?;
-    let forwards = prober.oracle.forwards() - before;
-    tracing::debug!(
-        plan = probed.ledger.plan,
-        lanes = prober.lanes.count,
-        forwards,
-        convictions = probed.ledger.convictions.len()
-    );
-    if forwards > MANY_LAUNCHES
-        && slot.len() < 1 << 16
-        && E::NAME == "device"
-        && let Err(reason) = prober.oracle.stackable()
-    {
-        let message = format!("each forward was launched by itself, which took most of the time: {reason}");
-        findings.push(Finding::new(Kind::Unbatched, message).about(&slot.name));
+    let mut why_not = None;
+    if wanted != Method::Differences {
+        why_not = match within_budget(with_tangents(rig, point, claim, fill, &mut probed))? {
+            Some(Err(why)) => why,
+            _ => return Ok(probed),
+        };
+        tracing::debug!(?why_not, "no tangents");
+        if wanted == Method::Tangents {
+            let why = why_not.as_deref().unwrap_or("only WGSL shaders have them");
+            return Err(Error::case(format!("tangents cannot be used for `{name}`: {why}. Choose the method `auto`")));
+        }
     }
-    (probed.lead, probed.approach) = (prober.lead, Some(prober.approach()));
-    // Also after the budget has ended, since convictions that cannot be confirmed must not count.
-    let confirmed = within_budget(nudge::confirm(rig, point, fill, input, &mut probed.ledger))?;
-    probed.is_finished = planned.and(confirmed.as_ref()).is_some();
-    probed.remarks.findings.extend(confirmed.flatten());
+    if let Some(probed) = in_f32(rig, point, input, claim, fill)? {
+        return Ok(probed);
+    }
+    probed = Probed::new(input, point[input].len());
+    let note = |why| {
+        Finding::new(Kind::NoTangents, format!("{name} was checked by differences, not tangents: {why}")).about(&name)
+    };
+    probed.remarks.findings.extend(why_not.map(note));
+    within_budget(with_differences(rig, point, claim, fill, &mut probed))?;
     Ok(probed)
 }
 
-fn check_input(
-    prober: &mut Prober,
+/// The inner error says why tangents cannot be used, unless the op is of a kind that never has them.
+fn with_tangents<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
     claim: &Claim,
-    settings: &Settings,
-    ledger: &mut Ledger,
-    findings: &mut Vec<Finding>,
+    fill: Fill,
+    probed: &mut Probed,
+) -> Measured<std::result::Result<(), Option<String>>> {
+    let (input, settings) = (probed.input, rig.settings);
+    let refused = |why: &str| Ok(Err(Some(why.to_owned())));
+    match rig.subject.shadows(input, Route::Queued) {
+        None => return Ok(Err(None)),
+        Some(Err(why)) => return refused(&why),
+        Some(Ok(_)) if !rig.shadows_keep_outputs(point, input)? => {
+            return refused("the rewritten forward gives other outputs");
+        }
+        Some(Ok(_)) => {}
+    }
+    let mut prober = Prober::new(rig, point, input)?;
+    prober.method = Method::Tangents;
+    find_lanes_if_wanted(&mut prober, settings)?;
+    if !vouch(&mut prober)? {
+        return refused("differences do not confirm them at any step");
+    }
+    let planned = probed.run::<E>(&mut prober, claim, settings);
+    if prober.lost_tangent && probed.ledger.convictions.is_empty() && planned.is_ok() {
+        return refused("some are infinite, or were lost in integer arithmetic");
+    }
+    let doubt = nudge::confirm_tangents(rig, point, fill, claim, input, &mut probed.ledger)?;
+    planned?;
+    probed.is_finished = true;
+    doubt.map_or(Ok(Ok(())), refused)
+}
+
+/// Differences of a half-precision op, taken in f32. `None` if that leaves a doubt, as it does where the two
+/// round to different sides of a kink.
+fn in_f32<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    input: usize,
+    claim: &Claim,
+    fill: Fill,
+) -> Result<Option<Probed>> {
+    if !rig.signature.precision(input).is_half() {
+        return Ok(None);
+    }
+    let mut probed = Probed::new(input, point[input].len());
+    let Some(result) = rig.with_widened(point, |rig| with_differences(rig, point, claim, fill, &mut probed))? else {
+        return Ok(None);
+    };
+    within_budget(result)?;
+    let is_clear = probed.remarks.are_notes()
+        && (!probed.ledger.convictions.is_empty() || probed.ledger.count(Standing::Suspected) == 0);
+    Ok((is_clear || !probed.is_finished).then_some(probed))
+}
+
+fn with_differences<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    claim: &Claim,
+    fill: Fill,
+    probed: &mut Probed,
 ) -> Measured<()> {
-    survey(prober)?;
+    let settings = rig.settings;
+    let mut prober = Prober::new(rig, point, probed.input)?;
+    survey(&mut prober)?;
+    find_lanes_if_wanted(&mut prober, settings)?;
+    let planned = probed.run::<E>(&mut prober, claim, settings);
+    // Also after the budget has ended, since convictions that cannot be confirmed must not count.
+    probed.remarks.findings.extend(nudge::confirm(rig, point, fill, probed.input, &mut probed.ledger)?);
+    planned?;
+    probed.is_finished = true;
+    Ok(())
+}
+
+fn find_lanes_if_wanted(prober: &mut Prober, settings: &Settings) -> Measured<()> {
     if settings.plan != Plan::Exhaustive && prober.x.len() > 8 {
         prober.lanes = find_lanes(prober)?;
-    }
-    run_plan(prober, claim, settings, ledger, findings)?;
-    if ledger.lanes_leak && ledger.convictions.is_empty() {
-        prober.lanes = prober.whole();
-        *ledger = Ledger::new(prober.x.len());
-        run_plan(prober, claim, settings, ledger, findings)?;
     }
     Ok(())
 }
 
-fn run_plan(
-    prober: &mut Prober,
-    claim: &Claim,
-    settings: &Settings,
-    ledger: &mut Ledger,
-    findings: &mut Vec<Finding>,
-) -> Measured<()> {
-    let len = prober.x.len();
-    let signature = &prober.signature;
-    let elements: usize = signature.inputs.iter().chain(&signature.outputs).map(Slot::len).sum();
-    let stackable = settings.batched && prober.oracle.stackable().is_ok();
-    // An op that is launched once a forward costs as much as a large one, however small it is.
-    let work = if stackable { elements } else { elements.max(1 << 16) };
-    let lone_forwards = 4 * prober.lanes.input.lane_size;
-    let alone = match settings.plan {
-        Plan::Exhaustive => true,
-        Plan::Grouped => len == 1,
-        Plan::Auto => len <= MOST_LONE_COMPONENTS && lone_forwards <= FEW_FORWARDS.max((1 << 24) / work),
-    };
-    // Stacking costs a compilation, which only many forwards repay.
-    if stackable && if alone { lone_forwards > FEW_FORWARDS / 4 } else { elements < 1 << 16 } {
-        findings.extend(adopt_stacking(prober)?);
-    }
-    let thresholds = settings.thresholds(prober.survey.precision);
-    let effort = ((1 << 28) / work).clamp(LEAST_EFFORT, 1 << 17) as u64;
-    if !alone {
-        ledger.plan = "grouped";
-        probe_groups(prober, claim, thresholds, ledger, effort)?;
-        // Groups are no use where kinks lie thick, as in a sort. Lone probes may still be within reach.
-        let within_reach = len <= MOST_LONE_COMPONENTS && lone_forwards as u64 <= 4 * effort;
-        if settings.plan != Plan::Auto || !within_reach || !falls_short(ledger, claim, prober.lead, thresholds) {
-            return probe_tiny(prober, claim, ledger);
+impl Probed {
+    fn new(input: usize, len: usize) -> Self {
+        Self {
+            input,
+            ledger: Ledger::new(len),
+            lead: 0,
+            approach: None,
+            is_finished: false,
+            remarks: Remarks::default(),
         }
-        *ledger = Ledger::new(len);
     }
-    ledger.plan = if prober.lanes.count > 1 { "lanes" } else { "exhaustive" };
-    probe_all(prober, claim, thresholds, ledger, effort)
-}
 
-fn falls_short(ledger: &Ledger, claim: &Claim, lead: usize, thresholds: Thresholds) -> bool {
-    let len = ledger.standings.len();
-    let is_settled = |&index: &usize| {
-        ledger.standings[index].is_covered() && ledger.limit(index) <= thresholds.tolerated * ledger.numeric_rms
-    };
-    let unsettled = len - (0..len).filter(is_settled).count();
-    let is_coarse = unsettled as f64 > thresholds.max_unchecked * len as f64
-        || ledger.drowned_share(claim, lead, thresholds.tolerated) > 0.5;
-    ledger.observed && ledger.convictions.is_empty() && is_coarse
+    fn run<E: Executor>(&mut self, prober: &mut Prober, claim: &Claim, settings: &Settings) -> Measured<()> {
+        let (before, findings) = (prober.oracle.forwards(), &mut self.remarks.findings);
+        let planned = check_input(prober, claim, settings, &mut self.ledger, findings);
+        let forwards = prober.oracle.forwards() - before;
+        tracing::debug!(
+            plan = self.ledger.plan,
+            lanes = prober.lanes.count,
+            before,
+            forwards,
+            convictions = self.ledger.convictions.len()
+        );
+        if forwards > MANY_LAUNCHES
+            && prober.x.len() < 1 << 16
+            && E::NAME == "device"
+            && let Err(reason) = prober.oracle.stackable(prober.method)
+        {
+            let message = format!("each forward was launched by itself, which took most of the time: {reason}");
+            findings.push(Finding::new(Kind::Unbatched, message).about(&prober.slot().name));
+        }
+        (self.lead, self.approach) = (prober.lead, Some(prober.approach()));
+        planned
+    }
 }

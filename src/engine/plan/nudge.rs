@@ -2,95 +2,164 @@
 
 use std::rc::Rc;
 
+use super::approach::survey;
 use super::ledger::{Conviction, Ledger, Standing};
+use crate::engine::claim::Claim;
 use crate::engine::executor::Executor;
-use crate::engine::measure::{Measured, Prober, Survey, ladders};
+use crate::engine::measure::{Measured, Prober, Survey, nudged, readings};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Point, Variant};
-use crate::host::format::number;
-use crate::host::hash::{stream, unit};
-use crate::host::ladder::Ladder;
+use crate::host::format::told_apart;
+use crate::host::ladder::Reading;
 use crate::host::shape::element_name;
-use crate::host::values::Values;
+use crate::host::stencil::Estimate;
+use crate::host::thresholds::MARGIN;
 use crate::report::{Finding, Kind};
+use crate::spec::settings::Method;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Nudges, where one does not settle it.
+const ROUNDS: u64 = 3;
+/// Some hundred ulps of an f32, over the input's spread.
+const NARROW: f64 = 1.0 / 16_384.0;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fate {
     Survives,
+    /// A slight error changes as rounding does.
+    Wavers,
     /// Backward is wrong at this very point only.
     Vanishes,
     /// Backward gives another value when it is asked again.
     Races,
 }
 
-/// Moves every value by about this share of its input's spread, and never across zero.
-pub(crate) fn nudged(point: &Point, seed: u64, share: f64) -> Point {
-    let nudge = |(input, x): (usize, &Rc<Values>)| {
-        let (seed, scale) = (stream(seed, &format!("nudge {input}")), Survey::of(x, x.dtype()).scale);
-        Values::from_fn(x.dtype(), x.len(), |index| {
-            let (value, draw) = (x.get(index), 2.0 * unit(seed, index) - 1.0);
-            let reach = if value == 0.0 {
-                share * scale
-            } else {
-                (share * scale).max(2.0 * x.dtype().ulp(value)).min(value.abs() / 4.0)
-            };
-            value + reach * (draw + draw.signum()) / 2.0
-        })
-    };
-    point.iter().enumerate().map(nudge).map(Rc::new).collect()
+/// Convictions of one input, to be tried again at nearby points.
+pub(crate) struct Hearing<'a> {
+    pub point: &'a Point,
+    pub fill: Fill,
+    pub input: usize,
+    pub method: Method,
+    pub convictions: &'a [Conviction],
+    /// How far a convicted component may move.
+    pub room: f64,
 }
 
-/// The fate of each conviction of `input`, when `point` is `moved`.
-pub(crate) fn fates<E: Executor>(
-    rig: &mut Rig<E>,
-    point: &Point,
-    moved: &Point,
-    fill: Fill,
-    input: usize,
-    convictions: &[Conviction],
-) -> Measured<Vec<Fate>> {
-    let analytics = |rig: &mut Rig<E>, point| -> Measured<Vec<f64>> {
+impl Hearing<'_> {
+    fn analytics<E: Executor>(&self, rig: &mut Rig<E>, point: &Point) -> Measured<Vec<f64>> {
         rig.move_to(point)?;
-        let mut values = vec![f64::NAN; convictions.len()];
-        for weight in
-            (0..rig.weights.len()).filter(|&weight| convictions.iter().any(|conviction| conviction.weight == weight))
+        let mut values = vec![f64::NAN; self.convictions.len()];
+        for weight in (0..rig.weights.len())
+            .filter(|&weight| self.convictions.iter().any(|conviction| conviction.weight == weight))
         {
-            let gradient = rig.gradients(&[(weight, 1.0)], fill, Variant::Plain)?.swap_remove(input);
+            let gradient = rig.gradients(&[(weight, 1.0)], self.fill, Variant::Plain)?.swap_remove(self.input);
             for (value, conviction) in
-                values.iter_mut().zip(convictions).filter(|(_, conviction)| conviction.weight == weight)
+                values.iter_mut().zip(self.convictions).filter(|(_, conviction)| conviction.weight == weight)
             {
                 *value = gradient.as_ref().map_or(f64::NAN, |gradient| gradient.get(conviction.index));
             }
         }
         Ok(values)
-    };
-    let there = analytics(rig, moved)?;
-    let indices: Vec<usize> = convictions.iter().map(|conviction| conviction.index).collect();
-    let mut prober = Prober::new(rig, moved, input)?;
-    prober.survey.rounds_at_one = convictions.iter().any(|conviction| conviction.rounds_at_one);
-    let ladders = ladders(&mut prober, &indices)?;
+    }
 
-    let fate = |((conviction, ladders), analytic): ((&Conviction, Vec<Ladder>), f64)| {
-        let estimate = ladders[conviction.weight].read().best.estimate;
-        let difference = (analytic - estimate.slope).abs();
-        let acquitted = difference <= (1.5 * estimate.uncertainty()).max(conviction.difference() / 16.0);
-        // A nudge may also land on a kink or leave the domain, which says nothing if backward has not changed.
-        let is_blurred = estimate.uncertainty() > 16.0 * conviction.uncertainty
-            && (analytic - conviction.analytic).abs() < conviction.difference() / 2.0;
-        if acquitted && !is_blurred { Fate::Vanishes } else { Fate::Survives }
-    };
-    let mut fates: Vec<Fate> = convictions.iter().zip(ladders).zip(there).map(fate).collect();
-    if fates.contains(&Fate::Vanishes) {
-        for ((fate, conviction), again) in fates.iter_mut().zip(convictions).zip(analytics(rig, point)?) {
-            if (again - conviction.analytic).abs() > conviction.difference() / 2.0 {
-                *fate = Fate::Races;
+    /// What one nudge does to each conviction.
+    fn round<E: Executor>(&self, rig: &mut Rig<E>, round: u64) -> Measured<Vec<Fate>> {
+        let thresholds = rig.thresholds(self.input);
+        let mut moved = nudged(self.point, rig.settings.seed.wrapping_add(round << 32), thresholds.nudge);
+        let indices: Vec<usize> = self.convictions.iter().map(|conviction| conviction.index).collect();
+        for &index in &indices {
+            let x = self.point[self.input].get(index);
+            let room = self.room.max(2.0 * moved[self.input].dtype().ulp(x));
+            let shift = (moved[self.input].get(index) - x).clamp(-room, room);
+            Rc::make_mut(&mut moved[self.input]).set(index, x + shift);
+        }
+        let there = self.analytics(rig, &moved)?;
+        let mut prober = Prober::new(rig, &moved, self.input)?;
+        prober.method = self.method;
+        prober.survey.rounds_at_one = self.convictions.iter().any(|conviction| conviction.rounds_at_one);
+        let fate = |((conviction, readings), analytic): ((&Conviction, Vec<Reading>), f64)| {
+            fate(conviction, analytic, readings[conviction.weight].best.estimate, thresholds.rounding_share)
+        };
+        Ok(self.convictions.iter().zip(readings(&mut prober, &indices)?).zip(there).map(fate).collect())
+    }
+
+    /// A slight error must stay as it is under several nudges, which rounding does not. Tangents cannot see a
+    /// tie that a branch decides, and one nudge may leave it tied.
+    pub fn fates<E: Executor>(&self, rig: &mut Rig<E>) -> Measured<Vec<Fate>> {
+        let share = rig.thresholds(self.input).rounding_share;
+        let is_plain = self.method == Method::Differences
+            && !self.convictions.iter().any(|conviction| conviction.is_slight(share));
+        let mut fates = self.round(rig, 0)?;
+        for round in 1..if is_plain { 1 } else { ROUNDS } {
+            for (fate, later) in fates.iter_mut().zip(self.round(rig, round)?) {
+                *fate = later.max(*fate);
             }
         }
+        if fates.iter().any(|&fate| fate != Fate::Survives) {
+            for ((fate, conviction), again) in
+                fates.iter_mut().zip(self.convictions).zip(self.analytics(rig, self.point)?)
+            {
+                if (again - conviction.analytic).abs() > conviction.difference() / 2.0 && !conviction.is_slight(share) {
+                    *fate = Fate::Races;
+                }
+            }
+        }
+        Ok(fates)
     }
-    Ok(fates)
 }
 
-/// Keeps the convictions that survive a nudge. If none does, nothing is a mismatch, and the finding says why.
+fn fate(conviction: &Conviction, analytic: f64, estimate: Estimate, rounding_share: f64) -> Fate {
+    let (before, after, blur) =
+        (conviction.analytic - conviction.numeric, analytic - estimate.slope, 1.5 * estimate.uncertainty());
+    // A nudge may also land on a kink or leave the domain, which says nothing if backward has not changed.
+    if estimate.uncertainty() > 16.0 * conviction.uncertainty
+        && (analytic - conviction.analytic).abs() < before.abs() / 2.0
+    {
+        return Fate::Survives;
+    }
+    if conviction.is_slight(rounding_share) {
+        let stays = |expected: f64| (after - expected).abs() <= expected.abs() / 2.0 + blur;
+        return if stays(before) || stays(before * estimate.slope / conviction.numeric) {
+            Fate::Survives
+        } else {
+            Fate::Wavers
+        };
+    }
+    // A huge error that has shrunk to a large one is not gone.
+    let size =
+        if conviction.numeric.abs() > conviction.uncertainty { 4.0 * conviction.numeric.abs() } else { f64::INFINITY };
+    if after.abs() <= blur.max(before.abs().min(size) / 16.0) { Fate::Vanishes } else { Fate::Survives }
+}
+
+/// Keeps the convictions that survive, and returns the others with their fates. If none survives, or the
+/// budget ends, nothing is a mismatch.
+fn sift<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    fill: Fill,
+    input: usize,
+    method: Method,
+    ledger: &mut Ledger,
+) -> Measured<Vec<(Conviction, Fate)>> {
+    let convictions = std::mem::take(&mut ledger.convictions);
+    // A tangent needs no stencil around it, so an error in a narrow range can stay within that.
+    let is_narrow = method == Method::Tangents && !rig.signature.precision(input).is_half();
+    let room = if is_narrow { NARROW * Survey::of(&point[input], point[input].dtype()).scale } else { f64::INFINITY };
+    let fates = Hearing { point, fill, input, method, convictions: &convictions, room }.fates(rig);
+    let mut others = Vec::new();
+    for (conviction, &fate) in convictions.into_iter().zip(fates.iter().flatten()) {
+        match fate {
+            Fate::Survives | Fate::Races => ledger.convictions.push(conviction.clone()),
+            Fate::Vanishes | Fate::Wavers => ledger.standings[conviction.index] = Standing::Rough,
+        }
+        others.extend((fate != Fate::Survives).then_some((conviction, fate)));
+    }
+    if ledger.convictions.is_empty() {
+        ledger.withdraw();
+    }
+    fates.map(|_| others)
+}
+
+/// Confirms what differences convict. The finding says what else there is to it.
 pub(super) fn confirm<E: Executor>(
     rig: &mut Rig<E>,
     point: &Point,
@@ -101,36 +170,87 @@ pub(super) fn confirm<E: Executor>(
     if ledger.convictions.is_empty() || ledger.pooled.is_some() {
         return Ok(None);
     }
-    let convictions = std::mem::take(&mut ledger.convictions);
-    let moved = nudged(point, rig.settings.seed, rig.thresholds(input).nudge);
-    let fates = fates(rig, point, &moved, fill, input, &convictions);
-    let first = convictions[0].clone();
-    for (conviction, fate) in convictions.into_iter().zip(fates.iter().flatten()) {
-        match fate {
-            Fate::Vanishes => ledger.standings[conviction.index] = Standing::Rough,
-            _ => ledger.convictions.push(conviction),
-        }
-    }
-    if ledger.convictions.is_empty() {
-        let accused = ledger
-            .standings
-            .iter_mut()
-            .filter(|standing| matches!(standing, Standing::Mismatched | Standing::Suspected));
-        accused.for_each(|standing| *standing = Standing::Unstable);
-    }
-    let slot = &rig.signature.inputs[input];
-    let finding = if fates?.contains(&Fate::Races) {
-        Finding::new(Kind::Nondeterministic, format!("{} changes from one backward to the next", slot.grad_name))
-    } else if ledger.convictions.is_empty() {
-        let message = format!(
-            "{} is {} and the forward gives {}, but that is gone once the inputs move a little: the point has a tie, a kink or an exact zero",
-            element_name(&slot.grad_name, &slot.shape, first.index),
-            number(first.analytic),
-            number(first.numeric)
-        );
-        Finding::new(Kind::SpecialPoint, message).advising("Choose an `init` without those")
-    } else {
+    let others = sift(rig, point, fill, input, Method::Differences, ledger)?;
+    let (slot, Some((first, fate))) = (&rig.signature.inputs[input], others.iter().max_by_key(|(_, fate)| *fate))
+    else {
         return Ok(None);
     };
+    let place = element_name(&slot.grad_name, &slot.shape, first.index);
+    let [analytic, numeric] = told_apart(first.analytic, first.numeric);
+    let seen = format!("{place} is {analytic} and the forward gives {numeric}");
+    let finding = match fate {
+        Fate::Races => {
+            Finding::new(Kind::Nondeterministic, format!("{} changes from one backward to the next", slot.grad_name))
+        }
+        _ if !ledger.convictions.is_empty() => return Ok(None),
+        Fate::Wavers => Finding::new(
+            Kind::Unconfirmed,
+            format!("{seen}, but that changes like rounding when the inputs move a little"),
+        )
+        .advising("Choose an `init` at which backward cancels less"),
+        _ => {
+            let message = format!(
+                "{seen}, but that is gone once the inputs move a little: the point has a tie, a kink or an exact zero"
+            );
+            Finding::new(Kind::SpecialPoint, message).advising("Choose an `init` without those")
+        }
+    };
     Ok(Some(finding.about(&slot.name)))
+}
+
+/// Confirms what tangents convict. Says why differences must decide instead, if they must.
+pub(super) fn confirm_tangents<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    fill: Fill,
+    claim: &Claim,
+    input: usize,
+    ledger: &mut Ledger,
+) -> Measured<Option<&'static str>> {
+    if ledger.convictions.is_empty() {
+        return Ok(None);
+    }
+    let doubt = doubt_about_tangents(rig, point, fill, claim, input, ledger);
+    if doubt.is_err() {
+        ledger.withdraw();
+    }
+    doubt
+}
+
+fn doubt_about_tangents<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    fill: Fill,
+    claim: &Claim,
+    input: usize,
+    ledger: &mut Ledger,
+) -> Measured<Option<&'static str>> {
+    let precision = rig.signature.precision(input);
+    let cancellation = MARGIN * precision.thresholds().cancellation * precision.epsilon();
+    let is_rounding =
+        |conviction: &Conviction| conviction.difference() <= cancellation * claim.largest(conviction.weight);
+    if ledger.pooled.is_none() {
+        if !precision.is_half() && ledger.convictions.iter().all(is_rounding) {
+            return Ok(Some("backward is off them by no more than the rounding of its largest components"));
+        }
+        sift(rig, point, fill, input, Method::Tangents, ledger)?;
+    }
+    if ledger.convictions.is_empty() {
+        return Ok(Some("backward is off them only at a tie or a kink, or by its rounding"));
+    }
+    let is_overruled = are_overruled(&mut Prober::new(rig, point, input)?, &mut ledger.convictions)?;
+    Ok(is_overruled.then_some("where they disagree with backward, differences side with backward"))
+}
+
+/// Whether differences side with backward against the worst of these convictions by tangents. Its
+/// ladder is kept for the report.
+pub(crate) fn are_overruled(prober: &mut Prober, convictions: &mut [Conviction]) -> Measured<bool> {
+    survey(prober)?;
+    let fine_step = prober.survey.scale.min(1.0) / 16.0;
+    let Some(worst) = convictions.iter_mut().max_by(|a, b| a.difference().total_cmp(&b.difference())) else {
+        return Ok(false);
+    };
+    let reading = readings(prober, &[worst.index])?.swap_remove(0).swap_remove(worst.weight);
+    worst.ladder = reading.rungs();
+    Ok(reading.overrules(worst.numeric, worst.analytic, fine_step))
 }

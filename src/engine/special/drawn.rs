@@ -36,6 +36,7 @@ fn follow_up<E: Executor>(
     if let Some((weight, gradient)) = broken {
         let mut prober = Prober::new(rig, point, *input)?;
         prober.survey.rounds_at_one = approach.rounds_at_one;
+        prober.survey_noise(3)?;
         let found = non_finite(&mut prober, gradient, weight, Blame::UnlessSteep)?;
         let standing = if found.is_some() { Standing::Mismatched } else { Standing::Rough };
         (0..gradient.len())
@@ -53,7 +54,7 @@ fn follow_up<E: Executor>(
                 .into()
         }));
     } else if ledger.convictions.is_empty() && ledger.count(Standing::Rough) > 1 {
-        remarks.findings.extend(tie_sum(rig, point, fill, *input, &claim.gradients[rig.weights.graded()])?);
+        remarks.findings.extend(tie_sum(rig, point, fill, *input, &claim.gradients[rig.weights.graded()], approach)?);
     }
     Ok(())
 }

@@ -161,6 +161,28 @@ impl<E: Executor> Trials<'_, '_, E> {
         known.extend(remarks);
     }
 
+    fn probe_site(&mut self, site: &Site, planted: &[Vec<Planted>]) -> Measured<Option<Remarks>> {
+        let &Site { special, point, input, gradient, baseline, fill } = site;
+        if matches!(special, Special::Ties | Special::ConstantRows) && !planted[input].is_empty() {
+            let ties = tie_sum(self.rig, point, fill, input, gradient, &baseline.approach)?;
+            if ties.is_some() || special == Special::Ties {
+                return Ok(ties.map(Remarks::from));
+            }
+        }
+        let mut probed = planted[input].clone();
+        // One operand's magnitude also decides the gradient of the others at the same place.
+        if matches!(special, Special::Magnitudes { .. }) {
+            let shape = |input: usize| &self.rig.signature.inputs[input].shape;
+            let partners = (0..planted.len()).filter(|&other| other != input && shape(other) == shape(input));
+            for &Planted { index, .. } in partners.flat_map(|other| &planted[other]) {
+                if probed.iter().all(|known| known.index != index) {
+                    probed.push(Planted { index, room: f64::INFINITY });
+                }
+            }
+        }
+        if probed.is_empty() { Ok(None) } else { site.probe(self.rig, &probed) }
+    }
+
     /// False if the forward is singular there. Infinity then spreads rightly to every input, and none is judged.
     fn examine(&mut self, Planting { special, point, planted }: &Planting) -> Measured<bool> {
         let (special, weight) = (*special, self.rig.weights.graded());
@@ -180,12 +202,9 @@ impl<E: Executor> Trials<'_, '_, E> {
                 let Some(mut fault) = non_finite(&mut prober, gradient, weight, blame)? else { return Ok(false) };
                 fault.findings[0].message.insert_str(0, &format!("with {}, ", special.name()));
                 baseline.map(|_| fault)
-            } else if let Some(baseline) = baseline.filter(|_| !planted[input].is_empty()) {
-                match special {
-                    Special::Ties => tie_sum(self.rig, point, self.fill, input, gradient)?.map(Remarks::from),
-                    _ => Site { special, point, input, gradient, baseline, fill: self.fill }
-                        .probe(self.rig, &planted[input])?,
-                }
+            } else if let Some(baseline) = baseline {
+                let site = Site { special, point, input, gradient, baseline, fill: self.fill };
+                self.probe_site(&site, planted)?
             } else {
                 None
             };

@@ -1,22 +1,22 @@
 //! Probes the components at which special values were planted.
 
-use std::rc::Rc;
-
 use super::values::{Planted, Special};
 use crate::engine::evidence::{Baseline, Remarks};
 use crate::engine::executor::Executor;
-use crate::engine::measure::{Measured, Prober, is_smooth, ladders};
-use crate::engine::plan::{Conviction, Fate, fates, nudged};
+use crate::engine::measure::{Measured, Prober, is_smooth, readings};
+use crate::engine::plan::{Conviction, Fate, Hearing, are_overruled};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Point};
 use crate::host::batch::Probe;
 use crate::host::dtype::binade;
 use crate::host::format::number;
+use crate::host::hash::{hash, unit};
 use crate::host::shape::element_name;
 use crate::host::stencil::Estimate;
 use crate::host::thresholds::CLEAR_MARGIN;
 use crate::host::values::Values;
 use crate::report::{Finding, Kind};
+use crate::spec::settings::Method;
 
 /// Planted components that are probed where each takes forwards of its own.
 const MOST_UNSHARED: usize = 16;
@@ -36,20 +36,34 @@ pub(super) struct Site<'a> {
 
 impl Site<'_> {
     pub fn probe<E: Executor>(&self, rig: &mut Rig<E>, planted: &[Planted]) -> Measured<Option<Remarks>> {
-        let share = rig.thresholds(self.input).gross_share;
-        let screened = self.screen(&mut Prober::new(rig, self.point, self.input)?, planted)?;
-        let mut suspects: Vec<_> =
-            screened.iter().filter(|(planted, found)| self.excess(planted.index, found, share) > 1.0).collect();
-        suspects.sort_by(|a, b| self.excess(b.0.index, &b.1, share).total_cmp(&self.excess(a.0.index, &a.1, share)));
-        for &(planted, _) in suspects.into_iter().take(MOST_TRIED) {
-            if let Some(remarks) = self.try_suspect(rig, planted, share)? {
-                return Ok(Some(remarks));
+        let (share, mut planted) = (rig.thresholds(self.input).gross_share, planted.to_vec());
+        let methods = [Method::Tangents, Method::Differences]
+            .into_iter()
+            .skip_while(|&method| method != self.baseline.approach.method);
+        let mut tiny = None;
+        for method in methods {
+            let mut prober = Prober::new(rig, self.point, self.input)?;
+            prober.adopt(&self.baseline.approach);
+            if method == Method::Differences {
+                prober.drop_tangents();
             }
+            let excess = |(planted, found): &(Planted, Estimate)| self.excess(planted.index, found, share);
+            let (mut suspects, others): (Vec<_>, Vec<_>) =
+                self.screen(&mut prober, &planted, share)?.into_iter().partition(|found| excess(found) > 1.0);
+            let far = others.into_iter().filter(|(planted, found)| found.is_far_from(self.gradient.get(planted.index)));
+            tiny = far.max_by(|a, b| a.1.slope.abs().total_cmp(&b.1.slope.abs()));
+            suspects.sort_by(|a, b| excess(b).total_cmp(&excess(a)));
+            planted = suspects.into_iter().map(|(planted, _)| planted).collect();
+            // Zeros and level rows may lie on a kink that a branch decides, which only differences see.
+            let may_convict = method == Method::Differences || matches!(self.special, Special::Magnitudes { .. });
+            for &suspect in planted.iter().take(MOST_TRIED).filter(|_| may_convict) {
+                if let Some(remarks) = self.try_suspect(rig, method, suspect, share)? {
+                    return Ok(Some(remarks));
+                }
+            }
+            // Where the outputs themselves have saturated, backward may rightly lose a tiny slope.
+            planted.extend(tiny.map(|(planted, _)| planted));
         }
-        let is_tiny = |(planted, found): &&(Planted, Estimate)| {
-            found.is_far_from(self.gradient.get(planted.index)) && self.excess(planted.index, found, share) <= 1.0
-        };
-        let tiny = screened.iter().filter(is_tiny).max_by(|a, b| a.1.slope.abs().total_cmp(&b.1.slope.abs()));
         Ok(tiny.map(|(planted, found)| {
             let message = format!(
                 "{}, which is small beside the other components",
@@ -59,6 +73,24 @@ impl Site<'_> {
         }))
     }
 
+    /// Whether one tangent clears them all. Each moves in inverse proportion to its gradient, so that none hides another.
+    fn agree_together(&self, prober: &mut Prober, probes: &[Probe], share: f64) -> Measured<bool> {
+        let (seed, weight) = (prober.draw(), prober.weights.graded());
+        let scaled = |probe: &Probe| {
+            let size = self.gradient.get(prober.index(probe)).abs().max(self.baseline.typical);
+            probe.with_step(
+                if hash(seed, probe.start) & 1 == 0 { 1.0 } else { -1.0 }
+                    * (1.0 + unit(seed, probe.start as usize + 1))
+                    / size,
+            )
+        };
+        let probes: Vec<Probe> = probes.iter().map(scaled).collect();
+        let predicted: f64 = probes.iter().map(|probe| probe.step() * self.gradient.get(prober.index(probe))).sum();
+        let sums = prober.oracle.tangents(&prober.lanes, &probes, prober.route, true)?;
+        let measured = prober.rung(&sums, 0, 1.0, weight);
+        Ok(measured.finite && (measured.odd - predicted).abs() < share / 4.0)
+    }
+
     /// Above one for a gross error. Backward rounds badly out there, so no other counts.
     fn excess(&self, index: usize, found: &Estimate, share: f64) -> f64 {
         let analytic = self.gradient.get(index);
@@ -66,9 +98,10 @@ impl Site<'_> {
         (analytic - found.slope).abs() / (share * size + CLEAR_MARGIN * found.uncertainty())
     }
 
-    fn screen(&self, prober: &mut Prober, planted: &[Planted]) -> Measured<Vec<(Planted, Estimate)>> {
-        prober.adopt(&self.baseline.approach);
-        prober.survey_noise(0)?;
+    fn screen(&self, prober: &mut Prober, planted: &[Planted], share: f64) -> Measured<Vec<(Planted, Estimate)>> {
+        if !prober.has_tangents() && !planted.is_empty() {
+            prober.survey_noise(0)?;
+        }
         // A level row is smooth only on the scale of the op's eps.
         let step = prober.survey.relative_step(2)
             / if self.special.is_row() && !prober.survey.precision.is_half() { 16.0 } else { 1.0 };
@@ -77,7 +110,10 @@ impl Site<'_> {
             probe.with_step(probe.step().min(binade(planted.room / 4.0)).max(prober.step_range(&probe).start))
         };
         let mut probes: Vec<Probe> = planted.iter().map(probe).collect();
-        if prober.cost(&probes) > 2 * MOST_UNSHARED as u64 {
+        let is_shared = prober.cost(&probes, 1) <= 2;
+        if prober.has_tangents() && !is_shared && self.agree_together(prober, &probes, share)? {
+            return Ok(Vec::new());
+        } else if !prober.has_tangents() && prober.cost(&probes, 1) > 2 * MOST_UNSHARED as u64 {
             probes.truncate(MOST_UNSHARED);
         }
         let (weight, measured) = (prober.weights.graded(), prober.measure(&probes, 2)?);
@@ -98,6 +134,7 @@ impl Site<'_> {
     fn try_suspect<E: Executor>(
         &self,
         rig: &mut Rig<E>,
+        method: Method,
         Planted { index, room }: Planted,
         share: f64,
     ) -> Measured<Option<Remarks>> {
@@ -107,8 +144,9 @@ impl Site<'_> {
         if self.special.is_row() && !is_smooth(&mut prober, index)? {
             return Ok(None);
         }
-        prober.survey_noise(3)?;
-        let reading = ladders(&mut prober, &[index])?[0][weight].read();
+        prober.method = method;
+        prober.survey_noise(if prober.has_tangents() { 0 } else { 3 })?;
+        let reading = readings(&mut prober, &[index])?.swap_remove(0).swap_remove(weight);
         let estimate = reading.best.estimate;
         if self.excess(index, &estimate, share) <= 1.0 || reading.vetoes(analytic, share, prober.survey.natural_step(x))
         {
@@ -124,14 +162,18 @@ impl Site<'_> {
             rounds_at_one: prober.survey.rounds_at_one,
             ladder: Vec::new(),
         };
-        let mut moved = nudged(self.point, rig.settings.seed, rig.thresholds(self.input).nudge);
-        let shift = (moved[self.input].get(index) - x).clamp(-room / 2.0, room / 2.0);
-        Rc::make_mut(&mut moved[self.input]).set(index, x + shift);
-        let fate = fates(rig, self.point, &moved, self.fill, self.input, std::slice::from_ref(&conviction))?[0];
+        let convictions = &mut [conviction.clone()];
+        let fate =
+            Hearing { point: self.point, fill: self.fill, input: self.input, method, convictions, room: room / 2.0 }
+                .fates(rig)?[0];
+        if method == Method::Tangents && are_overruled(&mut Prober::new(rig, self.point, self.input)?, convictions)? {
+            return Ok(None);
+        }
         let (evidence, name) = (self.evidence(rig, index, estimate.slope), &rig.signature.inputs[self.input].name);
         Ok(match fate {
             // Zeros tie with each other, and any one of several tied elements may take the gradient.
-            Fate::Vanishes if !estimate.is_resolved() => None,
+            Fate::Vanishes if !estimate.is_resolved() || method == Method::Tangents => None,
+            Fate::Wavers => None,
             Fate::Vanishes => {
                 let message =
                     format!("{evidence}, although the forward is smooth there and both agree right beside it");

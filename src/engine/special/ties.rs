@@ -2,8 +2,8 @@
 //! gradient and pass its lone probe; together they cannot.
 
 use crate::engine::executor::Executor;
-use crate::engine::measure::{Measured, Prober};
-use crate::engine::plan::{Trial, nudged};
+use crate::engine::measure::{Approach, Measured, Prober, nudged};
+use crate::engine::plan::Trial;
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Point, Variant};
 use crate::host::batch::Probe;
@@ -11,6 +11,7 @@ use crate::host::dtype::Dtype;
 use crate::host::format::number;
 use crate::host::values::Values;
 use crate::report::{Finding, Kind};
+use crate::spec::settings::Method;
 
 /// What the gradient predicts for a shift of the whole input, and what the forward does.
 struct Shift {
@@ -49,8 +50,17 @@ pub(crate) fn tie_sum<E: Executor>(
     fill: Fill,
     input: usize,
     gradient: &Values,
+    approach: &Approach,
 ) -> Measured<Option<Finding>> {
     let mut prober = Prober::new(rig, point, input)?;
+    if approach.method == Method::Tangents {
+        prober.method = Method::Tangents;
+        let shift = Shift::of(&mut prober, gradient, 1.0, 0)?;
+        if shift.gap() <= shift.slack && shift.slack.is_finite() {
+            return Ok(None);
+        }
+        prober.drop_tangents();
+    }
     let mut tied = None;
     for (factor, lines) in [(1.0, 0), (2.0, 3), (0.25, 3), (1.0, 3)] {
         let shift = Shift::of(&mut prober, gradient, factor, lines)?;

@@ -129,10 +129,17 @@ fn plain_value(x: f64, domain: &Domain) -> f64 {
 fn plant_trials(x: &mut Values, ground: Ground, round: usize, [below, above]: [f64; 2], seed: u32) -> Vec<Planted> {
     let trials = ground.domain.trials(x.dtype());
     let trials = trials.chunks(ground.per_round()).nth(round).unwrap_or_default();
+    // Whether a value matters may depend on what else is there.
+    let trials = trials.repeat((ground.per_round() / trials.len().max(1)).min(3));
     let places = spread_sample(hash(seed, round as u32), x.len(), trials.len());
     let plant = |(index, &Trial { value, room, .. }): (usize, &Trial)| {
         x.set(index, value);
         Planted { index, room }
     };
-    places.into_iter().zip(trials).filter(|(_, trial)| (-below..=above).contains(&trial.deviation)).map(plant).collect()
+    places
+        .into_iter()
+        .zip(&trials)
+        .filter(|(_, trial)| (-below..=above).contains(&trial.deviation))
+        .map(plant)
+        .collect()
 }

@@ -14,6 +14,7 @@ use crate::host::stats::{quantile, rms};
 use crate::host::thresholds::Thresholds;
 use crate::host::weights::Weights;
 use crate::report::{Abstentions, Finding, InputReport, Kind, Outcome, Picture};
+use crate::spec::settings::Method;
 
 pub(super) struct Summary<'a> {
     pub slot: &'a Slot,
@@ -58,6 +59,7 @@ pub(crate) fn cover<E: Executor>(rig: &Rig<E>, claim: &Claim, probed: &Probed) -
     let faults = [&report.faults[..], &probed.remarks.faults].concat();
     Coverage {
         report: InputReport {
+            method: approach.method.key(),
             lanes: approach.lanes.count,
             batched: approach.route == Route::Stacked,
             faults,
@@ -75,6 +77,7 @@ pub(super) fn unprobed(slot: &Slot, rel_tol: f64) -> InputReport {
         dtype: slot.dtype,
         outcome: Outcome::Inconclusive,
         plan: "none",
+        method: Method::Differences.key(),
         lanes: 1,
         batched: false,
         components: slot.len(),

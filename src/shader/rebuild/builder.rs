@@ -99,6 +99,15 @@ impl Builder {
         self.add(Expression::Literal(Literal::U32(word)))
     }
 
+    pub fn float(&self, number: f32) -> Value<'_> {
+        self.add(Expression::Literal(Literal::F32(number)))
+    }
+
+    /// Does what `write` adds only where `condition` holds.
+    pub fn when(&self, condition: Value, write: impl FnOnce()) {
+        self.push(Statement::If { condition: condition.handle, accept: self.block(write).0, reject: Block::new() });
+    }
+
     pub fn compose(&self, inner: TypeInner, parts: &[Value]) -> Value<'_> {
         self.add(Expression::Compose {
             ty: self.add_type(inner),

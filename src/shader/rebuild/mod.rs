@@ -38,6 +38,16 @@ impl<'a> Original<'a> {
         module.functions.iter().map(helper).chain([entry])
     }
 
+    /// The variable or the argument from which a pointer is derived.
+    pub fn root(&self, mut pointer: Expr) -> &'a Expression {
+        while let Expression::Access { base, .. } | Expression::AccessIndex { base, .. } =
+            self.function.expressions[pointer]
+        {
+            pointer = base;
+        }
+        &self.function.expressions[pointer]
+    }
+
     pub fn type_of(&self, expression: Expr) -> &'a naga::TypeInner {
         self.info[expression].ty.inner_with(&self.module.types)
     }
@@ -48,7 +58,7 @@ pub(crate) trait Rewrite {
     /// Returns what stands for the old expression from now on.
     fn expression(&mut self, builder: &Builder, old: Expr, copy: Expression) -> Rebuilt<Expr>;
 
-    fn statement(&mut self, builder: &Builder, _old: &Statement, copy: Statement) -> Rebuilt<()> {
+    fn statement(&mut self, builder: &Builder, copy: Statement) -> Rebuilt<()> {
         builder.push(copy);
         Ok(())
     }
@@ -142,7 +152,7 @@ impl<R: Rewrite> Walk<'_, R> {
             // After the blocks, since a loop's last condition is computed inside it.
             operands.into_iter().try_for_each(|operand| self.renumber(operand))?;
             self.builder.at(span);
-            self.rewrite.statement(self.builder, statement, copy)?;
+            self.rewrite.statement(self.builder, copy)?;
         }
         Ok(())
     }

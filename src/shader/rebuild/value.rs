@@ -65,6 +65,25 @@ impl<'b> Value<'b> {
         self.math(MathFunction::Min, &[other.on(self.builder).sized_as(self)])
     }
 
+    pub fn equals(self, other: impl Operand<'b>) -> Self {
+        self.binary(Op::Equal, other)
+    }
+
+    pub fn below(self, other: impl Operand<'b>) -> Self {
+        self.binary(Op::Less, other)
+    }
+
+    pub fn above(self, other: impl Operand<'b>) -> Self {
+        self.binary(Op::Greater, other)
+    }
+
+    /// `accept` where this condition holds, and `reject` elsewhere.
+    pub fn pick(self, accept: impl Operand<'b>, reject: impl Operand<'b>) -> Self {
+        let (accept, reject) = (accept.on(self.builder).sized_as(self), reject.on(self.builder).sized_as(self));
+        let (accept, reject) = (accept.sized_as(reject).handle, reject.sized_as(accept).handle);
+        self.builder.add(E::Select { condition: self.handle, accept, reject })
+    }
+
     pub fn convert(self, to: Scalar) -> Self {
         if self.ty().scalar() == Some(to) {
             return self;
@@ -108,3 +127,11 @@ macro_rules! operators {
 
 operators!(Add add Add, Sub sub Subtract, Mul mul Multiply, Div div Divide, Rem rem Modulo);
 operators!(BitAnd bitand And, BitOr bitor InclusiveOr, Shl shl ShiftLeft, Shr shr ShiftRight);
+
+impl std::ops::Neg for Value<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.builder.add(E::Unary { op: naga::UnaryOperator::Negate, expr: self.handle })
+    }
+}

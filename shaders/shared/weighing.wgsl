@@ -1,0 +1,25 @@
+// What the reductions under four weight vectors share. Twin: `Recipe` in src/host/weights.rs.
+
+// Mirrors `Reduce` in src/gpu/params.rs.
+struct Params {
+    probe_count: u32,
+    threads_per_probe: u32,
+    stride: u32,
+    start: u32,
+    input_lane_size: u32,
+    output_lane_size: u32,
+    records_per_probe: u32,
+    first_record: u32,
+    seed: u32,
+    keep: u32,
+    force: u32,
+    tabled: u32,
+    zero: u32,
+    order: Order,
+}
+
+fn weights_at(index: u32, seed: u32, keep: u32, force: u32) -> vec4<f32> {
+    let bytes = vec4((hash(seed, index) & keep) | force) >> vec4(0u, 8u, 16u, 24u);
+    let unit = select(vec4(-0.03125), vec4(0.03125), (bytes & vec4(128u)) == vec4(0u));
+    return vec4<f32>(vec4(24u) + (bytes & vec4(15u))) * unit;
+}

@@ -1,0 +1,88 @@
+//! Chooses between lone probes and groups.
+
+use super::approach::adopt_stacking;
+use super::groups::probe_groups;
+use super::ledger::Ledger;
+use super::lone::{probe_all, probe_tiny};
+use crate::engine::claim::Claim;
+use crate::engine::measure::{Measured, Prober};
+use crate::engine::subject::Slot;
+use crate::host::thresholds::Thresholds;
+use crate::report::Finding;
+use crate::spec::settings::{Plan, Settings};
+
+/// Forwards that are cheap however the op is launched, and the most that a large input may take.
+const FEW_FORWARDS: usize = 256;
+const LEAST_EFFORT: usize = 880;
+/// Beyond this many components, results for each one cost more than the forwards.
+const MOST_LONE_COMPONENTS: usize = 1 << 16;
+
+/// If a result suggests a leak between the lanes, the plan runs again without them.
+pub(super) fn check_input(
+    prober: &mut Prober,
+    claim: &Claim,
+    settings: &Settings,
+    ledger: &mut Ledger,
+    findings: &mut Vec<Finding>,
+) -> Measured<()> {
+    run_plan(prober, claim, settings, ledger, findings)?;
+    if ledger.lanes_leak && ledger.convictions.is_empty() {
+        prober.lanes = prober.whole();
+        *ledger = Ledger::new(prober.x.len());
+        run_plan(prober, claim, settings, ledger, findings)?;
+    }
+    Ok(())
+}
+
+fn run_plan(
+    prober: &mut Prober,
+    claim: &Claim,
+    settings: &Settings,
+    ledger: &mut Ledger,
+    findings: &mut Vec<Finding>,
+) -> Measured<()> {
+    let len = prober.x.len();
+    let signature = &prober.signature;
+    let elements: usize = signature.inputs.iter().chain(&signature.outputs).map(Slot::len).sum();
+    let stackable = settings.batched && prober.oracle.stackable(prober.method).is_ok();
+    // An op that is launched once a forward costs as much as a large one, however small it is.
+    let work = if stackable { elements } else { elements.max(1 << 16) };
+    let lone_forwards = prober.forwards_each(2) * prober.lanes.input.lane_size;
+    let alone = match settings.plan {
+        Plan::Exhaustive => true,
+        Plan::Grouped => len == 1,
+        Plan::Auto => len <= MOST_LONE_COMPONENTS && lone_forwards <= FEW_FORWARDS.max((1 << 24) / work),
+    };
+    // Stacking costs a compilation, which only many forwards repay.
+    if stackable && if alone { lone_forwards > FEW_FORWARDS / 4 } else { elements < 1 << 16 } {
+        findings.extend(adopt_stacking(prober)?);
+    }
+    let mut thresholds = settings.thresholds(prober.signature.precision(prober.input));
+    if prober.is_fine() {
+        thresholds.aim = thresholds.fine_aim;
+    }
+    let effort = ((1 << 28) / work).clamp(LEAST_EFFORT, 1 << 17) as u64;
+    if !alone {
+        ledger.plan = "grouped";
+        probe_groups(prober, claim, thresholds, ledger, effort)?;
+        // Groups are no use where kinks lie thick, as in a sort. Lone probes may still be within reach.
+        let within_reach = len <= MOST_LONE_COMPONENTS && lone_forwards as u64 <= 4 * effort;
+        if settings.plan != Plan::Auto || !within_reach || !falls_short(ledger, claim, prober.lead, thresholds) {
+            return probe_tiny(prober, claim, ledger);
+        }
+        *ledger = Ledger::new(len);
+    }
+    ledger.plan = if prober.lanes.count > 1 { "lanes" } else { "exhaustive" };
+    probe_all(prober, claim, thresholds, ledger, effort)
+}
+
+fn falls_short(ledger: &Ledger, claim: &Claim, lead: usize, thresholds: Thresholds) -> bool {
+    let len = ledger.standings.len();
+    let is_settled = |&index: &usize| {
+        ledger.standings[index].is_covered() && ledger.limit(index) <= thresholds.tolerated * ledger.numeric_rms
+    };
+    let unsettled = len - (0..len).filter(is_settled).count();
+    let is_coarse = unsettled as f64 > thresholds.max_unchecked * len as f64
+        || ledger.drowned_share(claim, lead, thresholds.tolerated) > 0.5;
+    ledger.observed && ledger.convictions.is_empty() && is_coarse
+}

@@ -1,0 +1,250 @@
+//! Gives one function's expressions and statements their shadows.
+
+use std::collections::HashMap;
+
+use naga::{Expression as E, FunctionArgument, Handle, LocalVariable, Statement as S, TypeInner, UnaryOperator};
+
+use super::activity::{Activity, Root};
+use super::memory::Address;
+use super::shadow::{Dual, by_component, is_integer, shadow_type};
+use super::{Home, Homes, atomics, builtins, operators, subgroups, words};
+use crate::shader::Unsupported;
+use crate::shader::rebuild::{Builder, Expr, Original, Rebuilt, Rewrite, Value};
+
+pub(super) struct Shadowing<'a> {
+    builder: &'a Builder,
+    original: Original<'a>,
+    activity: &'a Activity,
+    homes: &'a Homes,
+    arguments: HashMap<u32, Value<'a>>,
+    locals: HashMap<Handle<LocalVariable>, Handle<LocalVariable>>,
+    /// By the new handle of a value, or of a pointer whose shadow is a pointer too.
+    shadows: HashMap<Expr, Value<'a>>,
+    /// By the new handle of a pointer into a pooled variable.
+    addresses: HashMap<Expr, Address<'a>>,
+}
+
+impl<'a> Shadowing<'a> {
+    /// Shadows of arguments follow all the function's own, in their order.
+    pub fn new(builder: &'a Builder, original: Original<'a>, activity: &'a Activity, homes: &'a Homes) -> Self {
+        let (function, scope) = (original.function, original.handle);
+        let shadow_of = |ty| shadow_type(builder, &original.module.types[ty].inner);
+        let arguments = (0..)
+            .zip(&function.arguments)
+            .filter(|&(at, _)| activity.has(Root::Argument(scope, at)))
+            .map(|(at, argument)| {
+                (at, builder.argument(FunctionArgument { name: None, ty: shadow_of(argument.ty), binding: None }))
+            })
+            .collect();
+        let locals = function
+            .local_variables
+            .iter()
+            .filter(|&(handle, _)| activity.has(Root::Local(scope, handle)))
+            .map(|(handle, local)| {
+                (handle, builder.add_local(LocalVariable { name: None, ty: shadow_of(local.ty), init: None }))
+            })
+            .collect();
+        Self {
+            builder,
+            original,
+            activity,
+            homes,
+            arguments,
+            locals,
+            shadows: HashMap::new(),
+            addresses: HashMap::new(),
+        }
+    }
+
+    fn dual(&self, handle: Expr) -> Dual<'a> {
+        Dual { value: self.builder.value(handle), shadow: self.shadows.get(&handle).copied() }
+    }
+
+    fn pointee(&self, pointer: Expr) -> TypeInner {
+        let base = self.builder.type_of(pointer).pointer_base_type();
+        base.map_or(TypeInner::Scalar(naga::Scalar::BOOL), |base| {
+            self.builder.edit(|module| base.inner_with(&module.types).clone())
+        })
+    }
+
+    /// Where a pointer points in a pool, if it does.
+    fn address(&self, expression: &E) -> Option<Address<'a>> {
+        match *expression {
+            E::GlobalVariable(global) => match self.homes.globals.get(&global)? {
+                &Home::Pooled(span) => Some(Address { span, offset: self.builder.word(0) }),
+                Home::Variable(_) => None,
+            },
+            E::AccessIndex { base, index } => Some(self.addresses.get(&base)?.member(&self.pointee(base), index)),
+            E::Access { base, index } => {
+                Some(self.addresses.get(&base)?.element(&self.pointee(base), self.builder.value(index)))
+            }
+            _ => None,
+        }
+    }
+
+    fn loaded(&self, pointer: Expr, value: Value<'a>) -> Rebuilt<Option<Value<'a>>> {
+        match self.addresses.get(&pointer) {
+            Some(address) => address.load(value).map(Some),
+            None => Ok(self.dual(pointer).shadow.map(Value::load)),
+        }
+    }
+
+    /// The shadow of `result`, which `expression` has just given.
+    fn shadow(&self, expression: E, result: Value<'a>) -> Rebuilt<Option<Value<'a>>> {
+        let (builder, is_word) = (self.builder, is_integer(&result.ty()));
+        let (tangent, wide) =
+            (|handle| self.dual(handle).tangent(), || Dual { value: result, shadow: None }.widened().value);
+        Ok(match expression {
+            E::GlobalVariable(global) => match self.homes.globals[&global] {
+                Home::Variable(shadow) => Some(builder.add(E::GlobalVariable(shadow))),
+                Home::Pooled(_) => None,
+            },
+            E::LocalVariable(local) => Some(builder.add(E::LocalVariable(self.locals[&local]))),
+            E::FunctionArgument(at) => Some(self.arguments[&at]),
+            E::Load { pointer } => self.loaded(pointer, result)?,
+            E::Access { base, index } => self.dual(base).shadow.map(|shadow| shadow.element(builder.value(index))),
+            E::AccessIndex { base, index } => self.dual(base).shadow.map(|shadow| shadow.member(index)),
+
+            E::Splat { value, .. } => Some(by_component(result, |_| tangent(value))),
+            E::Swizzle { vector, pattern, .. } => {
+                Some(by_component(result, |at| tangent(vector).member(pattern[at as usize] as u32)))
+            }
+            E::Compose { components, .. } if result.size().is_some() => {
+                let scalars = |dual: Dual<'a>| {
+                    (0..dual.value.size().map_or(1, |size| size as u32)).map(move |at| dual.component(at).tangent())
+                };
+                let scalars: Vec<Value> = components.into_iter().flat_map(|part| scalars(self.dual(part))).collect();
+                Some(by_component(result, |at| scalars[at as usize]))
+            }
+            E::Compose { components, .. } => {
+                let components = components.into_iter().map(|part| tangent(part).handle).collect();
+                Some(builder.add(E::Compose { ty: shadow_type(builder, &result.ty()), components }))
+            }
+            E::Select { condition, accept, reject } => Some(by_component(result, |at| {
+                let [condition, accept, reject] =
+                    [condition, accept, reject].map(|handle| self.dual(handle).component(at));
+                condition.value.pick(accept.tangent(), reject.tangent())
+            })),
+
+            E::Unary { op: UnaryOperator::Negate, expr } if !is_word => Some(-tangent(expr)),
+            E::Unary { op: UnaryOperator::Negate | UnaryOperator::BitwiseNot | UnaryOperator::LogicalNot, .. } => None,
+            E::Binary { op, left, right } if is_word => {
+                Some(words::binary(op, self.dual(left), self.dual(right), result))
+            }
+            E::Binary { op, left, right } => {
+                operators::binary(op, self.dual(left).widened(), self.dual(right).widened(), wide())
+            }
+            E::Math { fun, arg, arg1, arg2, arg3 } => {
+                let operands = [arg].into_iter().chain(arg1).chain(arg2).chain(arg3);
+                let arguments: Vec<Dual> = operands.map(|operand| self.dual(operand).widened()).collect();
+                let first = arguments[0].value;
+                match is_word && is_integer(&first.ty()) {
+                    true => (first.size() == result.size()).then(|| words::builtin(fun, &arguments, result)),
+                    false => builtins::builtin(fun, &arguments, wide())?.map(|shadow| shadow.sized_as(result)),
+                }
+            }
+            E::As { expr, convert, .. } if is_word || is_integer(&builder.type_of(expr)) => {
+                words::cast(self.dual(expr), result, convert.is_none())
+            }
+            // Rounding to a narrower float is the identity.
+            E::As { expr, .. } => self.dual(expr).shadow,
+
+            E::Literal(_) | E::Constant(_) | E::ZeroValue(_) | E::Relational { .. } | E::ArrayLength(_) => None,
+            // Their statements give these their shadows.
+            E::CallResult(_)
+            | E::AtomicResult { .. }
+            | E::WorkGroupUniformLoadResult { .. }
+            | E::SubgroupBallotResult
+            | E::SubgroupOperationResult { .. } => None,
+            E::Override(_)
+            | E::ImageSample { .. }
+            | E::ImageLoad { .. }
+            | E::ImageQuery { .. }
+            | E::Derivative { .. }
+            | E::RayQueryVertexPositions { .. }
+            | E::RayQueryProceedResult
+            | E::RayQueryGetIntersection { .. }
+            | E::CooperativeLoad { .. }
+            | E::CooperativeMultiplyAdd { .. } => return Err(Unsupported::Feature),
+        })
+    }
+
+    /// Follows a statement that was just made, and returns its result's shadow.
+    fn follow(&self, statement: &S) -> Rebuilt<Option<(Expr, Value<'a>)>> {
+        let builder = self.builder;
+        let has_shadow = |handle| self.shadows.contains_key(&handle);
+        Ok(match *statement {
+            S::Store { pointer, value } => {
+                self.addresses.get(&pointer).map(|address| address.store(self.dual(value))).transpose()?;
+                self.dual(pointer).shadow.inspect(|shadow| shadow.store(self.dual(value).tangent()));
+                None
+            }
+            S::Call { function, result: Some(result), .. } => {
+                self.homes.results.get(&function).map(|&shadow| (result, builder.add(E::GlobalVariable(shadow)).load()))
+            }
+            S::Atomic { pointer, fun, value, result } if self.addresses.contains_key(&pointer) => {
+                let compared = if let naga::AtomicFunction::Exchange { compare } = fun { compare } else { None };
+                let (compared, old) =
+                    (compared.map(|handle| self.dual(handle)), result.map(|result| builder.value(result)));
+                result.zip(atomics::atomic(fun, self.addresses[&pointer], self.dual(value), compared, old)?)
+            }
+            S::WorkGroupUniformLoad { pointer, result } => {
+                let shadow = self.loaded(pointer, builder.value(result))?;
+                // The load's own last barrier came too early for the shadow.
+                shadow
+                    .inspect(|_| builder.push(S::ControlBarrier(naga::Barrier::WORK_GROUP)))
+                    .map(|shadow| (result, shadow))
+            }
+            S::SubgroupGather { mode, argument, result } if has_shadow(argument) => {
+                Some((result, subgroups::gather(mode, self.dual(argument))))
+            }
+            S::SubgroupCollectiveOperation { op, collective_op, argument, result } if has_shadow(argument) => Some((
+                result,
+                subgroups::collective(
+                    op,
+                    collective_op,
+                    self.dual(argument).widened(),
+                    self.dual(result).widened().value,
+                )?,
+            )),
+            _ => None,
+        })
+    }
+}
+
+impl Rewrite for Shadowing<'_> {
+    fn expression(&mut self, _: &Builder, old: Expr, copy: E) -> Rebuilt<Expr> {
+        let result = self.builder.add(copy.clone());
+        if self.activity.is_active(self.original, old) {
+            match self.address(&copy) {
+                Some(address) => self.addresses.extend([(result.handle, address)]),
+                None => self.shadows.extend(self.shadow(copy, result)?.map(|shadow| (result.handle, shadow))),
+            }
+        }
+        Ok(result.handle)
+    }
+
+    fn statement(&mut self, builder: &Builder, mut copy: S) -> Rebuilt<()> {
+        match &mut copy {
+            S::Return { value: Some(value) } => {
+                let home = self.original.handle.and_then(|function| self.homes.results.get(&function));
+                home.inspect(|&&home| builder.add(E::GlobalVariable(home)).store(self.dual(*value).tangent()));
+            }
+            S::Call { function, arguments, .. } => {
+                let active = (0..)
+                    .zip(arguments.clone())
+                    .filter(|&(at, _)| self.activity.has(Root::Argument(Some(*function), at)));
+                arguments.extend(active.map(|(_, argument)| self.dual(argument).tangent().handle));
+            }
+            // Copying these would copy all that they hold.
+            S::Block(_) | S::If { .. } | S::Switch { .. } | S::Loop { .. } => {
+                builder.push(copy);
+                return Ok(());
+            }
+            _ => {}
+        }
+        builder.push(copy.clone());
+        self.shadows.extend(self.follow(&copy)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! Shadows in a pool: a flat array of slots, in which each variable has a region.
+//!
+//! A slot belongs to two or four bytes of the variable, whatever type a pass views them as. Slots hold the
+//! tangents of floats, with their signs.
+
+use naga::{AddressSpace, ArraySize, Expression as E, GlobalVariable, Handle, Scalar, ScalarKind, TypeInner};
+
+use super::shadow::{Dual, is_integer, shadow_type};
+use super::words::{pair, signed};
+use crate::shader::Unsupported;
+use crate::shader::rebuild::{Builder, Rebuilt, Value};
+
+/// Reads out of bounds find the first slot, which stays zero. Writes go to the second.
+pub(crate) const RESERVED_SLOTS: u32 = 2;
+/// The longest array that is loaded or stored whole. Each element takes its own code.
+const MOST_COPIED: u32 = 1024;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Region {
+    /// Its first slot.
+    pub start: u32,
+    /// The size of the variable's buffer.
+    pub bytes: u32,
+    pub slot_bytes: u32,
+}
+
+impl Region {
+    pub fn end(&self) -> u32 {
+        self.start + self.bytes / self.slot_bytes
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Pool {
+    pub variable: Handle<GlobalVariable>,
+    /// Its slots are then the bits of floats.
+    is_atomic: bool,
+}
+
+impl Pool {
+    pub fn new(builder: &Builder, space: AddressSpace, size: ArraySize, is_atomic: bool) -> Self {
+        let base =
+            builder.add_type(if is_atomic { TypeInner::Atomic(Scalar::U32) } else { TypeInner::Scalar(Scalar::F32) });
+        Self {
+            variable: builder.add_global(
+                "shadows",
+                space,
+                builder.add_type(TypeInner::Array { base, size, stride: 4 }),
+            ),
+            is_atomic,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub pool: Pool,
+    pub region: Region,
+}
+
+/// What stands for a pointer into a pooled variable.
+#[derive(Clone, Copy)]
+pub(super) struct Address<'b> {
+    pub span: Span,
+    /// In bytes, from the start of the variable.
+    pub offset: Value<'b>,
+}
+
+/// The type and the offset of each part of a composite.
+fn part(builder: &Builder, ty: &TypeInner, index: u32) -> Option<(TypeInner, u32)> {
+    let inner = |handle| builder.edit(|module| module.types[handle].inner.clone());
+    match *ty {
+        TypeInner::Vector { scalar, .. } => Some((TypeInner::Scalar(scalar), index * u32::from(scalar.width))),
+        TypeInner::Matrix { rows, scalar, .. } => Some((
+            TypeInner::Vector { size: rows, scalar },
+            index * (rows as u32).next_power_of_two() * u32::from(scalar.width),
+        )),
+        TypeInner::Array { base, stride, .. } => Some((inner(base), index.saturating_mul(stride))),
+        TypeInner::Struct { ref members, .. } => {
+            members.get(index as usize).map(|member| (inner(member.ty), member.offset))
+        }
+        _ => None,
+    }
+}
+
+/// `None` for a scalar.
+fn part_count(ty: &TypeInner) -> Rebuilt<Option<u32>> {
+    Ok(Some(match *ty {
+        TypeInner::Vector { size, .. } | TypeInner::Matrix { columns: size, .. } => size as u32,
+        TypeInner::Array { size: ArraySize::Constant(len), .. } if len.get() <= MOST_COPIED => len.get(),
+        TypeInner::Array { .. } => return Err(Unsupported::WholeBuffer),
+        TypeInner::Struct { ref members, .. } => members.len() as u32,
+        _ => return Ok(None),
+    }))
+}
+
+impl<'b> Address<'b> {
+    fn builder(self) -> &'b Builder {
+        self.offset.builder
+    }
+
+    /// `ty` is what this address points at.
+    pub fn member(self, ty: &TypeInner, index: u32) -> Self {
+        let offset = part(self.builder(), ty, index).map_or(0, |(_, offset)| offset.min(self.span.region.bytes));
+        Self { offset: self.offset + offset, ..self }
+    }
+
+    /// An index is capped just past the end, so that its product cannot wrap round into the region.
+    pub fn element(self, ty: &TypeInner, index: Value<'b>) -> Self {
+        let stride = part(self.builder(), ty, 1).map_or(1, |(_, stride)| stride);
+        Self {
+            offset: self.offset + index.convert(Scalar::U32).min(self.span.region.bytes.div_ceil(stride)) * stride,
+            ..self
+        }
+    }
+
+    /// The slot of a word's half, or of a half by itself. The low half of a word has none where slots are words.
+    pub fn slot(self, half: u32, is_written: bool) -> Option<Value<'b>> {
+        let Region { start, bytes, slot_bytes } = self.span.region;
+        let within = (self.offset + 2 * half) / slot_bytes + start;
+        let slot = self.offset.below(bytes).pick(within, u32::from(is_written));
+        (half == 1 || slot_bytes == 2)
+            .then(|| self.builder().add(E::GlobalVariable(self.span.pool.variable)).element(slot))
+    }
+
+    fn read(self, half: u32) -> Value<'b> {
+        let Some(slot) = self.slot(half, false) else { return self.builder().float(0.0) };
+        if self.span.pool.is_atomic { slot.load().bitcast(ScalarKind::Float) } else { slot.load() }
+    }
+
+    pub fn write(self, half: u32, tangent: Value<'b>) {
+        if let Some(slot) = self.slot(half, true) {
+            slot.store(if self.span.pool.is_atomic { tangent.bitcast(ScalarKind::Uint) } else { tangent });
+        }
+    }
+
+    /// The shadow of `value`, which was just loaded from here.
+    pub fn load(self, value: Value<'b>) -> Rebuilt<Value<'b>> {
+        let ty = value.ty();
+        let Some(count) = part_count(&ty)? else {
+            return Ok(match ty.scalar() {
+                Some(Scalar::F16) => self.read(0),
+                _ if is_integer(&ty) => signed(pair(self.read(0), self.read(1)), value),
+                _ => self.read(1),
+            });
+        };
+        let components =
+            (0..count).map(|at| Ok(self.member(&ty, at).load(value.member(at))?.handle)).collect::<Rebuilt<_>>()?;
+        Ok(self.builder().add(E::Compose { ty: shadow_type(self.builder(), &ty), components }))
+    }
+
+    pub fn store(self, stored: Dual<'b>) -> Rebuilt<()> {
+        let ty = stored.value.ty();
+        match (part_count(&ty)?, ty.scalar()) {
+            (Some(count), _) => (0..count).try_for_each(|at| self.member(&ty, at).store(stored.member(at)))?,
+            (None, Some(Scalar::F16)) => self.write(0, stored.tangent()),
+            (None, _) if is_integer(&ty) => {
+                let tangents = signed(stored.tangent(), stored.value);
+                (0..2).for_each(|half| self.write(half, tangents.member(half)));
+            }
+            (None, _) => self.write(1, stored.tangent()),
+        }
+        Ok(())
+    }
+}
