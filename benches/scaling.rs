@@ -68,7 +68,7 @@ fn main() -> Result<(), Error> {
         "| op | elements | outcome | covered | limit over RMS | forwards | seconds | host bytes a component | peak MiB |"
     );
     println!("|---|---|---|---:|---:|---:|---:|---:|---:|");
-    let ops = ["tanh", "softmax", "layer_norm", "matmul", "convolution", "relu", "max_pool"];
+    let ops = ["tanh", "softmax", "layer_norm", "matmul", "convolution", "relu", "max_pool", "cross_entropy", "mlp"];
     let sizes =
         ops.iter().map(|op| Ok(row(op, 1024)?.cases[0].inputs[0].gradient_rms)).collect::<Result<Vec<f64>, Error>>()?;
     if !std::env::args().any(|argument| argument == "--no-growth") {

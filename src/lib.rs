@@ -1,5 +1,5 @@
 //! Checks the hand-written backward pass of a GPU kernel against the slopes of its own forward
-//! pass: in `f32`, at real sizes, with no tolerance to tune.
+//! pass: in its own precision, at real sizes, with no tolerance to tune.
 //!
 //! ```
 //! gradprobe::Check::case_file("examples/kernels/softplus.toml")?.run()?.assert_ok();

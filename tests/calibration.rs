@@ -18,6 +18,7 @@ use calibrate::op::Op;
 use calibrate::run::{Run, run_correct};
 use calibrate::section::Section;
 use calibrate::{catalog, cost, promise, scale, verdicts};
+use gradprobe::Method;
 
 /// One op for each kind of difficulty. Compiling their shaders is most of the time.
 const SLICE: [&str; 14] = [
@@ -40,7 +41,7 @@ const SEEDS: [u64; 2] = [0, 1];
 
 static OPS: LazyLock<Vec<Op>> =
     LazyLock::new(|| catalog::ops().into_iter().filter(|op| SLICE.contains(&op.name)).collect());
-static RUNS: LazyLock<Vec<Run>> = LazyLock::new(|| run_correct(&OPS, &SEEDS).unwrap());
+static RUNS: LazyLock<Vec<Run>> = LazyLock::new(|| run_correct(&OPS, &SEEDS, Method::Auto).unwrap());
 
 #[track_caller]
 fn assert_met(section: &Section) {
@@ -52,6 +53,11 @@ fn correct_ops_are_no_faults_and_have_sharp_limits() {
     assert_eq!(OPS.len(), SLICE.len(), "the slice names an op that the catalog lacks");
     let by_type = verdicts::by_type(&RUNS);
     assert!(by_type.meets_targets(), "{by_type}\n{}", verdicts::by_op(&RUNS));
+}
+
+#[test]
+fn differences_accuse_no_correct_op_either() {
+    assert_met(&verdicts::by_type(&run_correct(&OPS, &SEEDS[..1], Method::Differences).unwrap()));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What the exhaustive plan spends on the smooth ops in f32.
 
-use gradprobe::{Dtype, Error, Outcome, Plan};
+use gradprobe::{Dtype, Error, Method, Outcome, Plan};
 
 use super::op::{Flaw, Op};
 use super::run::{Setup, explain};
@@ -12,7 +12,7 @@ pub fn study(ops: &[Op], seed: u64) -> Result<Section, Error> {
     let mut section = Section::new("Forwards a component, exhaustive plan", &["smooth f32 ops", "mean", "most"]);
     let (mut costs, mut sound) = (Vec::new(), true);
     for op in ops.iter().filter(|op| op.smooth) {
-        let setup = Setup { op, dtype: Dtype::F32, plan: Plan::Exhaustive, seed };
+        let setup = Setup { op, dtype: Dtype::F32, method: Method::Differences, plan: Plan::Exhaustive, seed };
         let case = setup.run(Flaw::NONE)?;
         let components: usize = case.inputs.iter().map(|input| input.components).sum();
         costs.push((case.cost.forwards as f64 / components as f64, op.name));

@@ -14,9 +14,11 @@ mod verdicts;
 use std::error::Error;
 use std::process::ExitCode;
 
+use gradprobe::Method;
 use section::Section;
 
-const USAGE: &str = "usage: calibrate [--seeds N] [--first-seed S] [--trials T] [--op TEXT]";
+const USAGE: &str =
+    "usage: calibrate [--seeds N] [--first-seed S] [--trials T] [--op TEXT] [--method auto|differences]";
 
 /// What a run with the default ops and seeds must cover.
 const LEAST_CASES: usize = 2000;
@@ -28,10 +30,11 @@ struct Options {
     trials: usize,
     /// A part of the name of each op to run.
     op: String,
+    method: Method,
 }
 
 impl Options {
-    const DEFAULT: Self = Self { seeds: 10, first_seed: 0, trials: 1000, op: String::new() };
+    const DEFAULT: Self = Self { seeds: 10, first_seed: 0, trials: 1000, op: String::new(), method: Method::Auto };
 
     fn parse(mut words: impl Iterator<Item = String>) -> Result<Self, String> {
         let mut options = Self::DEFAULT;
@@ -43,6 +46,8 @@ impl Options {
                 "--first-seed" => options.first_seed = value.parse().map_err(no_number)?,
                 "--trials" => options.trials = value.parse().map_err(no_number)?,
                 "--op" => options.op = value,
+                "--method" if value == "auto" => options.method = Method::Auto,
+                "--method" if value == "differences" => options.method = Method::Differences,
                 _ => return Err(USAGE.into()),
             }
         }
@@ -62,7 +67,7 @@ fn calibrate(options: &Options) -> Result<bool, Box<dyn Error>> {
         println!("{section}");
         met &= section.meets_targets();
     };
-    let runs = run::run_correct(&ops, &seeds)?;
+    let runs = run::run_correct(&ops, &seeds, options.method)?;
     let mut by_type = verdicts::by_type(&runs);
     if options.op.is_empty() && options.seeds >= Options::DEFAULT.seeds {
         let text = format!("at least {LEAST_CASES} cases ({} of {} ops)", runs.len(), ops.len());

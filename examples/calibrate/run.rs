@@ -3,7 +3,7 @@
 use std::fmt;
 
 use gradprobe::report::CaseReport;
-use gradprobe::{Check, Dtype, Error, Outcome, Plan, Wgsl};
+use gradprobe::{Check, Dtype, Error, Method, Outcome, Plan, Wgsl};
 
 use super::op::{Flaw, Op};
 
@@ -17,13 +17,14 @@ const GROUPED_EVERY: usize = 4;
 pub struct Setup<'a> {
     pub op: &'a Op,
     pub dtype: Dtype,
+    pub method: Method,
     pub plan: Plan,
     pub seed: u64,
 }
 
 impl Setup<'_> {
     pub fn check(self, flaw: Flaw) -> Check<Wgsl> {
-        self.op.check(self.dtype, flaw).plan(self.plan).seed(self.seed)
+        self.op.check(self.dtype, flaw).method(self.method).plan(self.plan).seed(self.seed)
     }
 
     pub fn run(self, flaw: Flaw) -> Result<CaseReport, Error> {
@@ -43,14 +44,14 @@ pub struct Run<'a> {
 }
 
 /// Each op in each type at each seed.
-pub fn run_correct<'a>(ops: &'a [Op], seeds: &[u64]) -> Result<Vec<Run<'a>>, Error> {
+pub fn run_correct<'a>(ops: &'a [Op], seeds: &[u64], method: Method) -> Result<Vec<Run<'a>>, Error> {
     let auto = seeds.iter().map(|&seed| (Plan::Auto, seed));
     let grouped = seeds.iter().step_by(GROUPED_EVERY).map(|&seed| (Plan::Grouped, seed));
     let mut runs = Vec::new();
     for op in ops {
         for dtype in DTYPES {
             for (plan, seed) in auto.clone().chain(grouped.clone()) {
-                let setup = Setup { op, dtype, plan, seed };
+                let setup = Setup { op, dtype, method, plan, seed };
                 runs.push(Run { setup, case: setup.run(Flaw::NONE)? });
             }
         }

@@ -1,11 +1,12 @@
 //! How often a correct op is ok, inconclusive or falsely a fault, and how sharp the checks are.
 
-use gradprobe::{Dtype, Outcome};
+use gradprobe::{Dtype, Method, Outcome};
 
 use super::run::{DTYPES, Run, explain};
 use super::section::{Section, percent};
 
-const MOST_F32_LIMIT: f64 = 0.003;
+/// For each of `DTYPES`. Differences are as coarse as the forward's type, and are held only to the first.
+const MOST_LIMITS: [f64; 3] = [0.003, 0.02, 0.1];
 
 /// The cases that are ok, inconclusive and faults.
 fn outcomes(runs: &[&Run]) -> [usize; 3] {
@@ -28,16 +29,14 @@ fn in_type<'a>(runs: &'a [Run], dtype: Dtype) -> Vec<&'a Run<'a>> {
 pub fn by_type(runs: &[Run]) -> Section {
     let header = ["type", "cases", "ok", "inconclusive", "false faults", "median limit / RMS"];
     let mut section = Section::new("Correct ops", &header);
-    for dtype in DTYPES {
+    for (dtype, most) in DTYPES.into_iter().zip(MOST_LIMITS) {
         let runs = in_type(runs, dtype);
         let ([ok, inconclusive, faults], limit) = (outcomes(&runs), median_limit(&runs));
         section.row(&[&dtype, &runs.len(), &ok, &inconclusive, &faults, &percent(limit)]);
-        if dtype != Dtype::Bf16 {
-            section.target(format!("no false fault in {dtype}"), faults == 0);
-        }
-        if dtype == Dtype::F32 {
-            let text = format!("a median limit of at most {} in f32", percent(Some(MOST_F32_LIMIT)));
-            section.target(text, limit.is_some_and(|limit| limit <= MOST_F32_LIMIT));
+        section.target(format!("no false fault in {dtype}"), faults == 0);
+        if dtype == Dtype::F32 || runs[0].setup.method != Method::Differences {
+            let text = format!("a median limit of at most {} in {dtype}", percent(Some(most)));
+            section.target(text, limit.is_some_and(|limit| limit <= most));
         }
     }
     // Half precision cannot resolve some of the ops, but f32 should resolve them all.

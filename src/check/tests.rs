@@ -1,29 +1,76 @@
-//! The rewrite of every labelled kernel is valid on every platform.
+//! The rewrites of every labelled kernel are valid on every platform, and keep their spans.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use naga::{Block, Module, ResourceBinding, Statement};
 
 use super::Check;
-use crate::adapters::wgsl::program::{Program, Resource};
+use crate::adapters::wgsl::program::{Program, Resource, Step};
 use crate::gpu::tests::assert_translates;
 use crate::shader::replicas::{Replicated, replicate};
+use crate::shader::tangent::{Activity, RESERVED_SLOTS, Region, differentiate};
 
-#[test]
-fn rewritten_kernels_translate_to_msl_hlsl_and_spirv() {
-    let files = std::fs::read_dir("tests/kernels/correct").unwrap().map(|entry| entry.unwrap().path());
+/// Tries `rewrite` on every pass in a folder. Backward passes are never rewritten, but add more shapes of code.
+fn try_on(folder: &str, rewrite: impl Fn(&Program, &Step) -> Option<Module>) -> usize {
+    let files = std::fs::read_dir(format!("tests/kernels/{folder}")).unwrap().map(|entry| entry.unwrap().path());
     let mut rewritten = 0;
     for path in files.filter(|path| path.extension().is_some_and(|extension| extension == "toml")) {
         let Check { spec, kind } = Check::case_file(&path).unwrap();
         let program = Program::new(&kind, &spec, &spec.params.points().unwrap()[0]).unwrap();
-        // Backward passes are never batched, but add atomics and more shapes of code.
         for step in program.forward.iter().chain(&program.backward) {
-            let copies = step.bindings.iter().filter_map(|(variable, resource)| {
-                let Resource::Buffer(buffer) = resource else { return None };
-                let layout = &program.layout.buffers[*buffer];
-                Some(Replicated { variable: variable.handle, size: layout.size, stride: layout.replica_stride() })
-            });
-            assert_translates(
-                &replicate(&step.module, &step.info, &copies.collect::<Vec<_>>(), step.workgroups[2]).unwrap(),
-            );
+            let Some(module) = rewrite(&program, step) else { continue };
+            println!("{}: {}", path.display(), step.pass.entry);
+            assert_translates(&module);
+            assert!(spans_of_stores(&step.module).is_subset(&spans_of_stores(&module)), "{}", path.display());
             rewritten += 1;
         }
     }
+    rewritten
+}
+
+fn spans_of_stores(module: &Module) -> HashSet<Option<Range<usize>>> {
+    fn gather(block: &Block, spans: &mut HashSet<Option<Range<usize>>>) {
+        for (statement, span) in block.span_iter() {
+            match statement {
+                Statement::Store { .. } => spans.extend([span.to_range()]),
+                Statement::Block(block) | Statement::Loop { body: block, .. } => gather(block, spans),
+                Statement::If { accept, reject, .. } => {
+                    [accept, reject].into_iter().for_each(|block| gather(block, spans))
+                }
+                _ => {}
+            }
+        }
+    }
+    let mut spans = HashSet::new();
+    let functions = module.functions.iter().map(|(_, function)| function).chain([&module.entry_points[0].function]);
+    functions.for_each(|function| gather(&function.body, &mut spans));
+    spans
+}
+
+#[test]
+fn replicas() {
+    let rewritten = try_on("correct", |program, step| {
+        let copies = step.bindings.iter().filter_map(|(variable, resource)| {
+            let Resource::Buffer(buffer) = resource else { return None };
+            let layout = &program.layout.buffers[*buffer];
+            Some(Replicated { variable: variable.handle, size: layout.size, stride: layout.replica_stride() })
+        });
+        Some(replicate(&step.module, &step.info, &copies.collect::<Vec<_>>(), step.workgroups[2]).unwrap())
+    });
     assert!(rewritten >= 40);
+}
+
+#[test]
+fn tangents() {
+    let rewrite = |_: &Program, step: &Step| {
+        let buffers = step.bindings.iter().filter(|(_, resource)| matches!(resource, Resource::Buffer(_)));
+        let activity = Activity::of(&step.module, &step.info, buffers.map(|(variable, _)| variable.handle));
+        let reached =
+            step.bindings.iter().map(|(variable, _)| variable.handle).filter(|&handle| activity.reaches(handle));
+        let regions =
+            reached.map(|handle| (handle, Region { start: RESERVED_SLOTS, bytes: 64, slot_bytes: 2 })).collect();
+        differentiate(&step.module, &step.info, &activity, &regions, ResourceBinding { group: 0, binding: 99 }).ok()
+    };
+    assert!(try_on("correct", rewrite) >= 40 && try_on("tricky", rewrite) >= 80);
 }

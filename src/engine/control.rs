@@ -63,6 +63,7 @@ fn failed(what: impl std::fmt::Display) -> Error {
 }
 
 pub(crate) fn run_controls<E: Executor>(executor: impl Fn() -> E) -> Result<()> {
+    let _span = tracing::debug_span!("controls").entered();
     // Lengths that are multiples of four are loaded by another shader than the rest.
     for extra in [0, 1] {
         ill_conditioned_sum(&executor(), 4096 + extra)?;

@@ -19,6 +19,10 @@ pub(crate) struct Ladder {
     pub idle_noise: f64,
     /// The most noise in one output that rounding explains.
     pub most_rounding: f64,
+    /// How far the forward may move the input by rounding it, as a product with it does.
+    pub input_rounding: f64,
+    /// A response this large is a good part of the outputs' range.
+    pub swing: f64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -29,6 +33,7 @@ pub(crate) struct Stencil {
     pub moved: bool,
 }
 
+#[derive(Debug)]
 pub(crate) struct Reading {
     /// Chosen from the forward alone.
     pub best: Stencil,
@@ -36,13 +41,18 @@ pub(crate) struct Reading {
     pub stencils: Vec<Stencil>,
     chords: Vec<Chords>,
     half_precision: bool,
+    /// The ulp of the largest output.
+    idle_noise: f64,
 }
 
 /// One rung's plain difference quotients.
+#[derive(Debug)]
 struct Chords {
     step: f64,
     central: f64,
     one_sided: [f64; 2],
+    /// Of a one-sided one. Infinite if no output moved.
+    noise: f64,
 }
 
 impl Ladder {
@@ -61,7 +71,7 @@ impl Ladder {
 
     fn stencil(&self, at: usize, width: usize) -> Option<Estimate> {
         let rungs = self.rungs[..self.rungs.len() - 1].get(at..at + width)?;
-        let mut estimate = Estimate::from_rungs(rungs);
+        let mut estimate = Estimate::from_rungs(rungs).blurred(self.input_rounding / rungs[0].step);
         estimate.noise = estimate.noise.hypot(self.hidden_slope(at + 1));
         // A saturated function seems to have slope zero at a long step, with ever less noise.
         if rungs[0].step > self.natural_step && !stands_out(rungs) {
@@ -101,6 +111,10 @@ impl Ladder {
                 if self.half_precision && own.is_rough() && at >= thawed {
                     carried_roughness = carried_roughness.max(own.roughness);
                 }
+                // Longer steps average an oscillation away, or alias it.
+                if own.roughness > own.slope.abs() / 4.0 && own.roughness * step > self.swing {
+                    carried_roughness = carried_roughness.max(own.roughness);
+                }
                 // Noise far beyond the outputs' rounding is a jump or an oscillation that the survey stepped on.
                 if self.half_precision && self.rungs[at].output_noise > self.most_rounding {
                     carried_roughness = carried_roughness.max(own.uncertainty());
@@ -124,10 +138,11 @@ impl Ladder {
         let chords = |(rung, gain): (&Rung, &f64)| {
             let span = 2.0 * rung.step * gain;
             let one_sided = [rung.odd + rung.even, rung.odd - rung.even].map(|rise| rise / span);
-            Chords { step: rung.step, central: rung.odd / span, one_sided }
+            let noise = if rung.moved { 1.5 * rung.noise / rung.step } else { f64::INFINITY };
+            Chords { step: rung.step, central: rung.odd / span, one_sided, noise }
         };
         let chords = self.rungs.iter().zip(&self.gains).map(chords).collect();
-        Reading { best, stencils, chords, half_precision: self.half_precision }
+        Reading { best, stencils, chords, half_precision: self.half_precision, idle_noise: self.idle_noise }
     }
 
     /// Whether the one-sided slopes stay finite and bounded as the step shrinks. They do at a kink,
@@ -174,6 +189,7 @@ impl Reading {
             stencils: Vec::new(),
             chords: Vec::new(),
             half_precision: false,
+            idle_noise: 0.0,
         }
     }
 
@@ -219,7 +235,9 @@ impl Reading {
                 && 5.0 * estimate.uncertainty() < gap
                 && (analytic - estimate.slope).abs() <= estimate.uncertainty() + rel_tol * analytic.abs()
         };
-        self.stencils.windows(2).any(|pair| pair.iter().all(supports)) || self.chords_follow(analytic, longest)
+        self.stencils.windows(2).any(|pair| pair.iter().all(supports))
+            || self.chords_follow(analytic, longest)
+            || self.short_chords_follow(analytic)
     }
 
     /// Whether plain chords follow `analytic` for three rungs, which noise does not. A jump beside the
@@ -236,5 +254,26 @@ impl Reading {
         };
         // Rounding alone can turn a slope into a nearby one at the shortest steps.
         gap > slope.abs() / 3.0 && self.chords.windows(3).any(follow)
+    }
+
+    /// Whether chords below the best step follow `analytic` for three rungs, further from the best estimate than
+    /// rounding takes them. That estimate is then a trend over a table's cells, a ripple or several kinks.
+    fn short_chords_follow(&self, analytic: f64) -> bool {
+        let best = self.best.estimate;
+        let gap = (analytic - best.slope).abs();
+        let follow = |rungs: &[Chords]| {
+            let (middle, is_gross) = (&rungs[1], gap > best.slope.abs() / 3.0);
+            // The survey overstates noise where it steps on a jump, or moves all terms of a sum at once. But a
+            // forward that stands still may be frozen by its rounding, and cannot outweigh a sharp estimate.
+            let counts = middle.noise.is_finite() || 16.0 * best.uncertainty() > gap;
+            let is_clear = 3.0 * middle.noise < gap || (counts && gap * middle.step > 4.0 * self.idle_noise);
+            let slack = if is_clear { gap / 4.0 } else { f64::from(is_gross) * gap.min(analytic.abs()) / 10.0 };
+            let is_near = |kind: usize| {
+                let chord = |rung: &Chords| [rung.central, rung.one_sided[0], rung.one_sided[1]][kind];
+                rungs.iter().all(|rung| (chord(rung) - analytic).abs() < slack)
+            };
+            rungs[2].step < self.best.step && (0..3).any(is_near)
+        };
+        !self.half_precision && self.chords.windows(3).any(follow)
     }
 }

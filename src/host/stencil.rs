@@ -1,4 +1,4 @@
-//! A slope with its uncertainty, from the responses at doubling steps. docs/method.md derives the constants.
+//! A slope with its uncertainty, from the responses at doubling steps. docs/slopes.md derives the constants.
 
 use super::batch::Sums;
 use super::thresholds::CLEAR_MARGIN;
@@ -126,6 +126,12 @@ impl Estimate {
     #[must_use]
     pub fn with_noise_at_least(self, noise: f64) -> Self {
         Self { noise: self.noise.max(noise), ..self }
+    }
+
+    /// For a step that is itself uncertain by this share. Doubled steps round alike, so no stencil shows that.
+    #[must_use]
+    pub fn blurred(self, share: f64) -> Self {
+        self.with_noise_at_least(share * self.slope.abs())
     }
 
     /// Per unit of the input, for a probe that moved it by `gain` a step.

@@ -16,6 +16,8 @@ pub(crate) struct Thresholds {
     pub asked: f64,
     /// The limit accepted where the forward allows no better, as a loss over many elements does not.
     pub tolerated: f64,
+    /// A component is drowned under a limit of this many times its own size. Few halves are resolved that finely.
+    pub drowning: f64,
     /// The share of components that may stay unchecked. Wide steps land on more kinks.
     pub max_unchecked: f64,
     /// The share of a value by which two runs may differ through rounding alone, as sums in another order do.
@@ -54,6 +56,7 @@ const SINGLE: Thresholds = Thresholds {
     fine_aim: 0.0025,
     asked: 0.01,
     tolerated: 0.25,
+    drowning: 1.0,
     max_unchecked: 0.01,
     rounding_share: 0.008,
     steps: [1.0 / 128.0, 1.0 / 32.0],
@@ -84,6 +87,7 @@ const HALF: Thresholds = Thresholds {
     fine_aim: 0.02,
     asked: 0.5,
     tolerated: 0.5,
+    drowning: 2.0,
     max_unchecked: 0.05,
     rounding_share: 0.25,
     steps: [0.125; 2],
@@ -99,8 +103,16 @@ const HALF: Thresholds = Thresholds {
     step_ratio: 2.0,
 };
 
-const BRAIN: Thresholds =
-    Thresholds { rel_tol: 0.1, aim: 0.4, fine_aim: 0.1, asked: 1.0, tolerated: 1.0, steps: [0.25; 2], ..HALF };
+const BRAIN: Thresholds = Thresholds {
+    rel_tol: 0.1,
+    aim: 0.4,
+    fine_aim: 0.1,
+    asked: 1.0,
+    tolerated: 1.0,
+    drowning: 4.0,
+    steps: [0.25; 2],
+    ..HALF
+};
 
 impl Dtype {
     pub(crate) fn thresholds(self) -> &'static Thresholds {
@@ -123,5 +135,3 @@ pub(crate) const ABSOLUTE_SHARE: f64 = 0.1;
 pub(crate) const HEADROOM: f64 = 0.8;
 /// The RMS stands for the ordinary components while it is at most this many times their upper quartile.
 pub(crate) const BULK: f64 = 16.0;
-/// A component is drowned under a limit of this many times `tolerated` of its size: in f32, its own size.
-pub(crate) const DROWNING: f64 = 4.0;

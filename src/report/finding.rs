@@ -54,6 +54,8 @@ kinds! {
     LocallyConstant: "locally_constant", Inconclusive, SURROGATE;
     NonSmooth: "non_smooth", Inconclusive, "Choose an `init` that keeps clear of those";
     Unstable: "unstable", Inconclusive, "Choose an `init` with larger values";
+    Ripple: "unstable", Inconclusive,
+        "If backward is meant to follow the trend, give that as the surrogate forward. Otherwise choose a narrower `init`";
     CoarseLimit: "coarse_limit", Inconclusive;
     Unconfirmed: "unconfirmed", Inconclusive;
     Incomplete: "incomplete", Inconclusive, "Nothing is claimed for it";

@@ -138,3 +138,13 @@ fn a_dangling_link_matters_only_if_it_is_named_like_a_case() {
     link("moved.toml");
     project.run(&["check", "."]).expect(2, &["moved.toml"]);
 }
+
+#[test]
+fn the_method_is_chosen_by_the_key_and_then_by_the_flag() {
+    let project = Project::new();
+    let method = || project.json("report.json")["cases"][0]["inputs"][0]["method"].clone();
+    project.check_edited("[params]", "[check]\nmethod = \"differences\"\n[params]").expect(0, &["ok"]);
+    assert_eq!(method(), "differences");
+    project.run(&["check", "case.toml", "--method", "tangents", "--json", "report.json"]).expect(0, &["ok"]);
+    assert_eq!(method(), "tangents");
+}

@@ -138,3 +138,26 @@ fn a_transposed_operand_is_read_as_if_it_were_dense() {
         Check::burn("matmul", matmul).input(Input::normal([2, 3])).input(Input::normal([3, 5]))
     });
 }
+
+#[test]
+fn a_forward_reads_past_a_broadcast_operand() {
+    twins("layout", |wrong| {
+        let is_broadcast = |x: &Tensor<2>| crate::custom_op::strides(x.clone())[0] == 0;
+        let forward =
+            move |x: Tensor<2>| if wrong && is_broadcast(&x) { x.slice_fill([1..4, 0..6], 0.0) } else { x } * 2.0;
+        Check::burn("double", move |x: Tensor<2>| unary(x, forward, |_, dy| dy * 2.0)).input(Input::normal([4, 6]))
+    });
+}
+
+#[test]
+fn a_slight_error_in_f16_shows_in_f32() {
+    twins("mismatch", |wrong| {
+        let backward = move |x: Tensor<2>, dy: Tensor<2>| {
+            let own = dy.clone() * x.cos();
+            let error = dy.zeros_like().slice_fill([3..4, 5..6], if wrong { 0.06 } else { 0.0 });
+            own + error * dy
+        };
+        let x = Input::uniform([8, 8], 1.0, 2.0).dtype(gradprobe::Dtype::F16);
+        Check::burn("sin", move |x: Tensor<2>| unary(x, Tensor::sin, backward)).input(x)
+    });
+}

@@ -63,7 +63,8 @@ fn wrapped_and_fixed_arrays_are_batched_and_a_header_is_not() {
     assert_batched(sine(&declare("data: array<f32>"), &forward("x.data[i]")).forward(pass.clone()), true);
     assert_batched(
         sine(&declare("first: f32, rest: array<f32>"), &forward("select(x.rest[max(i, 1u) - 1u], x.first, i == 0u)"))
-            .forward(pass),
+            .forward(pass)
+            .method(gradprobe::Method::Differences),
         false,
     );
 }

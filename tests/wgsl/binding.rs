@@ -66,3 +66,10 @@ fn params_of_a_pass_reach_its_threads_and_a_stray_one_is_noted() {
     assert_eq!(case.outcome, gradprobe::Outcome::Ok, "{case}");
     assert!(case.finding("shader").unwrap().message.contains("`widht`"), "{case}");
 }
+
+#[test]
+fn an_error_keeps_its_source() {
+    let error = Check::case_file("no/such/case.toml").err().unwrap();
+    let source = std::error::Error::source(&error).and_then(|source| source.downcast_ref::<std::io::Error>());
+    assert_eq!(source.map(std::io::Error::kind), Some(std::io::ErrorKind::NotFound));
+}

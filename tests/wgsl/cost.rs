@@ -1,6 +1,6 @@
 //! What a check may cost, by its own counters.
 
-use gradprobe::{Buffer, Check, Input, Pass, Plan, Shader};
+use gradprobe::{Buffer, Check, Input, Method, Pass, Plan, Shader};
 
 use crate::labelled::kernel;
 use crate::small_op::case;
@@ -52,12 +52,14 @@ fn smooth_ops_take_at_most_six_forwards_a_component_under_any_number_of_weights(
     for (name, weights) in
         [("gelu", 1), ("gelu", 16), ("attention", 4), ("conv2d", 4), ("cross_entropy", 4), ("matmul", 4)]
     {
-        let case = case(kernel(&format!("correct/{name}.toml")).plan(Plan::Exhaustive).weights(weights));
+        let check = kernel(&format!("correct/{name}.toml")).plan(Plan::Exhaustive).weights(weights);
+        let (tangents, case) = (case(check.clone()), case(check.method(Method::Differences)));
         let components: usize = case.inputs.iter().map(|input| input.components).sum();
         assert!(
             case.cost.forwards <= 6 * components as u64 && case.cost.readback_bytes <= 256 * case.cost.forwards,
             "{case}"
         );
+        assert!(tangents.cost.forwards <= 3 * components as u64, "{tangents}");
     }
 }
 

@@ -10,7 +10,7 @@ fn labels(large: bool) -> Vec<(String, Value)> {
     labels.into_iter().filter(|(path, _)| path.contains("large_") == large).collect()
 }
 
-fn seeds() -> u64 {
+pub fn seeds() -> u64 {
     std::env::var("GRADPROBE_TEST_SEEDS").map_or(1, |count| count.parse().unwrap())
 }
 
@@ -44,7 +44,7 @@ fn assert_label(path: &str, label: &Value, report: &CheckReport) {
 }
 
 /// Runs a check unless the adapter lacks f16, or the f64 that it forces. lavapipe has both.
-fn run(check: Check<Wgsl>) -> Option<CheckReport> {
+pub fn run(check: Check<Wgsl>) -> Option<CheckReport> {
     match check.run() {
         Err(error)
             if error.kind() == ErrorKind::Adapter

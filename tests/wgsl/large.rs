@@ -14,7 +14,7 @@ fn covers_and_places(name: &str, index: usize) {
         100 * (x.certified + x.cleared) >= 99 << 20 && x.detection_limit.unwrap() <= 0.01 * x.gradient_rms,
         "{report}"
     );
-    assert!(report.cases[0].cost.forwards <= 1000, "{report}");
+    assert!(report.cases[0].cost.forwards <= 60, "{report}");
 
     let plant = Pass::new("plant").shader(Shader::path("benches/kernels/plant.wgsl")).workgroups([1]);
     let report = check.backward(plant.param("index", index).param("error", 0.05 * x.gradient_rms)).run().unwrap();
@@ -30,7 +30,7 @@ macro_rules! large_ops {
     )*};
 }
 
-large_ops!(tanh at 1_048_575, softmax at 65_536, layer_norm at 0, matmul at 777_777, convolution at 524_287, relu at 99_999, max_pool at 3_001);
+large_ops!(cross_entropy at 31_415, mlp at 271_828, tanh at 1_048_575, softmax at 65_536, layer_norm at 0, matmul at 777_777, convolution at 524_287, relu at 99_999, max_pool at 3_001);
 
 #[test]
 fn a_scalar_loss_gets_an_honest_limit() {
@@ -80,7 +80,7 @@ fn a_budget_ends_inconclusive_with_what_was_covered() {
         case.outcome == Outcome::Inconclusive && case.finding("budget").is_some() && case.cost.forwards <= 2000,
         "{case}"
     );
-    assert!((400..500).contains(&(x.certified + x.cleared)), "{case}");
+    assert!((900..1000).contains(&(x.certified + x.cleared)), "{case}");
     assert!(
         kernel("correct/mse.toml").max_time(std::time::Duration::ZERO).run().unwrap().cases[0]
             .finding("budget")

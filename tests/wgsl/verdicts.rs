@@ -1,6 +1,6 @@
 //! Outcomes, their causes, and what a user may declare.
 
-use gradprobe::{Input, Outcome, Pass, Plan};
+use gradprobe::{Input, Method, Outcome, Pass, Plan};
 use insta::assert_snapshot;
 
 use crate::labelled::kernel;
@@ -70,7 +70,7 @@ fn other_causes_of_an_inconclusive_outcome() {
         on_kinks.inputs[0].abstentions.iter().map(|decade| decade.count).sum::<usize>(),
         on_kinks.inputs[0].unchecked
     );
-    assert_snapshot!(message(&case(kernel("correct/glu_bf16.toml").detection_limit(1e-3)), "coarse_limit"), @"126 of 512 components are unchecked, more than the #% allowed: the bf16 forward resolves errors of #% of the gradient's RMS, not #%. Check the op in f32");
+    assert_snapshot!(message(&case(kernel("correct/glu_bf16.toml").method(Method::Differences).detection_limit(1e-3)), "coarse_limit"), @"126 of 512 components are unchecked, more than the #% allowed: the bf16 forward resolves errors of #% of the gradient's RMS, not #%. Check the op in f32");
 }
 
 #[test]

@@ -52,6 +52,8 @@ pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Ve
             half_precision: survey.precision.is_half(),
             most_rounding: prober.laws[weight].amplitude * most_rounding,
             idle_noise: prober.laws[weight].amplitude * output_ulp,
+            input_rounding: survey.input_rounding(x),
+            swing: prober.laws[weight].amplitude * prober.output_size / 16.0,
         };
         let ladders = (0..prober.laws.len()).map(ladder).collect();
         first += steps.len();

@@ -77,7 +77,8 @@ fn slicings_along(prober: &Prober, axis: usize) -> Vec<Slicing> {
 
 /// Cuts the lanes into random runs, and moves every other one; in the second trial, the rest.
 fn holds(prober: &mut Prober, lanes: &Lanes, trials: usize) -> Measured<bool> {
-    let mut starts = spread_sample(prober.draw(), lanes.count, RUNS);
+    // Were every lane a run, all that move would be even, and a coupling at an even distance would not show.
+    let mut starts = spread_sample(prober.draw(), lanes.count, RUNS.min(lanes.count - lanes.count / 4));
     starts[0] = 0;
     starts.push(lanes.count);
     // A long step, so that a weak coupling is not lost to rounding.

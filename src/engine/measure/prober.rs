@@ -57,6 +57,8 @@ pub(crate) struct Prober<'a> {
     pub method: Method,
     /// Whether some tangent was not finite.
     pub lost_tangent: bool,
+    /// What backward has been seen to lose in any component, under a weight of amplitude one.
+    pub cancellation: f64,
     pub lanes: Lanes,
     pub route: Route,
     /// The weight that steers steps, and for which the detection limit is stated.
@@ -93,6 +95,7 @@ impl<'a> Prober<'a> {
             lead: 0,
             method: Method::Differences,
             lost_tangent: false,
+            cancellation: 0.0,
             laws: (0..weights.len()).map(law).collect(),
             idle_noise: output_type.widest_ulp(rig.output_size) / 4.0,
             seed: stream(rig.settings.seed, &format!("probes {input}")),
@@ -160,7 +163,11 @@ impl<'a> Prober<'a> {
     /// Whether steps past the natural one count. A loss over many elements shows one of them only at
     /// such a step; anywhere else it could only mistake a trend for the slope.
     pub fn takes_long_steps(&self) -> bool {
-        !self.survey.precision.is_half() && 16 * self.output_count() < self.x.len()
+        !self.survey.precision.is_half() && self.is_reduction()
+    }
+
+    pub fn is_reduction(&self) -> bool {
+        16 * self.output_count() < self.x.len()
     }
 
     pub fn whole(&self) -> Lanes {
@@ -275,10 +282,12 @@ impl<'a> Prober<'a> {
                 })
             };
             let (lead, gain) = (rungs(self.lead), self.gain(probe));
+            let rounding = if is_lone(probe) { self.survey.input_rounding(self.x.get(self.index(probe))) } else { 0.0 };
             let estimate = |weight: usize| {
                 let idle =
                     if lead[0].moved { 0.0 } else { self.idle_noise * self.laws[weight].amplitude / probe.step() };
-                Estimate::from_rungs(&rungs(weight)[..width]).with_noise_at_least(idle).per(gain)
+                let estimate = Estimate::from_rungs(&rungs(weight)[..width]).blurred(rounding / probe.step());
+                estimate.with_noise_at_least(idle).per(gain)
             };
             let estimates = (0..self.laws.len()).map(estimate).collect();
             Measurement { probe: *probe, estimates, moved: lead[1].moved, stands_out: stands_out(&lead) }

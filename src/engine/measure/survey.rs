@@ -72,6 +72,13 @@ impl Survey {
         least.max(if self.rounds_at_one { self.precision.epsilon() } else { 2f64.powi(-120) })
     }
 
+    /// How far the forward may move `x` by rounding a product with it. A half has bits to spare in the f32 that
+    /// kernels compute in, and otherwise the noise survey sees it.
+    pub fn input_rounding(&self, x: f64) -> f64 {
+        let wide = if self.dtype == Dtype::F64 { Dtype::F64 } else { Dtype::F32 };
+        0.3 * wide.ulp(x)
+    }
+
     /// Short lines through the whole input. Moves in proportion to the values are exact, and cross no
     /// kink at zero; moves of one size reveal rounding that small values would hide.
     pub fn lines(&self, len: usize, seed: u32) -> Vec<Line> {

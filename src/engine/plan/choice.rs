@@ -83,6 +83,6 @@ fn falls_short(ledger: &Ledger, claim: &Claim, lead: usize, thresholds: Threshol
     };
     let unsettled = len - (0..len).filter(is_settled).count();
     let is_coarse = unsettled as f64 > thresholds.max_unchecked * len as f64
-        || ledger.drowned_share(claim, lead, thresholds.tolerated) > 0.5;
+        || ledger.drowned_share(claim, lead, thresholds.drowning) > 0.5;
     ledger.observed && ledger.convictions.is_empty() && is_coarse
 }

@@ -128,6 +128,7 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
         ledger.straight_through.extend((matters && !reading.best.moved).then_some(index));
         return ledger.set(index, if matters { Standing::Suspected } else { Standing::Unstable }, limit);
     }
+    tracing::debug!(index, analytic = judge.analytic(weight, index), ?reading, "convicted");
     ledger.set(index, Standing::Mismatched, judge.resolution(&estimates[judge.lead]));
     ledger.witness(index, &estimates, false);
     ledger.convictions.push(conviction(prober, judge, index, weight, reading));

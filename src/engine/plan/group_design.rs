@@ -7,7 +7,7 @@ use crate::engine::measure::{Measured, Measurement, PROBES_AT_ONCE, Prober, sear
 use crate::host::batch::Probe;
 use crate::host::hash::spread_sample;
 use crate::host::stats::{median, rms};
-use crate::host::thresholds::Thresholds;
+use crate::host::thresholds::{HEADROOM, Thresholds};
 
 /// Groups take the three-rung stencil: the curvature of all their members adds up.
 pub(crate) const WIDTH: usize = 3;
@@ -97,7 +97,7 @@ impl Design {
             let finer = Self { size: (self.size / 2).max(2), ..self };
             let is_free = finer.cost(prober) == self.cost(prober);
             if !is_free
-                && (limit(&self) <= 0.6 * thresholds.asked.min(4.0 * thresholds.aim)
+                && (limit(&self) <= HEADROOM * thresholds.asked.min(4.0 * thresholds.aim)
                     || finer.cost(prober) > effort * 7 / 8)
             {
                 break;

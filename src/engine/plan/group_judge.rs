@@ -70,13 +70,18 @@ impl GroupJudge {
         let ratios = samples()
             .filter(|(_, (sum, size))| sum.abs() > size / 2.0)
             .map(|(estimate, (sum, _))| estimate.slope / sum);
-        let factor = median(ratios).filter(|factor| (factor - 1.0).abs() <= rel_tol / 2.0).unwrap_or(1.0);
-        let unexplained = samples().map(|(estimate, (sum, size))| {
-            ((estimate.slope - factor * sum).abs() - estimate.uncertainty() / 2.0).max(0.0) / size
-        });
-        let scatter = (1.5 * median(unexplained).unwrap_or(0.0)).min(rel_tol / 4.0);
+        let fitted = median(ratios).filter(|factor| (factor - 1.0).abs() <= rel_tol / 2.0).unwrap_or(1.0);
+        let unexplained = |factor: f64| {
+            let shares = samples().map(|(estimate, (sum, size))| {
+                ((estimate.slope - factor * sum).abs() - estimate.uncertainty() / 2.0).max(0.0) / size
+            });
+            median(shares).unwrap_or(0.0)
+        };
+        // Among few groups, the fit may rest on the one that is wrong.
+        let factor = if unexplained(fitted) < unexplained(1.0) { fitted } else { 1.0 };
+        let scatter = (1.5 * unexplained(factor)).min(rel_tol / 4.0);
         let rounding = prober.slot().grad_dtype.epsilon() / 3.0;
-        Self { factor, scatter: scatter.max(rounding), backward_noise: claim.noise }
+        Self { factor, scatter: scatter.max(rounding), backward_noise: claim.noise.max(prober.cancellation) }
     }
 
     /// Rules on one group from all its trials.

@@ -51,7 +51,7 @@ pub(crate) fn probe_groups(
 ) -> Measured<()> {
     let started = prober.oracle.forwards();
     let claimed_rms = rms(claim.gradients[prober.lead].iter());
-    let rounding = (claim.noise / claimed_rms).max(0.0) + prober.slot().grad_dtype.epsilon();
+    let rounding = (claim.noise.max(prober.cancellation) / claimed_rms).max(0.0) + prober.slot().grad_dtype.epsilon();
     let groups = Design::choose(prober, thresholds, effort, rounding)?.groups(prober);
     let (first, later) = groups.split_at(groups.len().min(PROBES_AT_ONCE / DRAWS));
     let trials = run_trials(prober, claim, first)?;

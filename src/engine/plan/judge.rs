@@ -30,6 +30,7 @@ pub(crate) fn backward_rounding(prober: &Prober, claim: &Claim, bulk: f64) -> f6
     let large = claim.largest(prober.lead).min(4.0 * bulk) / prober.laws[prober.lead].amplitude;
     claim
         .noise
+        .max(prober.cancellation)
         .max(precision.thresholds().cancellation * precision.epsilon() * large)
         .max(prober.slot().grad_dtype.smallest_gap())
 }

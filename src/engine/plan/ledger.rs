@@ -4,7 +4,7 @@ use crate::engine::claim::Claim;
 use crate::engine::measure::Measurement;
 use crate::host::pooling::Fit;
 use crate::host::stencil::Estimate;
-use crate::host::thresholds::{CLEAR_MARGIN, DROWNING, MARGIN};
+use crate::host::thresholds::{CLEAR_MARGIN, MARGIN};
 use crate::host::weights::Weights;
 use crate::report::{Fault, Shade};
 
@@ -164,8 +164,8 @@ impl Ledger {
     }
 
     /// The share of the significant components that could be left out of the gradient unseen.
-    pub fn drowned_share(&self, claim: &Claim, lead: usize, tolerated: f64) -> f64 {
-        let is_drowned = |(index, size): (usize, f64)| self.limit(index) > DROWNING * tolerated * size;
+    pub fn drowned_share(&self, claim: &Claim, lead: usize, drowning: f64) -> f64 {
+        let is_drowned = |(index, size): (usize, f64)| self.limit(index) > drowning * size;
         let drowned: Vec<bool> = claim.significant(lead).map(is_drowned).collect();
         drowned.iter().filter(|&&drowned| drowned).count() as f64 / drowned.len().max(1) as f64
     }

@@ -1,5 +1,6 @@
 //! Probes one input: surveys it, finds its lanes, runs the cheapest plan, and confirms what that convicts.
 
+mod appeal;
 mod approach;
 mod choice;
 mod confirm;
@@ -10,12 +11,15 @@ mod judge;
 mod ledger;
 mod lone;
 mod nudge;
+mod ripple;
 
+pub(crate) use self::appeal::are_overruled;
+use self::appeal::{Appeal, ONLY_ROUNDING, appeal};
 use self::approach::survey;
 use self::choice::check_input;
 pub(crate) use self::group_judge::Trial;
 pub(crate) use self::ledger::{Conviction, Ledger, Standing, Witness};
-pub(crate) use self::nudge::{Fate, Hearing, are_overruled};
+pub(crate) use self::nudge::{Fate, Hearing};
 use super::claim::{Claim, Form};
 use super::evidence::Remarks;
 use super::executor::Executor;
@@ -101,14 +105,30 @@ fn with_tangents<E: Executor>(
     if !vouch(&mut prober)? {
         return refused("differences do not confirm them at any step");
     }
-    let planned = probed.run::<E>(&mut prober, claim, settings);
-    if prober.lost_tangent && probed.ledger.convictions.is_empty() && planned.is_ok() {
-        return refused("some are infinite, or were lost in integer arithmetic");
+    let approach = prober.approach();
+    let (mut cancellation, were_lost) = (0.0, prober.lost_tangent);
+    loop {
+        let mut prober = Prober::new(rig, point, input)?;
+        prober.adopt(&approach);
+        prober.cancellation = cancellation;
+        let planned = probed.run::<E>(&mut prober, claim, settings);
+        if (were_lost || prober.lost_tangent) && probed.ledger.convictions.is_empty() && planned.is_ok() {
+            return refused("some are infinite, or were lost in integer arithmetic");
+        }
+        let appeal = appeal(rig, point, fill, claim, input, &mut probed.ledger)?;
+        if !matches!(appeal, Appeal::Settled) {
+            *probed = Probed::new(input, point[input].len());
+        }
+        planned?;
+        match appeal {
+            Appeal::Settled => break,
+            Appeal::Cancels(rounding) if cancellation == 0.0 => cancellation = rounding,
+            Appeal::Cancels(_) => return refused(ONLY_ROUNDING),
+            Appeal::Doubt(why) => return refused(why),
+        }
     }
-    let doubt = nudge::confirm_tangents(rig, point, fill, claim, input, &mut probed.ledger)?;
-    planned?;
     probed.is_finished = true;
-    doubt.map_or(Ok(Ok(())), refused)
+    Ok(Ok(()))
 }
 
 /// Differences of a half-precision op, taken in f32. `None` if that leaves a doubt, as it does where the two
@@ -140,11 +160,15 @@ fn with_differences<E: Executor>(
     fill: Fill,
     probed: &mut Probed,
 ) -> Measured<()> {
-    let settings = rig.settings;
+    let (settings, asked) = (rig.settings, rig.thresholds(probed.input).asked);
     let mut prober = Prober::new(rig, point, probed.input)?;
     survey(&mut prober)?;
     find_lanes_if_wanted(&mut prober, settings)?;
-    let planned = probed.run::<E>(&mut prober, claim, settings);
+    let mut planned = probed.run::<E>(&mut prober, claim, settings);
+    if planned.is_ok() && probed.ledger.convictions.is_empty() && probed.ledger.observed {
+        let found = ripple::look_closer(&mut prober, claim, asked * probed.ledger.numeric_rms);
+        planned = found.map(|found| probed.remarks.findings.extend(found));
+    }
     // Also after the budget has ended, since convictions that cannot be confirmed must not count.
     probed.remarks.findings.extend(nudge::confirm(rig, point, fill, probed.input, &mut probed.ledger)?);
     planned?;

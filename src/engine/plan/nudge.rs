@@ -2,9 +2,7 @@
 
 use std::rc::Rc;
 
-use super::approach::survey;
 use super::ledger::{Conviction, Ledger, Standing};
-use crate::engine::claim::Claim;
 use crate::engine::executor::Executor;
 use crate::engine::measure::{Measured, Prober, Survey, nudged, readings};
 use crate::engine::rig::Rig;
@@ -13,7 +11,6 @@ use crate::host::format::told_apart;
 use crate::host::ladder::Reading;
 use crate::host::shape::element_name;
 use crate::host::stencil::Estimate;
-use crate::host::thresholds::MARGIN;
 use crate::report::{Finding, Kind};
 use crate::spec::settings::Method;
 
@@ -132,7 +129,7 @@ fn fate(conviction: &Conviction, analytic: f64, estimate: Estimate, rounding_sha
 
 /// Keeps the convictions that survive, and returns the others with their fates. If none survives, or the
 /// budget ends, nothing is a mismatch.
-fn sift<E: Executor>(
+pub(super) fn sift<E: Executor>(
     rig: &mut Rig<E>,
     point: &Point,
     fill: Fill,
@@ -196,61 +193,4 @@ pub(super) fn confirm<E: Executor>(
         }
     };
     Ok(Some(finding.about(&slot.name)))
-}
-
-/// Confirms what tangents convict. Says why differences must decide instead, if they must.
-pub(super) fn confirm_tangents<E: Executor>(
-    rig: &mut Rig<E>,
-    point: &Point,
-    fill: Fill,
-    claim: &Claim,
-    input: usize,
-    ledger: &mut Ledger,
-) -> Measured<Option<&'static str>> {
-    if ledger.convictions.is_empty() {
-        return Ok(None);
-    }
-    let doubt = doubt_about_tangents(rig, point, fill, claim, input, ledger);
-    if doubt.is_err() {
-        ledger.withdraw();
-    }
-    doubt
-}
-
-fn doubt_about_tangents<E: Executor>(
-    rig: &mut Rig<E>,
-    point: &Point,
-    fill: Fill,
-    claim: &Claim,
-    input: usize,
-    ledger: &mut Ledger,
-) -> Measured<Option<&'static str>> {
-    let precision = rig.signature.precision(input);
-    let cancellation = MARGIN * precision.thresholds().cancellation * precision.epsilon();
-    let is_rounding =
-        |conviction: &Conviction| conviction.difference() <= cancellation * claim.largest(conviction.weight);
-    if ledger.pooled.is_none() {
-        if !precision.is_half() && ledger.convictions.iter().all(is_rounding) {
-            return Ok(Some("backward is off them by no more than the rounding of its largest components"));
-        }
-        sift(rig, point, fill, input, Method::Tangents, ledger)?;
-    }
-    if ledger.convictions.is_empty() {
-        return Ok(Some("backward is off them only at a tie or a kink, or by its rounding"));
-    }
-    let is_overruled = are_overruled(&mut Prober::new(rig, point, input)?, &mut ledger.convictions)?;
-    Ok(is_overruled.then_some("where they disagree with backward, differences side with backward"))
-}
-
-/// Whether differences side with backward against the worst of these convictions by tangents. Its
-/// ladder is kept for the report.
-pub(crate) fn are_overruled(prober: &mut Prober, convictions: &mut [Conviction]) -> Measured<bool> {
-    survey(prober)?;
-    let fine_step = prober.survey.scale.min(1.0) / 16.0;
-    let Some(worst) = convictions.iter_mut().max_by(|a, b| a.difference().total_cmp(&b.difference())) else {
-        return Ok(false);
-    };
-    let reading = readings(prober, &[worst.index])?.swap_remove(0).swap_remove(worst.weight);
-    worst.ladder = reading.rungs();
-    Ok(reading.overrules(worst.numeric, worst.analytic, fine_step))
 }

@@ -53,7 +53,8 @@ fn follow_up<E: Executor>(
                 .about(&slot.name)
                 .into()
         }));
-    } else if ledger.convictions.is_empty() && ledger.count(Standing::Rough) > 1 {
+    } else if ledger.convictions.is_empty() && (ledger.count(Standing::Rough) > 1 || (ledger.moved && !ledger.observed))
+    {
         remarks.findings.extend(tie_sum(rig, point, fill, *input, &claim.gradients[rig.weights.graded()], approach)?);
     }
     Ok(())

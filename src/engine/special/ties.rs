@@ -13,6 +13,9 @@ use crate::host::values::Values;
 use crate::report::{Finding, Kind};
 use crate::spec::settings::Method;
 
+/// Some hundred ulps of an f32, over the usual step.
+const SHORT: f64 = 219.0 / 65_536.0;
+
 /// What the gradient predicts for a shift of the whole input, and what the forward does.
 struct Shift {
     predicted: f64,
@@ -69,6 +72,11 @@ pub(crate) fn tie_sum<E: Executor>(
         }
         tied = Some(shift);
     }
+    // Those steps may alias with a ripple, which a short and odd one follows.
+    if !prober.survey.precision.is_half() {
+        let short = Shift::of(&mut prober, gradient, SHORT, 0)?;
+        tied = tied.filter(|tied| short.gap() > tied.gap() / 4.0);
+    }
     // The control: with the ties broken, the same shift must agree.
     let untied = nudged(point, rig.settings.seed, Dtype::F32.thresholds().nudge);
     rig.move_to(&untied)?;
@@ -78,7 +86,7 @@ pub(crate) fn tie_sum<E: Executor>(
     let control = Shift::of(&mut Prober::new(rig, &untied, input)?, &apart, 1.0, 3)?;
 
     let slot = &rig.signature.inputs[input];
-    Ok(tied.filter(|tied| control.gap() < tied.gap() / 2.0).map(|tied| {
+    Ok(tied.filter(|tied| control.gap() < control.slack.min(tied.gap() / 2.0)).map(|tied| {
         let message = format!(
             "with tied values, {} adds up to {}, but moving all of {} together gives a slope of {}",
             slot.grad_name,

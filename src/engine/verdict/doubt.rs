@@ -59,7 +59,7 @@ impl Summary<'_> {
             return Some(Finding::new(Kind::Unobservable, format!("the objective cannot see the op: {cause}")));
         }
         if report.unchecked as f64 <= self.thresholds.max_unchecked * report.components as f64 {
-            let drowned = ledger.drowned_share(self.claim, self.lead, self.thresholds.tolerated);
+            let drowned = ledger.drowned_share(self.claim, self.lead, self.thresholds.drowning);
             let message = format!(
                 "the detection limit is above {} of the components of {}, since a few huge ones set it",
                 percent(drowned),

@@ -12,8 +12,6 @@ mod memory;
 mod operators;
 mod shadow;
 mod subgroups;
-#[cfg(test)]
-mod tests;
 mod words;
 
 use std::collections::HashMap;

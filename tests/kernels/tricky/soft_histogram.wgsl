@@ -19,7 +19,7 @@ fn add_local(k: u32, v: f32) {
     loop {
         let result = atomicCompareExchangeWeak(&local_bins[k], old, bitcast<u32>(bitcast<f32>(old) + v));
         old = result.old_value;
-        continuing { break if result.exchanged; }
+        if (result.exchanged) { break; }
     }
 }
 

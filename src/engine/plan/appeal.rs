@@ -1,0 +1,109 @@
+//! Tangents are sharper than backward's own rounding, and blind to ties. What they convict is heard again.
+
+use super::approach::survey;
+use super::ledger::{Conviction, Ledger};
+use super::nudge::sift;
+use crate::engine::claim::Claim;
+use crate::engine::executor::Executor;
+use crate::engine::measure::{Measured, Prober, readings};
+use crate::engine::rig::Rig;
+use crate::engine::subject::{Fill, Point};
+use crate::host::thresholds::MARGIN;
+use crate::spec::settings::Method;
+
+pub(super) enum Appeal {
+    /// The ledger is right as it is now.
+    Settled,
+    /// Backward cancels, and may be off by this much in any component, under a weight of amplitude one.
+    Cancels(f64),
+    /// Why differences must decide instead.
+    Doubt(&'static str),
+}
+
+pub(super) const ONLY_ROUNDING: &str = "backward is off them by no more than its rounding may explain";
+
+pub(super) fn appeal<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    fill: Fill,
+    claim: &Claim,
+    input: usize,
+    ledger: &mut Ledger,
+) -> Measured<Appeal> {
+    if ledger.convictions.is_empty() {
+        return Ok(Appeal::Settled);
+    }
+    hear(rig, point, fill, claim, input, ledger).inspect_err(|_| ledger.withdraw())
+}
+
+fn hear<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    fill: Fill,
+    claim: &Claim,
+    input: usize,
+    ledger: &mut Ledger,
+) -> Measured<Appeal> {
+    if ledger.pooled.is_none() {
+        if let Some(appeal) = as_rounding(&mut Prober::new(rig, point, input)?, claim, &ledger.convictions)? {
+            return Ok(appeal);
+        }
+        sift(rig, point, fill, input, Method::Tangents, ledger)?;
+    }
+    Ok(if ledger.convictions.is_empty() {
+        Appeal::Doubt("backward is off them only at a tie or a kink, or by its rounding")
+    } else if are_overruled(&mut Prober::new(rig, point, input)?, &mut ledger.convictions)? {
+        Appeal::Doubt("where they disagree with backward, differences side with backward")
+    } else {
+        Appeal::Settled
+    })
+}
+
+/// `None` unless backward's rounding may explain all of the convictions.
+fn as_rounding(prober: &mut Prober, claim: &Claim, convictions: &[Conviction]) -> Measured<Option<Appeal>> {
+    let (precision, weights) = (prober.signature.precision(prober.input), prober.weights);
+    let all_within = |bound: f64, size: fn(&Conviction) -> f64| {
+        convictions.iter().all(|conviction| size(conviction) <= bound * weights.amplitude(conviction.weight))
+    };
+    if precision.is_half() {
+        // A backward that reads saturated outputs loses any slope that is below their ulp.
+        let lost = precision.epsilon() * prober.output_size / prober.survey.scale.min(1.0);
+        let is_lost = all_within(lost, |conviction| conviction.analytic.abs().max(conviction.numeric.abs()));
+        return Ok((is_lost && !prober.is_reduction()).then_some(Appeal::Doubt(ONLY_ROUNDING)));
+    }
+    // Under some weights everything cancels, as a softmax's gradient does under ones.
+    let largest =
+        (0..weights.len()).map(|weight| claim.largest(weight) / weights.amplitude(weight)).fold(0.0, f64::max);
+    let rounding = precision.thresholds().cancellation * precision.epsilon() * largest;
+    if !all_within(MARGIN * rounding, Conviction::difference) {
+        return Ok(None);
+    }
+    Ok(Some(if differences_see(prober, convictions)? {
+        Appeal::Doubt(ONLY_ROUNDING)
+    } else {
+        Appeal::Cancels(rounding)
+    }))
+}
+
+/// Whether differences, too, tell backward from the slope at any of these.
+fn differences_see(prober: &mut Prober, convictions: &[Conviction]) -> Measured<bool> {
+    survey(prober)?;
+    let indices: Vec<usize> = convictions.iter().map(|conviction| conviction.index).collect();
+    Ok(convictions.iter().zip(readings(prober, &indices)?).any(|(conviction, readings)| {
+        let estimate = readings[conviction.weight].best.estimate;
+        (estimate.slope - conviction.analytic).abs() > MARGIN * estimate.uncertainty()
+    }))
+}
+
+/// Whether differences side with backward against the worst of these convictions by tangents. Its
+/// ladder is kept for the report.
+pub(crate) fn are_overruled(prober: &mut Prober, convictions: &mut [Conviction]) -> Measured<bool> {
+    survey(prober)?;
+    let fine_step = prober.survey.scale.min(1.0) / 16.0;
+    let Some(worst) = convictions.iter_mut().max_by(|a, b| a.difference().total_cmp(&b.difference())) else {
+        return Ok(false);
+    };
+    let reading = readings(prober, &[worst.index])?.swap_remove(0).swap_remove(worst.weight);
+    worst.ladder = reading.rungs();
+    Ok(reading.overrules(worst.numeric, worst.analytic, fine_step))
+}

@@ -1,0 +1,52 @@
+//! Looks below the steps that cleared an input. Those see the trend of a forward that ripples on a finer scale,
+//! as `fract` and tables do, and would clear a backward that gives the trend.
+
+use super::group_judge::Trial;
+use crate::engine::claim::Claim;
+use crate::engine::measure::{Measured, Prober};
+use crate::host::batch::Probe;
+use crate::host::format::number;
+use crate::host::hash::spread_sample;
+use crate::host::stats::rms;
+use crate::report::{Finding, Kind};
+
+/// In ulps of the input's scale. Neither is a multiple of the other, so they do not round alike.
+const STEPS: [f64; 2] = [41.0, 219.0];
+/// Lanes that are tried, all in the same forwards.
+const MOST_LANES: usize = 64;
+
+/// `least_gap` is the error in one component that matters.
+pub(super) fn look_closer(prober: &mut Prober, claim: &Claim, least_gap: f64) -> Measured<Option<Finding>> {
+    let (survey, count, size) = (prober.survey, prober.lanes.count, prober.lanes.input.lane_size);
+    if survey.precision.is_half() || survey.rounds_at_one {
+        return Ok(None);
+    }
+    let unit = survey.dtype.epsilon() * survey.wide_from.map_or(survey.scale, |_| 1.0);
+    let (draw, least_magnitude) = (prober.draw(), survey.wide_from.unwrap_or(0.0) as f32);
+    let at_both_steps = |lane: usize| {
+        STEPS.map(|ulps| Probe { draw, least_magnitude, ..Probe::new(lane * size..(lane + 1) * size, ulps * unit) })
+    };
+    let probes: Vec<Probe> = spread_sample(draw, count, MOST_LANES).into_iter().flat_map(at_both_steps).collect();
+    let trials: Vec<Trial> =
+        prober.measure(&probes, 2)?.into_iter().map(|found| Trial::predict(prober, &claim.gradients, found)).collect();
+    let contradicting = trials.chunks(2).filter(|pair| contradict(&pair[0], &pair[1], least_gap)).count();
+    Ok((4 * contradicting >= probes.len() / 2).then(|| {
+        let (slot, step) = (prober.slot(), number(STEPS[1] * survey.dtype.epsilon() * survey.scale));
+        let message = format!(
+            "{} follows the forward's trend, but at steps of about {step} the forward has another slope",
+            slot.grad_name
+        );
+        Finding::new(Kind::Ripple, message).about(&slot.name)
+    }))
+}
+
+/// Whether both steps miss the prediction by much, and alike. Rounding would miss it differently at each.
+fn contradict(near: &Trial, far: &Trial, least_gap: f64) -> bool {
+    let misses = |trial: &Trial| -> Vec<f64> {
+        trial.found.estimates.iter().zip(&trial.predictions).map(|(found, (sum, _))| found.slope - sum).collect()
+    };
+    let (gap, slope) = (rms(misses(far).into_iter()), rms(far.found.estimates.iter().map(|found| found.slope)));
+    let spread = rms(misses(near).into_iter().zip(misses(far)).map(|(near, far)| near - far));
+    let is_known = |trial: &Trial| trial.found.moved && trial.found.estimates[0].roughness.is_finite();
+    is_known(near) && is_known(far) && gap > (8.0 * spread).max(slope / 8.0).max(least_gap * far.reach.squares.sqrt())
+}

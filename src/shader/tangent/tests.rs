@@ -1,1 +1,0 @@
-//! Holds the rules against differences.

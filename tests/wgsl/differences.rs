@@ -1,0 +1,84 @@
+//! Forwards on which a plain difference is sharp and wrong. Differences may abstain there, but not err.
+
+use gradprobe::{Buffer, Check, CheckReport, Input, Method, Outcome, Pass, Plan, Shader, Wgsl};
+
+use crate::labelled::seeds;
+use crate::small_op::{case, elementwise};
+
+/// Returns what the default method says of the wrong slope.
+#[track_caller]
+fn never_errs(op: impl Fn(&str) -> Check<Wgsl>, right: &str, wrong: &str) -> CheckReport {
+    for (seed, plan) in (0..2 * seeds()).flat_map(|seed| [(seed, Plan::Auto), (seed, Plan::Grouped)]) {
+        let run = |slope| case(op(slope).method(Method::Differences).plan(plan).seed(seed));
+        let (right, wrong) = (run(right), run(wrong));
+        assert!(right.outcome != Outcome::Fault && wrong.outcome != Outcome::Ok, "{right}\n{wrong}");
+    }
+    op(right).run().unwrap().assert_ok();
+    op(wrong).run().unwrap()
+}
+
+/// The mean of a term over `n` elements, summed one by one.
+fn running_mean(n: usize, term: &str, slope: &str) -> Check<Wgsl> {
+    let source = format!(
+        "@group(0) @binding(0) var<storage> x: array<f32>;
+        @group(0) @binding(1) var<storage, read_write> y: f32;
+        @group(0) @binding(2) var<storage> dy: f32;
+        @group(0) @binding(3) var<storage, read_write> dx: array<f32>;
+        @compute @workgroup_size(1) fn forward() {{
+            var sum = 0.0;
+            for (var i = 0u; i < {n}u; i++) {{ let v = x[i]; sum += {term}; }}
+            y = sum / {n}.0;
+        }}
+        @compute @workgroup_size(64) fn backward(@builtin(global_invocation_id) id: vec3u) {{
+            let v = x[id.x];
+            dx[id.x] = dy * ({slope}) / {n}.0;
+        }}"
+    );
+    Check::wgsl("mean", Shader::source(source))
+        .input(Input::normal([n]).grad("dx"))
+        .output(Buffer::new("y", [1]).grad("dy"))
+        .forward(Pass::new("forward").threads([1]))
+        .backward(Pass::new("backward").threads([n]))
+}
+
+#[test]
+fn a_period_that_divides_the_step() {
+    let wide = || Input::uniform(["n"], -600, 600);
+    never_errs(|slope| elementwise(wide(), "floor(v) + fract(v) * fract(v)", slope), "2.0 * fract(v)", "1.0")
+        .assert_fault();
+    let ripple = |slope: &str| elementwise(Input::uniform(["n"], 0, 1), "v + 0.0002 * sin(6433.9818 * v)", slope);
+    // So fine a ripple may be rounding, whose trend is the right slope.
+    assert!(never_errs(ripple, "1.0 + 1.2867964 * cos(6433.9818 * v)", "1.0").cases[0].finding("unstable").is_some());
+}
+
+#[test]
+fn a_product_that_rounds_the_step() {
+    let table = |cells: &str| {
+        let value = "mix(sin(floor(v * 1023.0)), sin(floor(v * 1023.0) + 1.0), fract(v * 1023.0))";
+        let slope = format!("{cells} * (sin(floor(v * 1023.0) + 1.0) - sin(floor(v * 1023.0)))");
+        elementwise(Input::uniform(["n"], 0, 1), value, &slope)
+    };
+    never_errs(table, "1023.0", "1100.0").assert_fault();
+}
+
+#[test]
+fn a_running_sum_of_kinked_terms() {
+    never_errs(
+        |slope| running_mean(1024, "max(0.7 * v, -0.3 * v)", slope),
+        "select(-0.3, 0.7, v > 0.0)",
+        "select(-0.4, 0.7, v > 0.0)",
+    )
+    .assert_fault();
+}
+
+#[test]
+fn a_cut_off() {
+    let faint = |slope: &str| elementwise(Input::normal(["n"]), "exp(-v * v) * f32(exp(-v * v) > 0.1)", slope);
+    never_errs(faint, "-2.0 * v * y[i]", "-2.0 * v * exp(-v * v)").assert_fault();
+}
+
+#[test]
+fn a_forward_that_rounds_to_a_constant() {
+    let faint = |slope: &str| elementwise(Input::uniform(["n"], 0, 1), "1.0 - exp(-0.0005 * v)", slope);
+    never_errs(faint, "0.0005 * exp(-0.0005 * v)", "0.001").assert_fault();
+}

@@ -1,0 +1,90 @@
+//! Kernels written to fool the checker. Each is right, until its override `FLAW` picks a mistake.
+
+use std::collections::BTreeMap;
+
+use gradprobe::report::CaseReport;
+use gradprobe::{Method, Outcome};
+use serde::Deserialize;
+
+use crate::labelled::{kernel, run, seeds};
+
+#[derive(Deserialize)]
+struct Op {
+    /// Whether it must fall back to differences.
+    #[serde(default)]
+    falls_back: bool,
+    flaws: Vec<Flaw>,
+}
+
+#[derive(Deserialize)]
+struct Flaw {
+    flaw: u32,
+    outcome: Label,
+    input: String,
+    finding: Option<String>,
+    #[serde(default)]
+    not_findings: Vec<String>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Label {
+    Fault,
+    /// A fault, or inconclusive.
+    NotOk,
+    /// That, or ok with the note `tiny_components`.
+    Noted,
+    /// Below the detection limit, and known to be missed. The label must change once it is found.
+    Missed,
+}
+
+fn each_op(mut test: impl FnMut(&str, &Op, u64)) {
+    let ops: BTreeMap<String, Op> = serde_json::from_str(include_str!("../kernels/tricky/expected.json")).unwrap();
+    ops.iter().for_each(|(name, op)| (0..seeds()).for_each(|seed| test(name, op, seed)));
+}
+
+fn case(name: &str, flaw: u32, method: Method, seed: u64) -> Option<CaseReport> {
+    let check = kernel(&format!("tricky/{name}")).param("FLAW", flaw).method(method).seed(seed);
+    run(check.shrink(false)).map(|mut report| report.cases.remove(0))
+}
+
+#[test]
+fn right_ones_are_ok() {
+    each_op(|name, op, seed| {
+        let Some(case) = case(name, 0, Method::Auto, seed) else { return };
+        assert_eq!(case.outcome, Outcome::Ok, "{case}");
+        assert_eq!(case.inputs.iter().any(|input| input.method == "differences"), op.falls_back, "{case}");
+    });
+}
+
+#[test]
+fn differences_accuse_no_right_one() {
+    each_op(|name, _, seed| {
+        case(name, 0, Method::Differences, seed).inspect(|case| assert_ne!(case.outcome, Outcome::Fault, "{case}"));
+    });
+}
+
+#[test]
+fn flaws_are_found_with_true_hints() {
+    each_op(|name, op, seed| {
+        for flaw in &op.flaws {
+            let Some(case) = case(name, flaw.flaw, Method::Auto, seed) else { return };
+            let has = |kind: &str| {
+                let gradient = format!("d{}", flaw.input);
+                let mut own =
+                    case.findings.iter().filter(|found| found.buffer.as_ref().is_none_or(|name| *name == gradient));
+                own.any(|found| found.kind == kind)
+            };
+            let is_as_labelled = match case.outcome {
+                _ if flaw.outcome == Label::Missed => case.outcome == Outcome::Ok,
+                Outcome::Fault => true,
+                Outcome::Ok => flaw.outcome == Label::Noted && has("tiny_components"),
+                _ => flaw.outcome != Label::Fault,
+            };
+            let mut accused = case.inputs.iter().filter(|input| !input.faults.is_empty());
+            assert!(is_as_labelled && accused.all(|input| input.name == flaw.input), "flaw {}: {case}", flaw.flaw);
+            assert!(flaw.finding.as_deref().is_none_or(has), "flaw {}: {case}", flaw.flaw);
+            assert!(!flaw.not_findings.iter().any(|kind| has(kind)), "flaw {}: {case}", flaw.flaw);
+        }
+    });
+}
