@@ -28,7 +28,8 @@ impl Promise<'_> {
     fn gradient(&self, flaw: Flaw) -> Result<Option<f64>, Error> {
         let gross = 8.0 * self.limit.max(self.run.case.inputs[self.input].gradient_rms);
         // The smaller errors are for a gradient that the gross one takes beyond its type's range.
-        for error in [gross, 4.0 * self.limit, -4.0 * self.limit] {
+        let modest = (4.0 * self.limit).max(gross / 16.0);
+        for error in [gross, modest, -modest] {
             let report = self.run.setup.check(Flaw { error, ..flaw }).weights(1).special_values(false).run()?;
             let faults = &report.cases[0].inputs[self.input].faults;
             if let Some(fault) = faults.iter().find(|fault| fault.index == flaw.index) {

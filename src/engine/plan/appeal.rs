@@ -16,6 +16,8 @@ pub(super) enum Appeal {
     Settled,
     /// Backward cancels, and may be off by this much in any component, under a weight of amplitude one.
     Cancels(f64),
+    /// Backward may have lost the slope to saturated outputs, or be wrong. Nothing can tell which.
+    Saturated,
     /// Why differences must decide instead.
     Doubt(&'static str),
 }
@@ -66,10 +68,11 @@ fn as_rounding(prober: &mut Prober, claim: &Claim, convictions: &[Conviction]) -
         convictions.iter().all(|conviction| size(conviction) <= bound * weights.amplitude(conviction.weight))
     };
     if precision.is_half() {
-        // A backward that reads saturated outputs loses any slope that is below their ulp.
-        let lost = precision.epsilon() * prober.output_size / prober.survey.scale.min(1.0);
-        let is_lost = all_within(lost, |conviction| conviction.analytic.abs().max(conviction.numeric.abs()));
-        return Ok((is_lost && !prober.is_reduction()).then_some(Appeal::Doubt(ONLY_ROUNDING)));
+        // A backward that reads saturated outputs loses any slope that is below their ulp. Gates and probabilities
+        // saturate at one.
+        let lost = precision.epsilon() * prober.output_size.min(1.0) / prober.survey.scale.min(1.0);
+        let is_lost = all_within(lost, Conviction::size) && convictions.iter().all(Conviction::is_gross);
+        return Ok((is_lost && !prober.is_reduction()).then_some(Appeal::Saturated));
     }
     // Under some weights everything cancels, as a softmax's gradient does under ones.
     let largest =

@@ -94,7 +94,7 @@ impl Design {
     fn within_rounding(mut self, prober: &Prober, thresholds: Thresholds, effort: u64, rounding: f64) -> Self {
         let limit = |design: &Self| 2.0 * rounding * (design.size as f64).sqrt();
         while limit(&self) > 0.6 * thresholds.aim && self.size > 2 {
-            let finer = Self { size: (self.size / 2).max(2), ..self };
+            let finer = Self { size: (self.size * 2).div_ceil(3).min(self.size - 1), ..self };
             let is_free = finer.cost(prober) == self.cost(prober);
             if !is_free
                 && (limit(&self) <= HEADROOM * thresholds.asked.min(4.0 * thresholds.aim)

@@ -80,6 +80,10 @@ impl GroupJudge {
         // Among few groups, the fit may rest on the one that is wrong.
         let factor = if unexplained(fitted) < unexplained(1.0) { fitted } else { 1.0 };
         let scatter = (1.5 * unexplained(factor)).min(rel_tol / 4.0);
+        // One tangent's two sides may round alike by chance, so the other groups speak for it too.
+        let two_sided =
+            samples().filter(|_| prober.has_tangents()).map(|(estimate, (_, size))| estimate.roughness / size);
+        let scatter = scatter.max(1.5 * median(two_sided).unwrap_or(0.0));
         let rounding = prober.slot().grad_dtype.epsilon() / 3.0;
         Self { factor, scatter: scatter.max(rounding), backward_noise: claim.noise.max(prober.cancellation) }
     }

@@ -65,7 +65,15 @@ impl Conviction {
 
     /// Whether rounding could explain it, if backward cancels badly.
     pub fn is_slight(&self, rounding_share: f64) -> bool {
-        self.difference() < MARGIN * rounding_share * self.analytic.abs().max(self.numeric.abs())
+        self.difference() < MARGIN * rounding_share * self.size()
+    }
+
+    pub fn is_gross(&self) -> bool {
+        self.difference() > self.size() / 4.0
+    }
+
+    pub fn size(&self) -> f64 {
+        self.analytic.abs().max(self.numeric.abs())
     }
 
     pub fn difference(&self) -> f64 {
@@ -176,6 +184,13 @@ impl Ledger {
         let accused =
             self.standings.iter_mut().filter(|standing| matches!(standing, Standing::Mismatched | Standing::Suspected));
         accused.for_each(|standing| *standing = Standing::Unstable);
+    }
+
+    /// Turns every accusation into a doubt, which leaves the case inconclusive.
+    pub fn doubt(&mut self) {
+        self.convictions.clear();
+        let accused = self.standings.iter_mut().filter(|standing| **standing == Standing::Mismatched);
+        accused.for_each(|standing| *standing = Standing::Suspected);
     }
 
     pub fn count(&self, standing: Standing) -> usize {

@@ -116,12 +116,14 @@ fn with_tangents<E: Executor>(
             return refused("some are infinite, or were lost in integer arithmetic");
         }
         let appeal = appeal(rig, point, fill, claim, input, &mut probed.ledger)?;
-        if !matches!(appeal, Appeal::Settled) {
-            *probed = Probed::new(input, point[input].len());
+        match appeal {
+            Appeal::Settled => {}
+            Appeal::Saturated => probed.ledger.doubt(),
+            Appeal::Cancels(_) | Appeal::Doubt(_) => *probed = Probed::new(input, point[input].len()),
         }
         planned?;
         match appeal {
-            Appeal::Settled => break,
+            Appeal::Settled | Appeal::Saturated => break,
             Appeal::Cancels(rounding) if cancellation == 0.0 => cancellation = rounding,
             Appeal::Cancels(_) => return refused(ONLY_ROUNDING),
             Appeal::Doubt(why) => return refused(why),
@@ -165,6 +167,9 @@ fn with_differences<E: Executor>(
     survey(&mut prober)?;
     find_lanes_if_wanted(&mut prober, settings)?;
     let mut planned = probed.run::<E>(&mut prober, claim, settings);
+    if ripple::is_finer_than_the_type(&prober, claim, &probed.ledger) {
+        probed.ledger.doubt();
+    }
     if planned.is_ok() && probed.ledger.convictions.is_empty() && probed.ledger.observed {
         let found = ripple::look_closer(&mut prober, claim, asked * probed.ledger.numeric_rms);
         planned = found.map(|found| probed.remarks.findings.extend(found));

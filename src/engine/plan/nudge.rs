@@ -108,7 +108,7 @@ fn fate(conviction: &Conviction, analytic: f64, estimate: Estimate, rounding_sha
     let (before, after, blur) =
         (conviction.analytic - conviction.numeric, analytic - estimate.slope, 1.5 * estimate.uncertainty());
     // A nudge may also land on a kink or leave the domain, which says nothing if backward has not changed.
-    if estimate.uncertainty() > 16.0 * conviction.uncertainty
+    if estimate.uncertainty() > (16.0 * conviction.uncertainty).max(before.abs() / 16.0)
         && (analytic - conviction.analytic).abs() < before.abs() / 2.0
     {
         return Fate::Survives;

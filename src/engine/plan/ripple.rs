@@ -1,7 +1,7 @@
-//! Looks below the steps that cleared an input. Those see the trend of a forward that ripples on a finer scale,
-//! as `fract` and tables do, and would clear a backward that gives the trend.
+//! Guards against a forward that ripples on a finer scale than the steps, as `fract` and tables do.
 
 use super::group_judge::Trial;
+use super::ledger::{Conviction, Ledger, Standing};
 use crate::engine::claim::Claim;
 use crate::engine::measure::{Measured, Prober};
 use crate::host::batch::Probe;
@@ -15,7 +15,8 @@ const STEPS: [f64; 2] = [41.0, 219.0];
 /// Lanes that are tried, all in the same forwards.
 const MOST_LANES: usize = 64;
 
-/// `least_gap` is the error in one component that matters.
+/// Looks below the steps that cleared an input, which would clear a backward that gives the trend. `least_gap`
+/// is the error in one component that matters.
 pub(super) fn look_closer(prober: &mut Prober, claim: &Claim, least_gap: f64) -> Measured<Option<Finding>> {
     let (survey, count, size) = (prober.survey, prober.lanes.count, prober.lanes.input.lane_size);
     if survey.precision.is_half() || survey.rounds_at_one {
@@ -49,4 +50,21 @@ fn contradict(near: &Trial, far: &Trial, least_gap: f64) -> bool {
     let spread = rms(misses(near).into_iter().zip(misses(far)).map(|(near, far)| near - far));
     let is_known = |trial: &Trial| trial.found.moved && trial.found.estimates[0].roughness.is_finite();
     is_known(near) && is_known(far) && gap > (8.0 * spread).max(slope / 8.0).max(least_gap * far.reach.squares.sqrt())
+}
+
+/// Whether backward says that the outputs swing from one stored value to the next, and the forward is indeed too
+/// rough to measure at most components. The few at which it looks smooth are then aliased at every step there is.
+pub(super) fn is_finer_than_the_type(prober: &Prober, claim: &Claim, ledger: &Ledger) -> bool {
+    let swings = |conviction: &Conviction| {
+        let ulp = prober.survey.dtype.ulp(prober.x.get(conviction.index));
+        conviction.analytic.abs() * ulp > prober.laws[conviction.weight].amplitude * prober.output_size / 4.0
+    };
+    if ledger.convictions.is_empty() || !ledger.convictions.iter().all(swings) {
+        return false;
+    }
+    let is_measured =
+        |(index, size): (usize, f64)| ledger.standings[index].is_covered() && ledger.limit(index) < size / 2.0;
+    let measured: Vec<bool> = claim.significant(prober.lead).map(is_measured).collect();
+    let wrong = ledger.estimated_mismatched.unwrap_or_else(|| ledger.count(Standing::Mismatched));
+    8 * wrong < prober.x.len() && 2 * measured.iter().filter(|&&is| is).count() < measured.len()
 }

@@ -110,7 +110,7 @@ impl Site<'_> {
             probe.with_step(probe.step().min(binade(planted.room / 4.0)).max(prober.step_range(&probe).start))
         };
         let mut probes: Vec<Probe> = planted.iter().map(probe).collect();
-        let is_shared = prober.cost(&probes, 1) <= 2;
+        let is_shared = prober.lanes.count > 1 && prober.cost(&probes, 1) <= 2;
         if prober.has_tangents() && !is_shared && self.agree_together(prober, &probes, share)? {
             return Ok(Vec::new());
         } else if !prober.has_tangents() && prober.cost(&probes, 1) > 2 * MOST_UNSHARED as u64 {
@@ -152,6 +152,7 @@ impl Site<'_> {
         {
             return Ok(None);
         }
+        tracing::debug!(index, analytic, ?method, ?reading, "convicted");
         let conviction = Conviction {
             index,
             weight,
