@@ -1,6 +1,7 @@
 //! Reads one component's whole ladder of steps. Only such a reading convicts.
 
 use super::stencil::{Estimate, RICHARDSON, Rung};
+use super::thresholds::CLEAR_MARGIN;
 
 /// A staircase is straight over this many doublings only if its steps are far below the input's scale.
 const STRAIGHT_RUNGS: usize = 6;
@@ -238,6 +239,20 @@ impl Reading {
         self.stencils.windows(2).any(|pair| pair.iter().all(supports))
             || self.chords_follow(analytic, longest)
             || self.short_chords_follow(analytic)
+            || self.stands_alone(analytic)
+    }
+
+    /// Whether the best stencil narrowly rejects `analytic`, while the next shorter one is rougher and does not. Among
+    /// many kinks some stencil looks smooth by chance, and that is the one which gets picked.
+    fn stands_alone(&self, analytic: f64) -> bool {
+        let best = self.best.estimate;
+        let admits = |shorter: &Stencil| {
+            let Estimate { slope, roughness, .. } = shorter.estimate;
+            roughness > 2.0 * best.roughness && (analytic - slope).abs() <= shorter.estimate.uncertainty()
+        };
+        !self.half_precision
+            && (analytic - best.slope).abs() < CLEAR_MARGIN * best.uncertainty()
+            && self.stencils.iter().rfind(|stencil| stencil.step < self.best.step).is_some_and(admits)
     }
 
     /// Whether plain chords follow `analytic` for three rungs, which noise does not. A jump beside the

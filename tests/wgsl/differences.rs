@@ -2,7 +2,7 @@
 
 use gradprobe::{Buffer, Check, CheckReport, Input, Method, Outcome, Pass, Plan, Shader, Wgsl};
 
-use crate::labelled::seeds;
+use crate::labelled::{kernel, seeds};
 use crate::small_op::{case, elementwise};
 
 /// Returns what the default method says of the wrong slope.
@@ -69,6 +69,26 @@ fn a_running_sum_of_kinked_terms() {
         "select(-0.4, 0.7, v > 0.0)",
     )
     .assert_fault();
+}
+
+#[test]
+fn many_kinks_in_each_term() {
+    let sum = |term: &str| {
+        (0..24)
+            .map(|k| term.replace('K', &format!("{:?}", f64::from(k * k % 47) / 16.0 - 1.4)))
+            .collect::<Vec<_>>()
+            .join(" + ")
+    };
+    let (term, right) = (sum("abs(v - (K))"), sum("sign(v - (K))"));
+    never_errs(|slope| running_mean(64, &term, slope), &right, &format!("0.9 * ({right})")).assert_fault();
+}
+
+#[test]
+fn batch_norm_far_from_zero() {
+    for seed in 0..6 * seeds() {
+        let case = case(kernel("tricky/one_pass_batchnorm.toml").method(Method::Differences).seed(seed));
+        assert_ne!(case.outcome, Outcome::Fault, "{case}");
+    }
 }
 
 #[test]
