@@ -1,11 +1,15 @@
 //! Large tensors: cost and detection limit at 2^20 elements, how often one planted error is placed,
-//! and how time and memory grow to 2^24. Takes the number of trials for each op; the default is 100.
+//! and how time and memory grow to 2^24. Takes the number of trials for each op, 100 by default, and the
+//! names of the ops, all by default.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use gradprobe::{Check, CheckReport, Error, Pass, Shader, Wgsl};
+
+const OPS: [&str; 9] =
+    ["tanh", "softmax", "layer_norm", "matmul", "convolution", "relu", "max_pool", "cross_entropy", "mlp"];
 
 /// Counts the Rust heap, which leaves out what a software adapter holds as device memory.
 struct Counting;
@@ -68,7 +72,8 @@ fn main() -> Result<(), Error> {
         "| op | elements | outcome | covered | limit over RMS | forwards | seconds | host bytes a component | peak MiB |"
     );
     println!("|---|---|---|---:|---:|---:|---:|---:|---:|");
-    let ops = ["tanh", "softmax", "layer_norm", "matmul", "convolution", "relu", "max_pool", "cross_entropy", "mlp"];
+    let named: Vec<&str> = OPS.into_iter().filter(|op| std::env::args().any(|argument| argument == *op)).collect();
+    let ops = if named.is_empty() { OPS.into() } else { named };
     let sizes =
         ops.iter().map(|op| Ok(row(op, 1024)?.cases[0].inputs[0].gradient_rms)).collect::<Result<Vec<f64>, Error>>()?;
     if !std::env::args().any(|argument| argument == "--no-growth") {

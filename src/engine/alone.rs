@@ -1,8 +1,8 @@
 //! Judges each output by itself. In the weighted sum of all, the path through a small one is never seen.
 
-use super::claim::Claim;
 use super::evidence::{Baseline, Coverage, Remarks};
 use super::executor::Executor;
+use super::job::Job;
 use super::measure::{Measured, Prober, within_budget};
 use super::rig::Rig;
 use super::subject::{Fill, Point, Variant};
@@ -17,7 +17,7 @@ use crate::report::{Fault, Finding, Kind};
 /// What the outputs show one by one about each input that has a baseline.
 pub(super) fn each_output<E: Executor>(
     rig: &mut Rig<E>,
-    point: &Point,
+    job: &Job,
     fill: Fill,
     baselines: &[Option<Baseline>],
 ) -> Result<Vec<Option<Remarks>>> {
@@ -27,8 +27,7 @@ pub(super) fn each_output<E: Executor>(
     let outputs = if rig.settings.weights == 0 { 0 } else { rig.signature.outputs.len() };
     for output in (0..outputs).filter(|_| outputs > 1) {
         let _span = tracing::debug_span!("alone", output).entered();
-        if within_budget(rig.with_only(output, |rig| check_output(rig, point, fill, baselines, &mut found)))?.is_none()
-        {
+        if within_budget(rig.with_only(output, |rig| check_output(rig, job, fill, baselines, &mut found)))?.is_none() {
             return Ok(found.into_iter().map(|remarks| remarks.filter(|remarks| !remarks.are_notes())).collect());
         }
     }
@@ -37,11 +36,12 @@ pub(super) fn each_output<E: Executor>(
 
 fn check_output<E: Executor>(
     rig: &mut Rig<E>,
-    point: &Point,
+    job: &Job,
     fill: Fill,
     baselines: &[Option<Baseline>],
     found: &mut [Option<Remarks>],
 ) -> Measured<()> {
+    let point = &job.point;
     rig.afford(1)?;
     rig.move_to(point)?;
     let mut open = Vec::new();
@@ -57,9 +57,19 @@ fn check_output<E: Executor>(
         return Ok(());
     }
     let claims = contracts::backward(rig, point)?.claims;
+    let mut own_baselines: Vec<Option<Baseline>> = baselines.iter().map(|_| None).collect();
     for input in open {
-        let remarks = probe(rig, point, input, &claims[input], fill)?;
-        found[input].get_or_insert_default().extend(remarks);
+        let probed = plan::probe(rig, point, input, &claims[input], fill)?;
+        let probed = special::at_drawn_point(rig, point, &claims[input], fill, probed)?;
+        let Coverage { report, findings } = verdict::cover(rig, &claims[input], &probed);
+        let remarks = Remarks { findings, faults: report.faults.clone() };
+        own_baselines[input] = Baseline::of(&report, &claims[input], probed).filter(|_| remarks.are_notes());
+        found[input].get_or_insert_default().extend(attributed(rig, input, remarks));
+    }
+    for (input, remarks) in special::try_values(rig, job, fill, &own_baselines)?.into_iter().enumerate() {
+        if let Some((found, remarks)) = found[input].as_mut().zip(remarks) {
+            found.extend(attributed(rig, input, remarks));
+        }
     }
     rig.afford(0)
 }
@@ -94,10 +104,8 @@ fn needs_probing<E: Executor>(
     Ok(prober.sums(&probes)?.iter().any(|sums| sums.is_stirred()))
 }
 
-fn probe<E: Executor>(rig: &mut Rig<E>, point: &Point, input: usize, claim: &Claim, fill: Fill) -> Result<Remarks> {
-    let probed = plan::probe(rig, point, input, claim, fill)?;
-    let probed = special::at_drawn_point(rig, point, claim, fill, probed)?;
-    let Coverage { report, findings } = verdict::cover(rig, claim, &probed);
+/// Says which output showed it, and leaves out the notes that the check of all outputs gives.
+fn attributed<E: Executor>(rig: &Rig<E>, input: usize, Remarks { findings, faults }: Remarks) -> Remarks {
     let output = &rig.signature.outputs[0].name;
     let is_telling =
         |finding: &Finding| !finding.is_note() || matches!(finding.of, Kind::Hint(_) | Kind::TinyComponents);
@@ -105,14 +113,14 @@ fn probe<E: Executor>(rig: &mut Rig<E>, point: &Point, input: usize, claim: &Cla
         let message = format!("with a cotangent on {output} alone, {}", finding.message);
         // Only the check of all outputs can find that an input has no effect.
         if finding.is(Kind::Unobservable) {
-            Finding::new(Kind::CoarseLimit, message).about(&report.name)
+            Finding::new(Kind::CoarseLimit, message).about(&rig.signature.inputs[input].name)
         } else {
             Finding { message, ..finding }
         }
     };
     let fault = |fault: &Fault| Fault { weight: format!("{} on {output}", fault.weight), ..fault.clone() };
-    Ok(Remarks {
+    Remarks {
         findings: findings.into_iter().filter(is_telling).map(finding).collect(),
-        faults: report.faults.iter().map(fault).collect(),
-    })
+        faults: faults.iter().map(fault).collect(),
+    }
 }

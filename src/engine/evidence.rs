@@ -42,6 +42,14 @@ pub(crate) struct Baseline {
     pub approach: Approach,
 }
 
+impl Baseline {
+    /// `None` if it was never probed.
+    pub fn of(report: &InputReport, claim: &Claim, probed: Probed) -> Option<Self> {
+        let (rms, limit) = (report.gradient_rms, report.detection_limit.unwrap_or(f64::INFINITY));
+        Some(Self { rms, typical: claim.bulk(probed.lead, rms), limit, approach: probed.approach? })
+    }
+}
+
 /// Findings about one input, with the wrong components behind them.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Remarks {
@@ -101,7 +109,6 @@ impl Evidence {
     pub fn baseline(&self, claim: &Claim, probed: Probed) -> Option<Baseline> {
         let report = &self.inputs[probed.input].coverage.as_ref()?.report;
         let is_clean = self.findings().all(|finding| finding.is_note() || !finding.is_about(&report.name));
-        let (rms, limit) = (report.gradient_rms, report.detection_limit.unwrap_or(f64::INFINITY));
-        is_clean.then_some(Baseline { rms, typical: claim.bulk(probed.lead, rms), limit, approach: probed.approach? })
+        Baseline::of(report, claim, probed).filter(|_| is_clean)
     }
 }

@@ -62,7 +62,7 @@ fn gather<E: Executor>(rig: &mut Rig<E>, job: &Job, setting: Vec<Finding>) -> Re
     }
     evidence.variants = Some(variants.findings);
 
-    let alone = alone::each_output(rig, &job.point, backward.fill, &baselines)?;
+    let alone = alone::each_output(rig, job, backward.fill, &baselines)?;
     let special = special::try_values(rig, job, backward.fill, &baselines)?;
     for (own, (alone, special)) in evidence.inputs.iter_mut().zip(alone.into_iter().zip(special)) {
         (own.alone, own.special) = (alone, special);

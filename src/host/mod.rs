@@ -12,6 +12,7 @@ pub(crate) mod limits;
 pub(crate) mod params;
 pub(crate) mod pattern;
 pub(crate) mod pooling;
+pub(crate) mod reading;
 pub(crate) mod rule;
 pub(crate) mod shape;
 pub(crate) mod stats;

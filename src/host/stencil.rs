@@ -111,7 +111,9 @@ impl Estimate {
     /// Whether this slope is clear, and `analytic` is off it by a factor of two or more.
     pub fn is_far_from(&self, analytic: f64) -> bool {
         let blur = CLEAR_MARGIN * self.uncertainty();
-        self.slope.abs() > blur && (analytic - self.slope).abs() >= analytic.abs().max(self.slope.abs()) / 2.0 + blur
+        analytic.is_finite()
+            && self.slope.abs() > blur
+            && (analytic - self.slope).abs() >= analytic.abs().max(self.slope.abs()) / 2.0 + blur
     }
 
     /// Whether there is more roughness than rounding explains. Rounding alone gives about twice `noise`.

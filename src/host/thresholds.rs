@@ -30,6 +30,8 @@ pub(crate) struct Thresholds {
     pub nudge: f64,
     /// The error that counts at a special value, over the component's size. Backward rounds badly out there.
     pub gross_share: f64,
+    /// The same under tangents, which leave only backward's own rounding.
+    pub fine_gross_share: f64,
     /// What harmless errors may add up to when all elements move alike, over the largest components.
     pub tie_share: f64,
     /// The size of the cotangent that tests linearity. A large one exposes clipping, where the type has the range.
@@ -62,6 +64,7 @@ const SINGLE: Thresholds = Thresholds {
     steps: [1.0 / 128.0, 1.0 / 32.0],
     nudge: 1e-3,
     gross_share: 0.1,
+    fine_gross_share: 0.1,
     tie_share: 0.02,
     mixture: 16.0,
     reach: 100.0,
@@ -93,6 +96,7 @@ const HALF: Thresholds = Thresholds {
     steps: [0.125; 2],
     nudge: 1.0 / 16.0,
     gross_share: 0.5,
+    fine_gross_share: 0.125,
     tie_share: 0.25,
     mixture: 1.0,
     reach: 16.0,
@@ -107,6 +111,7 @@ const BRAIN: Thresholds = Thresholds {
     rel_tol: 0.1,
     aim: 0.4,
     fine_aim: 0.1,
+    fine_gross_share: 0.25,
     asked: 1.0,
     tolerated: 1.0,
     drowning: 4.0,

@@ -52,6 +52,12 @@ fn a_period_that_divides_the_step() {
 }
 
 #[test]
+fn a_ripple_whose_slope_is_often_slight() {
+    let cogged = |slope: &str| elementwise(Input::uniform(["n"], 50, 100), "v + 0.0005 * sin(600.0 * v)", slope);
+    never_errs(cogged, "1.0 + 0.3 * cos(600.0 * v)", "2.0 + 0.3 * cos(600.0 * v)").assert_fault();
+}
+
+#[test]
 fn a_product_that_rounds_the_step() {
     let table = |cells: &str| {
         let value = "mix(sin(floor(v * 1023.0)), sin(floor(v * 1023.0) + 1.0), fract(v * 1023.0))";

@@ -57,6 +57,30 @@ fn a_small_output_is_judged_alone() {
 }
 
 #[test]
+fn a_small_output_gets_special_values_of_its_own() {
+    let with_penalty = |bound: &str| {
+        let backward = format!("dx[i] = dy[i] * cos(x[i]) + f32(abs(x[i]) < {bound}) * dpenalty[i] * 2e-6 * x[i];");
+        over(
+            &["x", "dx", "y", "dy", "penalty", "dpenalty"],
+            "",
+            "y[i] = sin(x[i]); penalty[i] = 1e-6 * x[i] * x[i];",
+            &backward,
+        )
+        .output(Buffer::new("penalty", ["n"]).grad("dpenalty"))
+    };
+    told_apart(with_penalty("1e9"), with_penalty("6.0"));
+}
+
+#[test]
+fn lanes_may_leak_at_special_values_only() {
+    let overflow = |carried: &str| {
+        let backward = format!("dx[i] = select(dy[i], {carried}, v > 6.0);");
+        op(normal(), "y[i] = min(v, 6.0) + max(x[(i + n - 1u) % n] - 6.0, 0.0);", &backward)
+    };
+    told_apart(overflow("dy[(i + 1u) % n]"), overflow("0.0"));
+}
+
+#[test]
 fn one_huge_component_excuses_no_other() {
     let spike = |slope: &str| {
         let backward = format!("dx[i] = dy[i] * select({slope}, 1e9, i == 7u);");

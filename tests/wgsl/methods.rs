@@ -60,6 +60,12 @@ fn a_forward_with_ten_buffers_in_two_passes_has_tangents() {
 }
 
 #[test]
+fn lanes_are_not_mistaken_where_columns_couple() {
+    let case = case(kernel("tricky/column_standardize.toml"));
+    assert_eq!((case.inputs[0].method, case.inputs[0].lanes), ("tangents", 12), "{case}");
+}
+
+#[test]
 fn half_precision_has_a_fine_limit() {
     for (name, most) in [("silu_f16", 0.02), ("glu_bf16", 0.1)] {
         let Some(report) = run(kernel(&format!("correct/{name}.toml"))) else { continue };

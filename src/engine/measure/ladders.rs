@@ -4,7 +4,8 @@ use super::{Measured, Prober};
 use crate::engine::subject::Route;
 use crate::host::batch::Probe;
 use crate::host::dtype::binade;
-use crate::host::ladder::{Ladder, Reading, converges};
+use crate::host::ladder::{Ladder, converges};
+use crate::host::reading::Reading;
 
 /// The ladder never starts further below the input's scale than this many doublings.
 const MOST_RUNGS: i32 = 40;

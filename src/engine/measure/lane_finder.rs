@@ -98,3 +98,22 @@ fn holds(prober: &mut Prober, lanes: &Lanes, trials: usize) -> Measured<bool> {
     }
     Ok(true)
 }
+
+/// Whether these lone probes stir outputs of other lanes than their own. Lanes that hold at ordinary values may
+/// leak at special ones, as when a norm starts to clip.
+pub(crate) fn leak(prober: &mut Prober, probes: &[Probe]) -> Measured<bool> {
+    let (size, quads) = (prober.lanes.input.lane_size, prober.weights.quads());
+    let lane = |probe: &Probe| probe.start as usize / size;
+    let mut moving = probes.to_vec();
+    moving.sort_by_key(lane);
+    moving.dedup_by_key(|probe| lane(probe));
+    let starts = [0].into_iter().chain(moving.iter().map(|probe| lane(probe) + 1));
+    let ends = moving.iter().map(lane).chain([prober.lanes.count]);
+    let gaps = starts.zip(ends).filter(|(start, end)| start < end);
+    let still: Vec<Probe> = gaps.map(|(start, end)| Probe::new(start * size..end * size, 0.0)).collect();
+    if moving.is_empty() || still.is_empty() {
+        return Ok(false);
+    }
+    let sums = prober.sums(&[&still[..], &moving].concat())?;
+    Ok((0..still.len()).any(|at| sums[at * quads].is_stirred()))
+}

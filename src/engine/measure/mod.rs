@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub(crate) use self::batches::{BATCH_BYTES, Workspace};
 pub(crate) use self::ladders::{is_smooth, ladders, readings};
-pub(crate) use self::lane_finder::find_lanes;
+pub(crate) use self::lane_finder::{find_lanes, leak};
 pub(crate) use self::prober::{Approach, Measurement, PROBES_AT_ONCE, Prober};
 pub(crate) use self::search::search;
 pub(crate) use self::survey::{Survey, nudged};

@@ -3,8 +3,8 @@
 use super::judge::{Excess, Judge};
 use super::ledger::{Conviction, Ledger, Standing};
 use crate::engine::measure::{Measured, Measurement, Prober, readings};
-use crate::host::ladder::Reading;
 use crate::host::pooling::Fit;
+use crate::host::reading::Reading;
 use crate::host::stencil::{Estimate, NoiseLaw};
 
 /// Half precision cannot step past nearby kinks, and several may cancel under one weight; there, what

@@ -129,6 +129,7 @@ impl Ledger {
             pooled: None,
             unconfirmed_factor: None,
             straight_through: Vec::new(),
+
             estimated_mismatched: None,
             lanes_leak: false,
             tiny: Vec::new(),

@@ -8,7 +8,7 @@ use crate::engine::measure::{Measured, Prober, Survey, nudged, readings};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Point, Variant};
 use crate::host::format::told_apart;
-use crate::host::ladder::Reading;
+use crate::host::reading::Reading;
 use crate::host::shape::element_name;
 use crate::host::stencil::Estimate;
 use crate::report::{Finding, Kind};

@@ -3,7 +3,7 @@
 use super::values::{Planted, Special};
 use crate::engine::evidence::{Baseline, Remarks};
 use crate::engine::executor::Executor;
-use crate::engine::measure::{Measured, Prober, is_smooth, readings};
+use crate::engine::measure::{Measured, Prober, is_smooth, leak, readings};
 use crate::engine::plan::{Conviction, Fate, Hearing, are_overruled};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Point};
@@ -36,12 +36,13 @@ pub(super) struct Site<'a> {
 
 impl Site<'_> {
     pub fn probe<E: Executor>(&self, rig: &mut Rig<E>, planted: &[Planted]) -> Measured<Option<Remarks>> {
-        let (share, mut planted) = (rig.thresholds(self.input).gross_share, planted.to_vec());
+        let (thresholds, mut planted) = (rig.thresholds(self.input), planted.to_vec());
         let methods = [Method::Tangents, Method::Differences]
             .into_iter()
             .skip_while(|&method| method != self.baseline.approach.method);
         let mut tiny = None;
         for method in methods {
+            let share = if method == Method::Tangents { thresholds.fine_gross_share } else { thresholds.gross_share };
             let mut prober = Prober::new(rig, self.point, self.input)?;
             prober.adopt(&self.baseline.approach);
             if method == Method::Differences {
@@ -105,11 +106,15 @@ impl Site<'_> {
         // A level row is smooth only on the scale of the op's eps.
         let step = prober.survey.relative_step(2)
             / if self.special.is_row() && !prober.survey.precision.is_half() { 16.0 } else { 1.0 };
-        let probe = |planted: &Planted| {
+        let probe = |prober: &Prober, planted: &Planted| {
             let probe = prober.lone(prober.lanes.input.position(planted.index), step);
             probe.with_step(probe.step().min(binade(planted.room / 4.0)).max(prober.step_range(&probe).start))
         };
-        let mut probes: Vec<Probe> = planted.iter().map(probe).collect();
+        let all = |prober: &Prober| planted.iter().map(|planted| probe(prober, planted)).collect::<Vec<Probe>>();
+        if matches!(self.special, Special::Magnitudes { .. }) && leak(prober, &all(prober))? {
+            prober.lanes = prober.whole();
+        }
+        let mut probes = all(prober);
         let is_shared = prober.lanes.count > 1 && prober.cost(&probes, 1) <= 2;
         if prober.has_tangents() && !is_shared && self.agree_together(prober, &probes, share)? {
             return Ok(Vec::new());
