@@ -113,7 +113,6 @@ pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
 }
 
 /// Runs the user's code, turning a panic into an error that says which part of it panicked.
-#[cfg_attr(not(any(feature = "burn", feature = "cubecl", feature = "cli")), expect(dead_code))]
 pub(crate) fn catch_panic<T>(part: &str, run: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(run)).map_err(|payload: Box<dyn Any + Send>| {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());

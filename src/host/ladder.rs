@@ -116,6 +116,11 @@ impl Ladder {
         Reading { best, stencils, chords, half_precision: self.half_precision, idle_noise: self.idle_noise }
     }
 
+    /// The slope at the shortest step that moves an output. Beside a pole, longer ones see far less.
+    pub fn nearest_slope(&self) -> f64 {
+        self.rungs.iter().find(|rung| rung.moved).map_or(0.0, |rung| rung.odd / (2.0 * rung.step))
+    }
+
     /// Whether the one-sided slopes stay finite and bounded as the step shrinks. They do at a kink,
     /// and do not at a pole, a cusp or the edge of the domain.
     pub fn is_lipschitz(&self) -> bool {

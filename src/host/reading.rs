@@ -59,6 +59,11 @@ impl Reading {
         let gap = (analytic - tangent).abs();
         let is_near = |slope: f64, value: f64| (slope - value).abs() < gap / 4.0;
         let is_supported = self.chords.windows(2).any(|pair| pair.iter().all(|rung| is_near(rung.central, tangent)));
+        // Rounding by hand gives a subnormal output no tangent, and a kink at zero then blurs every stencil.
+        if tangent == 0.0 && self.chords.windows(2).any(|pair| pair.iter().all(|rung| is_near(rung.central, analytic)))
+        {
+            return true;
+        }
         let longest = match is_supported && tangent != 0.0 {
             // A product that rounds the step gives a near miss at short steps.
             true if gap < analytic.abs().max(tangent.abs()) / 16.0 => return false,

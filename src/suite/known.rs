@@ -93,6 +93,30 @@ const FAULTS: &[KnownFault] = &[
         sometimes: &[],
     },
     KnownFault {
+        reason: "the forward reads past a broadcast bias",
+        inputs: &["bias"],
+        always: &["conv*d/plain"],
+        sometimes: &["conv*d/*"],
+    },
+    KnownFault {
+        reason: "the square of the sum overflows in f16",
+        inputs: &["x"],
+        always: &[],
+        sometimes: &["softmax/long_f16", "softmin/long_f16", "quiet_softmax/long_f16"],
+    },
+    KnownFault {
+        reason: "the gradient is zero at a singular matrix",
+        inputs: &["x"],
+        always: &[],
+        sometimes: &["det/singular4"],
+    },
+    KnownFault {
+        reason: "elementwise kernels misread an unfolded view",
+        inputs: &["window"],
+        always: &[],
+        sometimes: &["stft/awkward"],
+    },
+    KnownFault {
         reason: "every tap of the kernel gets the first tap's weight",
         inputs: &["offset", "mask"],
         always: &[

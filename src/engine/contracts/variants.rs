@@ -9,7 +9,7 @@ use crate::engine::claim::Form;
 use crate::engine::executor::Executor;
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Point, Slot, Variant};
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, catch_panic};
 use crate::host::batch::Census;
 use crate::host::dtype::Dtype;
 use crate::host::format::number;
@@ -100,7 +100,8 @@ fn forward_change<E: Executor>(
 ) -> Result<Option<(String, String)>> {
     rig.executor().meter().add(|cost| cost.forwards += 1);
     let outputs = rig.subject.forward_as(variant, only)?;
-    let censuses = rig.compare(&outputs, &rig.base)?;
+    // A framework may launch the op, and panic, only when its outputs are read.
+    let censuses = catch_panic("the forward", || rig.compare(&outputs, &rig.base))??;
     // An output that is all cancellation, as a normalised constant is, changes by its whole size with the order of a sum.
     let inputs = rig.point.iter().map(|x| rms(x.iter())).fold(f64::INFINITY, f64::min);
     let change = |(slot, census): (&Slot, Census)| {

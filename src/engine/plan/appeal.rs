@@ -1,8 +1,8 @@
 //! Tangents are sharper than backward's own rounding, and blind to ties. What they convict is heard again.
 
 use super::approach::survey;
-use super::ledger::{Conviction, Ledger};
-use super::nudge::sift;
+use super::ledger::{Conviction, Ledger, Standing};
+use super::nudge::{Fate, sift};
 use crate::engine::claim::Claim;
 use crate::engine::executor::Executor;
 use crate::engine::measure::{Measured, Prober, readings};
@@ -16,8 +16,6 @@ pub(super) enum Appeal {
     Settled,
     /// Backward cancels, and may be off by this much in any component, under a weight of amplitude one.
     Cancels(f64),
-    /// Backward may have lost the slope to saturated outputs, or be wrong. Nothing can tell which.
-    Saturated,
     /// Why differences must decide instead.
     Doubt(&'static str),
 }
@@ -50,7 +48,14 @@ fn hear<E: Executor>(
         if let Some(appeal) = as_rounding(&mut Prober::new(rig, point, input)?, claim, &ledger.convictions)? {
             return Ok(appeal);
         }
-        sift(rig, point, fill, input, Method::Tangents, ledger)?;
+        let others = sift(rig, point, fill, input, Method::Tangents, ledger)?;
+        let wavering: Vec<usize> =
+            others.iter().filter(|(_, fate)| *fate == Fate::Wavers).map(|(conviction, _)| conviction.index).collect();
+        // Differences in half precision would pass it unseen.
+        if ledger.convictions.is_empty() && !wavering.is_empty() && rig.signature.precision(input).is_half() {
+            wavering.into_iter().for_each(|index| ledger.standings[index] = Standing::Suspected);
+            return Ok(Appeal::Settled);
+        }
     }
     Ok(if ledger.convictions.is_empty() {
         Appeal::Doubt("backward is off them only at a tie or a kink, or by its rounding")
@@ -64,21 +69,16 @@ fn hear<E: Executor>(
 /// `None` unless backward's rounding may explain all of the convictions.
 fn as_rounding(prober: &mut Prober, claim: &Claim, convictions: &[Conviction]) -> Measured<Option<Appeal>> {
     let (precision, weights) = (prober.signature.precision(prober.input), prober.weights);
-    let all_within = |bound: f64, size: fn(&Conviction) -> f64| {
-        convictions.iter().all(|conviction| size(conviction) <= bound * weights.amplitude(conviction.weight))
-    };
     if precision.is_half() {
-        // A backward that reads saturated outputs loses any slope that is below their ulp. Gates and probabilities
-        // saturate at one.
-        let lost = precision.epsilon() * prober.output_size.min(1.0) / prober.survey.scale.min(1.0);
-        let is_lost = all_within(lost, Conviction::size) && convictions.iter().all(Conviction::is_gross);
-        return Ok((is_lost && !prober.is_reduction()).then_some(Appeal::Saturated));
+        return Ok(None);
     }
     // Under some weights everything cancels, as a softmax's gradient does under ones.
     let largest =
         (0..weights.len()).map(|weight| claim.largest(weight) / weights.amplitude(weight)).fold(0.0, f64::max);
     let rounding = precision.thresholds().cancellation * precision.epsilon() * largest;
-    if !all_within(MARGIN * rounding, Conviction::difference) {
+    let is_beyond =
+        |conviction: &Conviction| conviction.difference() > MARGIN * rounding * weights.amplitude(conviction.weight);
+    if convictions.iter().any(is_beyond) {
         return Ok(None);
     }
     Ok(Some(if differences_see(prober, convictions)? {

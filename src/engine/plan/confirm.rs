@@ -48,7 +48,12 @@ pub(crate) fn enter_unrejected(judge: &Judge, ledger: &mut Ledger, index: usize,
     };
     ledger.set(index, standing, limit);
     ledger.witness(index, estimates, true);
-    ledger.weigh_tiny(index, judge.analytic(judge.lead, index), &estimates[judge.lead]);
+    let (analytic, estimate) = (judge.analytic(judge.lead, index), &estimates[judge.lead]);
+    ledger.weigh_tiny(index, analytic, estimate);
+    let gap = (analytic - estimate.slope).abs() + estimate.uncertainty();
+    if analytic.abs() < limit && gap < judge.thresholds.rel_tol * analytic.abs() {
+        ledger.tiny_and_right.insert(index);
+    }
 }
 
 pub(crate) struct Suspect {

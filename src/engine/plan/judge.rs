@@ -27,7 +27,11 @@ pub(crate) fn backward_rounding(prober: &Prober, claim: &Claim, bulk: f64) -> f6
         return claim.noise;
     }
     let precision = prober.signature.precision(prober.input);
-    let large = claim.largest(prober.lead).min(4.0 * bulk) / prober.laws[prober.lead].amplitude;
+    let mut large = claim.largest(prober.lead).min(4.0 * bulk) / prober.laws[prober.lead].amplitude;
+    // A backward that reads saturated outputs loses any slope below their ulp. Gates and probabilities saturate at one.
+    if precision.is_half() && !prober.is_reduction() {
+        large = large.max(prober.output_size.min(1.0) / prober.survey.scale.min(1.0));
+    }
     claim
         .noise
         .max(prober.cancellation)
@@ -85,12 +89,9 @@ impl<'a> Judge<'a> {
         estimates.iter().enumerate().filter_map(move |(weight, estimate)| {
             let (analytic, allowed) = (self.analytic(weight, index), margin * self.uncertainty(weight, estimate));
             let (tolerance, difference) = (self.tolerances[weight], (analytic - estimate.slope).abs());
-            let rejected = tolerance.rule(analytic, estimate.slope, allowed) == Ruling::Mismatch;
-            rejected.then(|| Excess {
-                weight,
-                difference,
-                over_bound: difference / tolerance.bound(analytic, estimate.slope, allowed),
-            })
+            // Relative to the true slope, so that an error cannot widen its own tolerance.
+            let bound = tolerance.bound(estimate.slope, estimate.slope, allowed);
+            (difference > bound).then(|| Excess { weight, difference, over_bound: difference / bound })
         })
     }
 
@@ -117,8 +118,7 @@ impl<'a> Judge<'a> {
 
     /// The error that a lone probe with this estimate convicts, if the claim were otherwise exact.
     pub fn resolution(&self, estimate: &Estimate) -> f64 {
-        (self.tolerances[self.lead].absolute + MARGIN * self.uncertainty(self.lead, estimate))
-            / (1.0 - self.thresholds.rel_tol)
+        self.tolerances[self.lead].absolute + MARGIN * self.uncertainty(self.lead, estimate)
     }
 
     /// The detection limit of one component: an error may first have to undo the present difference.

@@ -1,5 +1,7 @@
 //! The standing of every component of one input, as a plan works through them.
 
+use std::collections::HashSet;
+
 use crate::engine::claim::Claim;
 use crate::engine::measure::Measurement;
 use crate::host::pooling::Fit;
@@ -65,15 +67,7 @@ impl Conviction {
 
     /// Whether rounding could explain it, if backward cancels badly.
     pub fn is_slight(&self, rounding_share: f64) -> bool {
-        self.difference() < MARGIN * rounding_share * self.size()
-    }
-
-    pub fn is_gross(&self) -> bool {
-        self.difference() > self.size() / 4.0
-    }
-
-    pub fn size(&self) -> f64 {
-        self.analytic.abs().max(self.numeric.abs())
+        self.difference() < MARGIN * rounding_share * self.analytic.abs().max(self.numeric.abs())
     }
 
     pub fn difference(&self) -> f64 {
@@ -111,6 +105,8 @@ pub(crate) struct Ledger {
     pub lanes_leak: bool,
     /// Index, claim and slope of components that are below the limit and wrong by a large factor.
     pub tiny: Vec<(usize, f64, f64)>,
+    /// Components below the limit that a lone probe has found right for their own size.
+    pub tiny_and_right: HashSet<usize>,
 }
 
 impl Ledger {
@@ -133,6 +129,7 @@ impl Ledger {
             estimated_mismatched: None,
             lanes_leak: false,
             tiny: Vec::new(),
+            tiny_and_right: HashSet::new(),
         }
     }
 
@@ -174,7 +171,8 @@ impl Ledger {
 
     /// The share of the significant components that could be left out of the gradient unseen.
     pub fn drowned_share(&self, claim: &Claim, lead: usize, drowning: f64) -> f64 {
-        let is_drowned = |(index, size): (usize, f64)| self.limit(index) > drowning * size;
+        let is_drowned =
+            |(index, size): (usize, f64)| self.limit(index) > drowning * size && !self.tiny_and_right.contains(&index);
         let drowned: Vec<bool> = claim.significant(lead).map(is_drowned).collect();
         drowned.iter().filter(|&&drowned| drowned).count() as f64 / drowned.len().max(1) as f64
     }

@@ -116,14 +116,12 @@ fn with_tangents<E: Executor>(
             return refused("some are infinite, or were lost in integer arithmetic");
         }
         let appeal = appeal(rig, point, fill, claim, input, &mut probed.ledger)?;
-        match appeal {
-            Appeal::Settled => {}
-            Appeal::Saturated => probed.ledger.doubt(),
-            Appeal::Cancels(_) | Appeal::Doubt(_) => *probed = Probed::new(input, point[input].len()),
+        if !matches!(appeal, Appeal::Settled) {
+            *probed = Probed::new(input, point[input].len());
         }
         planned?;
         match appeal {
-            Appeal::Settled | Appeal::Saturated => break,
+            Appeal::Settled => break,
             Appeal::Cancels(rounding) if cancellation == 0.0 => cancellation = rounding,
             Appeal::Cancels(_) => return refused(ONLY_ROUNDING),
             Appeal::Doubt(why) => return refused(why),

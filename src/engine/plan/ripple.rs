@@ -1,7 +1,7 @@
 //! Guards against a forward that ripples on a finer scale than the steps, as `fract` and tables do.
 
 use super::group_judge::Trial;
-use super::ledger::{Conviction, Ledger, Standing};
+use super::ledger::{Conviction, Ledger};
 use crate::engine::claim::Claim;
 use crate::engine::measure::{Measured, Prober};
 use crate::host::batch::Probe;
@@ -65,6 +65,6 @@ pub(super) fn is_finer_than_the_type(prober: &Prober, claim: &Claim, ledger: &Le
     let is_measured =
         |(index, size): (usize, f64)| ledger.standings[index].is_covered() && ledger.limit(index) < size / 2.0;
     let measured: Vec<bool> = claim.significant(prober.lead).map(is_measured).collect();
-    let wrong = ledger.estimated_mismatched.unwrap_or_else(|| ledger.count(Standing::Mismatched));
-    8 * wrong < prober.x.len() && 2 * measured.iter().filter(|&&is| is).count() < measured.len()
+    4 * ledger.disagreeing.len() < ledger.agreeing.len()
+        && 2 * measured.iter().filter(|&&is| is).count() < measured.len()
 }

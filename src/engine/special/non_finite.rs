@@ -36,8 +36,8 @@ pub(super) fn non_finite(
         let is_kinked = estimate.is_rough() && !estimate.is_resolved();
         let is_plain =
             ladder.is_lipschitz() && (blame == Blame::UnlessSteep || (blame == Blame::UnlessKinked && !is_kinked));
-        if estimate.slope.abs() > prober.slot().grad_dtype.largest() / 16.0 || !(is_plain || is_smooth(prober, index)?)
-        {
+        let steepness = estimate.slope.abs().max(ladder.nearest_slope().abs());
+        if steepness > prober.slot().grad_dtype.largest() / 16.0 || !(is_plain || is_smooth(prober, index)?) {
             return Ok(None);
         }
     }

@@ -40,7 +40,7 @@ impl Site<'_> {
         let methods = [Method::Tangents, Method::Differences]
             .into_iter()
             .skip_while(|&method| method != self.baseline.approach.method);
-        let mut tiny = None;
+        let (mut tiny, mut seconded) = (None, Vec::new());
         for method in methods {
             let share = if method == Method::Tangents { thresholds.fine_gross_share } else { thresholds.gross_share };
             let mut prober = Prober::new(rig, self.point, self.input)?;
@@ -54,6 +54,14 @@ impl Site<'_> {
             let far = others.into_iter().filter(|(planted, found)| found.is_far_from(self.gradient.get(planted.index)));
             tiny = far.max_by(|a, b| a.1.slope.abs().total_cmp(&b.1.slope.abs()));
             suspects.sort_by(|a, b| excess(b).total_cmp(&excess(a)));
+            // A level row's eps is finer than a half's steps, so differences there only second a tangent.
+            if self.special.is_row() && rig.signature.precision(self.input).is_half() {
+                suspects.retain(|(planted, found)| match method {
+                    Method::Tangents => found.slope != 0.0,
+                    _ => seconded.contains(&planted.index),
+                });
+                seconded = suspects.iter().map(|(planted, _)| planted.index).collect();
+            }
             planted = suspects.into_iter().map(|(planted, _)| planted).collect();
             // Zeros and level rows may lie on a kink that a branch decides, which only differences see.
             let may_convict = method == Method::Differences || matches!(self.special, Special::Magnitudes { .. });
