@@ -37,18 +37,16 @@ fn told_apart(right: Check<Wgsl>, wrong: Check<Wgsl>) -> [CaseReport; 2] {
     })
 }
 
+/// `factor` scales the path through a second output that is a millionth of the first.
+fn with_penalty(factor: &str) -> Check<Wgsl> {
+    let forward = "y[i] = sin(x[i]); penalty[i] = 1e-6 * x[i] * x[i];";
+    let backward = format!("dx[i] = dy[i] * cos(x[i]) + {factor} * dpenalty[i] * 2e-6 * x[i];");
+    over(&["x", "dx", "y", "dy", "penalty", "dpenalty"], "", forward, &backward)
+        .output(Buffer::new("penalty", ["n"]).grad("dpenalty"))
+}
+
 #[test]
 fn a_small_output_is_judged_alone() {
-    let with_penalty = |factor: &str| {
-        let backward = format!("dx[i] = dy[i] * cos(x[i]) + {factor} * dpenalty[i] * 2e-6 * x[i];");
-        over(
-            &["x", "dx", "y", "dy", "penalty", "dpenalty"],
-            "",
-            "y[i] = sin(x[i]); penalty[i] = 1e-6 * x[i] * x[i];",
-            &backward,
-        )
-        .output(Buffer::new("penalty", ["n"]).grad("dpenalty"))
-    };
     for factor in ["0.0", "0.5", "-1.0"] {
         for case in told_apart(with_penalty("1.0"), with_penalty(factor)) {
             assert!(message(&case, "mismatch").starts_with("with a cotangent on penalty alone"), "{case}");
@@ -58,17 +56,7 @@ fn a_small_output_is_judged_alone() {
 
 #[test]
 fn a_small_output_gets_special_values_of_its_own() {
-    let with_penalty = |bound: &str| {
-        let backward = format!("dx[i] = dy[i] * cos(x[i]) + f32(abs(x[i]) < {bound}) * dpenalty[i] * 2e-6 * x[i];");
-        over(
-            &["x", "dx", "y", "dy", "penalty", "dpenalty"],
-            "",
-            "y[i] = sin(x[i]); penalty[i] = 1e-6 * x[i] * x[i];",
-            &backward,
-        )
-        .output(Buffer::new("penalty", ["n"]).grad("dpenalty"))
-    };
-    told_apart(with_penalty("1e9"), with_penalty("6.0"));
+    told_apart(with_penalty("1.0"), with_penalty("f32(abs(x[i]) < 6.0)"));
 }
 
 #[test]

@@ -91,7 +91,12 @@ impl<'a> Judge<'a> {
             let (tolerance, difference) = (self.tolerances[weight], (analytic - estimate.slope).abs());
             // Relative to the true slope, so that an error cannot widen its own tolerance.
             let bound = tolerance.bound(estimate.slope, estimate.slope, allowed);
-            (difference > bound).then(|| Excess { weight, difference, over_bound: difference / bound })
+            // What is not finite is judged by itself.
+            (difference > bound && analytic.is_finite()).then(|| Excess {
+                weight,
+                difference,
+                over_bound: difference / bound,
+            })
         })
     }
 
