@@ -165,7 +165,7 @@ fn with_differences<E: Executor>(
     survey(&mut prober)?;
     find_lanes_if_wanted(&mut prober, settings)?;
     let mut planned = probed.run::<E>(&mut prober, claim, settings);
-    if ripple::is_finer_than_the_type(&prober, claim, &probed.ledger) {
+    if ripple::is_finer_than_the_type(&prober, &probed.ledger) {
         probed.ledger.doubt();
     }
     if planned.is_ok() && probed.ledger.convictions.is_empty() && probed.ledger.observed {

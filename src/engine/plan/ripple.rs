@@ -46,7 +46,7 @@ fn contradict(near: &Trial, far: &Trial, least_gap: f64) -> bool {
     let misses = |trial: &Trial| -> Vec<f64> {
         trial.found.estimates.iter().zip(&trial.predictions).map(|(found, (sum, _))| found.slope - sum).collect()
     };
-    let (gap, slope) = (rms(misses(far).into_iter()), rms(far.found.estimates.iter().map(|found| found.slope)));
+    let (gap, slope) = (rms(misses(far)), rms(far.found.estimates.iter().map(|found| found.slope)));
     let spread = rms(misses(near).into_iter().zip(misses(far)).map(|(near, far)| near - far));
     let is_known = |trial: &Trial| trial.found.moved && trial.found.estimates[0].roughness.is_finite();
     is_known(near) && is_known(far) && gap > (8.0 * spread).max(slope / 8.0).max(least_gap * far.reach.squares.sqrt())
@@ -54,17 +54,14 @@ fn contradict(near: &Trial, far: &Trial, least_gap: f64) -> bool {
 
 /// Whether backward says that the outputs swing from one stored value to the next, and the forward is indeed too
 /// rough to measure at most components. The few at which it looks smooth are then aliased at every step there is.
-pub(super) fn is_finer_than_the_type(prober: &Prober, claim: &Claim, ledger: &Ledger) -> bool {
+pub(super) fn is_finer_than_the_type(prober: &Prober, ledger: &Ledger) -> bool {
     let swings = |conviction: &Conviction| {
         let ulp = prober.survey.dtype.ulp(prober.x.get(conviction.index));
         conviction.analytic.abs() * ulp > prober.laws[conviction.weight].amplitude * prober.output_size / 4.0
     };
-    if ledger.convictions.is_empty() || !ledger.convictions.iter().all(swings) {
-        return false;
-    }
-    let is_measured =
-        |(index, size): (usize, f64)| ledger.standings[index].is_covered() && ledger.limit(index) < size / 2.0;
-    let measured: Vec<bool> = claim.significant(prober.lead).map(is_measured).collect();
-    4 * ledger.disagreeing.len() < ledger.agreeing.len()
-        && 2 * measured.iter().filter(|&&is| is).count() < measured.len()
+    let whole_range = prober.laws[prober.lead].amplitude * prober.output_size / prober.survey.scale;
+    let lone = || ledger.agreeing.iter().chain(&ledger.disagreeing).map(|witness| witness.estimates[prober.lead]);
+    !ledger.convictions.is_empty()
+        && ledger.convictions.iter().all(swings)
+        && 2 * lone().filter(|estimate| estimate.uncertainty() > whole_range / 2.0).count() > lone().count()
 }
