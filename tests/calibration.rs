@@ -51,13 +51,13 @@ fn assert_met(section: &Section) {
 #[test]
 fn correct_ops_are_no_faults_and_have_sharp_limits() {
     assert_eq!(OPS.len(), SLICE.len(), "the slice names an op that the catalog lacks");
-    let by_type = verdicts::by_type(&RUNS);
+    let by_type = verdicts::by_type(&RUNS, false);
     assert!(by_type.meets_targets(), "{by_type}\n{}", verdicts::by_op(&RUNS));
 }
 
 #[test]
 fn differences_accuse_no_correct_op_either() {
-    assert_met(&verdicts::by_type(&run_correct(&OPS, &SEEDS[..1], Method::Differences).unwrap()));
+    assert_met(&verdicts::by_type(&run_correct(&OPS, &SEEDS[..1], Method::Differences).unwrap(), false));
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn calibrate(options: &Options) -> Result<bool, Box<dyn Error>> {
         met &= section.meets_targets();
     };
     let runs = run::run_correct(&ops, &seeds, options.method)?;
-    let mut by_type = verdicts::by_type(&runs);
+    let mut by_type = verdicts::by_type(&runs, options.op.is_empty());
     if options.op.is_empty() && options.seeds >= Options::DEFAULT.seeds {
         let text = format!("at least {LEAST_CASES} cases ({} of {} ops)", runs.len(), ops.len());
         by_type.target(text, runs.len() >= LEAST_CASES);

@@ -5,7 +5,7 @@ use gradprobe::{Dtype, Method, Outcome};
 use super::run::{DTYPES, Run, explain};
 use super::section::{Section, percent};
 
-/// For each of `DTYPES`. Differences are as coarse as the forward's type, and are held only to the first.
+/// For each of `DTYPES`. Those for halves are for tangents and the whole catalog, not for its hardest ops.
 const MOST_LIMITS: [f64; 3] = [0.003, 0.02, 0.1];
 
 /// The cases that are ok, inconclusive and faults.
@@ -26,7 +26,7 @@ fn in_type<'a>(runs: &'a [Run], dtype: Dtype) -> Vec<&'a Run<'a>> {
     runs.iter().filter(|run| run.setup.dtype == dtype).collect()
 }
 
-pub fn by_type(runs: &[Run]) -> Section {
+pub fn by_type(runs: &[Run], is_whole: bool) -> Section {
     let header = ["type", "cases", "ok", "inconclusive", "false faults", "median limit / RMS"];
     let mut section = Section::new("Correct ops", &header);
     for (dtype, most) in DTYPES.into_iter().zip(MOST_LIMITS) {
@@ -34,7 +34,7 @@ pub fn by_type(runs: &[Run]) -> Section {
         let ([ok, inconclusive, faults], limit) = (outcomes(&runs), median_limit(&runs));
         section.row(&[&dtype, &runs.len(), &ok, &inconclusive, &faults, &percent(limit)]);
         section.target(format!("no false fault in {dtype}"), faults == 0);
-        if dtype == Dtype::F32 || runs[0].setup.method != Method::Differences {
+        if dtype == Dtype::F32 || (is_whole && runs[0].setup.method != Method::Differences) {
             let text = format!("a median limit of at most {} in {dtype}", percent(Some(most)));
             section.target(text, limit.is_some_and(|limit| limit <= most));
         }

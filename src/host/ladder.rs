@@ -113,7 +113,11 @@ impl Ladder {
             Chords { step: rung.step, central: rung.odd / span, one_sided, noise }
         };
         let chords = self.rungs.iter().zip(&self.gains).map(chords).collect();
-        Reading { best, stencils, chords, half_precision: self.half_precision, idle_noise: self.idle_noise }
+        // The rounding of all the outputs that move adds up.
+        let outputs =
+            self.rungs.iter().filter(|rung| rung.moved && rung.finite).map(|rung| rung.base_noise / rung.output_noise);
+        let idle_noise = self.idle_noise * outputs.fold(1.0, f64::max);
+        Reading { best, stencils, chords, half_precision: self.half_precision, idle_noise }
     }
 
     /// The slope at the shortest step that moves an output. Beside a pole, longer ones see far less.

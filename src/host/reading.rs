@@ -19,7 +19,7 @@ pub(crate) struct Reading {
     pub stencils: Vec<Stencil>,
     pub(super) chords: Vec<Chords>,
     pub(super) half_precision: bool,
-    /// The ulp of the largest output.
+    /// The noise of the weighted sum, if each output that moves is off by the ulp of the largest.
     pub(super) idle_noise: f64,
 }
 
@@ -105,7 +105,9 @@ impl Reading {
         let height = |stencil: &Stencil| stencil.estimate.roughness * stencil.step / self.idle_noise;
         let shorter = &self.stencils[..self.stencils.partition_point(|stencil| stencil.step < self.best.step)];
         let smooth = shorter.iter().take_while(|stencil| height(stencil) < 4.0);
-        let is_rough = |stencil: &Stencil| height(stencil) > 32.0 && stencil.estimate.roughness > gap;
+        let is_rough = |stencil: &Stencil| {
+            height(stencil) > 32.0 && stencil.estimate.is_rough() && stencil.estimate.roughness > gap
+        };
         !self.half_precision
             && gap < self.best.estimate.slope.abs() / 3.0
             && smooth.filter(|stencil| stencil.moved).count() >= 3
