@@ -166,7 +166,13 @@ impl<'a> Prober<'a> {
         !self.survey.precision.is_half() && self.is_reduction()
     }
 
-    pub fn is_reduction(&self) -> bool {
+    /// A backward that reads saturated outputs loses some ulps of a slope of this size, however small the true one
+    /// is. Gates and probabilities saturate at one.
+    pub fn saturation(&self) -> f64 {
+        if self.is_reduction() { 0.0 } else { self.output_size.min(1.0) / self.survey.scale.min(1.0) }
+    }
+
+    fn is_reduction(&self) -> bool {
         16 * self.output_count() < self.x.len()
     }
 

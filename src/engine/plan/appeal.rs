@@ -73,8 +73,9 @@ fn as_rounding(prober: &mut Prober, claim: &Claim, convictions: &[Conviction]) -
         return Ok(None);
     }
     // Under some weights everything cancels, as a softmax's gradient does under ones.
-    let largest =
-        (0..weights.len()).map(|weight| claim.largest(weight) / weights.amplitude(weight)).fold(0.0, f64::max);
+    let largest = (0..weights.len())
+        .map(|weight| claim.largest(weight) / weights.amplitude(weight))
+        .fold(prober.saturation(), f64::max);
     let rounding = precision.thresholds().cancellation * precision.epsilon() * largest;
     let is_beyond =
         |conviction: &Conviction| conviction.difference() > MARGIN * rounding * weights.amplitude(conviction.weight);

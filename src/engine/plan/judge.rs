@@ -28,9 +28,8 @@ pub(crate) fn backward_rounding(prober: &Prober, claim: &Claim, bulk: f64) -> f6
     }
     let precision = prober.signature.precision(prober.input);
     let mut large = claim.largest(prober.lead).min(4.0 * bulk) / prober.laws[prober.lead].amplitude;
-    // A backward that reads saturated outputs loses any slope below their ulp. Gates and probabilities saturate at one.
-    if precision.is_half() && !prober.is_reduction() {
-        large = large.max(prober.output_size.min(1.0) / prober.survey.scale.min(1.0));
+    if precision.is_half() {
+        large = large.max(prober.saturation());
     }
     claim
         .noise
