@@ -128,7 +128,7 @@ pub(crate) fn probe_tiny(prober: &mut Prober, claim: &Claim, ledger: &mut Ledger
     if prober.lanes.count > 1 {
         tiny.dedup_by_key(|position| *position / prober.lanes.input.lane_size);
     }
-    let picks = spread_sample(prober.draw(), tiny.len(), prober.lanes.count.clamp(2, 1024));
+    let picks = spread_sample(prober.draw(), tiny.len(), prober.lanes.count.min(1024));
     let probes: Vec<Probe> =
         picks.into_iter().map(|at| prober.lone(tiny[at], prober.survey.relative_step(2))).collect();
     for found in prober.measure(&probes, 2)? {
