@@ -1,4 +1,4 @@
-//! The parts of a [`CheckReport`](crate::CheckReport).
+//! The parts of a [`CheckReport`].
 
 mod data;
 mod finding;

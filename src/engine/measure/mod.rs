@@ -13,7 +13,9 @@ mod vouch;
 use std::fmt;
 use std::time::Duration;
 
-pub(crate) use self::batches::{BATCH_BYTES, Workspace};
+#[cfg(feature = "cli")]
+pub(crate) use self::batches::BATCH_BYTES;
+pub(crate) use self::batches::Workspace;
 pub(crate) use self::ladders::{is_smooth, ladders, readings};
 pub(crate) use self::lane_finder::{find_lanes, leak};
 pub(crate) use self::prober::{Approach, Measurement, PROBES_AT_ONCE, Prober};
