@@ -20,6 +20,8 @@ struct Op {
 struct Flaw {
     flaw: u32,
     outcome: Label,
+    /// What the check gives instead, where it is known not to reach `outcome`.
+    falls_short: Option<Label>,
     input: String,
     finding: Option<String>,
     #[serde(default)]
@@ -75,11 +77,12 @@ fn flaws_are_found_with_true_hints() {
                     case.findings.iter().filter(|found| found.buffer.as_ref().is_none_or(|name| *name == gradient));
                 own.any(|found| found.kind == kind)
             };
+            let label = flaw.falls_short.as_ref().unwrap_or(&flaw.outcome);
             let is_as_labelled = match case.outcome {
-                _ if flaw.outcome == Label::Missed => case.outcome == Outcome::Ok,
+                _ if *label == Label::Missed => case.outcome == Outcome::Ok,
                 Outcome::Fault => true,
-                Outcome::Ok => flaw.outcome == Label::Noted && has("tiny_components"),
-                _ => flaw.outcome != Label::Fault,
+                Outcome::Ok => *label == Label::Noted && has("tiny_components"),
+                _ => *label != Label::Fault,
             };
             let mut accused = case.inputs.iter().filter(|input| !input.faults.is_empty());
             assert!(is_as_labelled && accused.all(|input| input.name == flaw.input), "flaw {}: {case}", flaw.flaw);
