@@ -1,5 +1,5 @@
 // Compares a buffer with a reference, so that neither has to leave the device.
-// Twin: `census` in src/host/twins.rs.
+// Twin: `census` in src/host/twins/probing.rs.
 
 // Mirrors `CensusParams` in src/gpu/params.rs.
 struct Params {
@@ -8,7 +8,7 @@ struct Params {
     poison: u32,
 }
 
-// Mirrors `CensusRecord` in src/gpu/params.rs. The arrays are for changed, poisoned and non-finite
+// Mirrors `CensusRecord` in src/gpu/records.rs. The arrays are for changed, poisoned and non-finite
 // elements. Magnitudes are f32 bits, which order as integers do.
 struct Census {
     counts: array<atomic<u32>, 3>,
@@ -19,8 +19,8 @@ struct Census {
 }
 
 @group(0) @binding(0) var<storage, read_write> params: Params;
-@group(0) @binding(1) var<storage, read_write> subject: array<u32>;
-@group(0) @binding(2) var<storage, read_write> reference: array<u32>;
+@group(0) @binding(1) var<storage, read_write> subject: array<Cell>;
+@group(0) @binding(2) var<storage, read_write> reference: array<Cell>;
 @group(0) @binding(3) var<storage, read_write> census: Census;
 
 @compute @workgroup_size(WORKGROUP)
@@ -32,17 +32,22 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
     var inverted_firsts = vec3(0u);
     var largest = vec2(0u);
     var visited = 0u;
-    for (var index = thread; index < p.len; index += p.threads) {
-        let stored = element_of(subject[index / PER_WORD], index);
-        let expected = element_of(reference[index / PER_WORD], index);
-        let value = decode(stored);
-        let found = vec3(stored != expected, stored == (p.poison & ELEMENT_MASK), !is_finite(value));
-        counts += vec3<u32>(found);
-        inverted_firsts = max(inverted_firsts, select(vec3(0u), vec3(~index), found));
-        let change = bitcast<u32>(bitcast<f32>(value) - bitcast<f32>(decode(expected)));
-        let finite = vec2(!found.z && is_finite(decode(expected)), !found.z);
-        largest = max(largest, select(vec2(0u), vec2(change, value) & vec2(0x7fffffffu), finite));
-        visited += 1u;
+    for (var cell = thread; cell * PER_CELL < p.len; cell += p.threads) {
+        let members = members_of(cell, p.len);
+        let stored = elements_of(subject[cell]);
+        let expected = elements_of(reference[cell]);
+        let values = decode_all(stored);
+        let others = decode_all(expected);
+        let changed = members & (stored != expected);
+        let poisoned = members & (stored == vec4(p.poison & ELEMENT_MASK));
+        let broken = members & !are_finite(values);
+        counts += vec3(count_of(changed), count_of(poisoned), count_of(broken));
+        let at = ~(cell * PER_CELL + MEMBERS);
+        inverted_firsts = max(inverted_firsts, vec3(largest_of(at, changed), largest_of(at, poisoned), largest_of(at, broken)));
+        let changes = bitcast<vec4<u32>>(bitcast<vec4<f32>>(values) - bitcast<vec4<f32>>(others));
+        let whole = members & !broken;
+        largest = max(largest, vec2(largest_of(magnitudes(changes), whole & are_finite(others)), largest_of(magnitudes(values), whole)));
+        visited += count_of(members);
     }
     for (var kind = 0u; kind < 3u; kind++) {
         atomicAdd(&census.counts[kind], counts[kind]);

@@ -1,6 +1,6 @@
 // Copies up to six tensors into neighbouring replicas, in one dispatch. Six sources, the stack and
 // the params are the eight storage buffers that every adapter has.
-// Twin: `tile` in src/host/twins.rs, once for each source.
+// Twin: `tile` in src/host/twins/probing.rs, once for each source.
 
 // Mirrors `Tile` in src/gpu/params.rs. Sizes are in words.
 struct Params {

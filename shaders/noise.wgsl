@@ -1,6 +1,6 @@
 // Raises each output's noise to what the fourth difference along a line shows. `plus` and `minus` are
 // one step along it, and the far ones two.
-// Twin, with the reasons for the constants: `noise` in src/host/twins.rs.
+// Twin, with the reasons for the constants: `noise` in src/host/twins/probing.rs.
 
 // Mirrors `Noise` in src/gpu/params.rs.
 struct Params {
@@ -27,7 +27,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
         let place = p.far_start + index;
         let word = place / PER_WORD;
         let far = vec3(near.x, decode(element_of(far_plus[word], place)), decode(element_of(far_minus[word], place)));
-        let known = max(noise[index], 0.4 * max(binade(near.x) * p.epsilon, p.smallest_gap));
+        let known = max(noise[index], least_noise(near.x, p.epsilon, p.smallest_gap));
         let cap = 4.0 * known;
         var seen = abs(bend(far) - 4.0 * bend(near)) / 8.366600265;
         if (p.capped != 0u) { seen = min(seen, cap); }

@@ -1,5 +1,5 @@
 // Moves the elements of every probe: up in one stack, down in the other. It toggles their bits, so a
-// second run puts them back. Twin: `perturb` in src/host/twins.rs.
+// second run puts them back. Twin: `perturb` in src/host/twins/probing.rs.
 
 // Mirrors `Perturb` in src/gpu/params.rs.
 struct Params {

@@ -1,5 +1,5 @@
 // Sums one output's tangents under four weight vectors at once. Each thread takes a share of those that
-// one probe can reach. Twin: `project` in src/host/twins.rs.
+// one probe can reach. Twin: `project` in src/host/twins/probing.rs.
 
 @group(0) @binding(0) var<storage, read_write> params: Params;
 @group(0) @binding(1) var<storage, read_write> shadows: array<u32>;

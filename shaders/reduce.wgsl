@@ -1,6 +1,6 @@
 // Subtracts, then sums: each thread takes a share of the outputs that one probe can reach, under four
 // weight vectors at once. Outputs that did not move add nothing, not even noise.
-// Twin: `reduce` in src/host/twins.rs.
+// Twin: `reduce` in src/host/twins/probing.rs.
 
 @group(0) @binding(0) var<storage, read_write> params: Params;
 @group(0) @binding(5) var<storage, read_write> probes: array<Probe>;
@@ -19,6 +19,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
     let recipe = vec3(params.seed, params.keep, params.force);
     let tabled = params.tabled != 0u;
     let zero = params.zero;
+    let rounding = vec2(params.epsilon, params.smallest_gap);
 
     var odd = Sum();
     var record = Record();
@@ -39,7 +40,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
             let y = output_of(cell, member);
             if (all(y.yz == y.xx)) { continue; }
             let index = first + member;
-            let output_noise = noise[index];
+            let output_noise = max(noise[index], least_noise(y.x, rounding.x, rounding.y));
             record.moved += 1u;
             record.noise_sum += output_noise;
             record.noise_rss = hypot(record.noise_rss, output_noise);

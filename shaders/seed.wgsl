@@ -1,5 +1,5 @@
-// Writes every probe's direction into the input's shadows, or clears it again.
-// Twin: `seed` in src/host/twins.rs.
+// Writes every probe's direction into the input's shadows.
+// Twin: `seed` in src/host/twins/probing.rs.
 
 // Mirrors `Seed` in src/gpu/params.rs.
 struct Params {
@@ -7,7 +7,6 @@ struct Params {
     threads_per_probe: u32,
     stride: u32,
     start: u32,
-    undo: u32,
     order: Order,
 }
 
@@ -23,9 +22,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
     if (thread / team >= params.probe_count) { return; }
     let probe = probes[thread / team];
     let start = params.start + probe.replica * params.stride;
-    let step_size = select(probe.step_size, 0.0, params.undo != 0u);
     for (var member = thread % team; member < probe.len; member += team) {
         let index = index_at(probe.start + member);
-        shadows[start + index] = step_size * gain(probe, index, decode(element_of(base[index / PER_WORD], index)));
+        shadows[start + index] = probe.step_size * gain(probe, index, decode(element_of(base[index / PER_WORD], index)));
     }
 }

@@ -1,4 +1,4 @@
-// Copies one tensor into a run of replicas. Twin: `tile` in src/host/twins.rs.
+// Copies one tensor into a run of replicas. Twin: `tile` in src/host/twins/probing.rs.
 
 // Mirrors `Tile` in src/gpu/params.rs.
 struct Params {

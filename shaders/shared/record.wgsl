@@ -1,4 +1,4 @@
-// Mirrors `Record` in src/gpu/params.rs. The odd sum is `odd_high + odd_low`.
+// Mirrors `Record` in src/gpu/records.rs. The odd sum is `odd_high + odd_low`.
 struct Record {
     odd_high: vec4<f32>,
     odd_low: vec4<f32>,

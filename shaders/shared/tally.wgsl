@@ -1,4 +1,4 @@
-// Adds up the records that reduce.wgsl wrote. Twin: the end of `reduce` in src/host/twins.rs.
+// Adds up the records that reduce.wgsl wrote. Twin: the end of `reduce` in src/host/twins/probing.rs.
 
 // Mirrors `Fold` in src/gpu/params.rs.
 struct Params {

@@ -15,11 +15,11 @@ struct Params {
     force: u32,
     tabled: u32,
     zero: u32,
+    epsilon: f32,
+    smallest_gap: f32,
     order: Order,
 }
 
 fn weights_at(index: u32, seed: u32, keep: u32, force: u32) -> vec4<f32> {
-    let bytes = vec4((hash(seed, index) & keep) | force) >> vec4(0u, 8u, 16u, 24u);
-    let unit = select(vec4(-0.03125), vec4(0.03125), (bytes & vec4(128u)) == vec4(0u));
-    return vec4<f32>(vec4(24u) + (bytes & vec4(15u))) * unit;
+    return weights_of(vec4((hash(seed, index) & keep) | force) >> vec4(0u, 8u, 16u, 24u));
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use super::Check;
 use super::sweep::validated_points;
 use crate::adapters::kind::{OpKind, Setting, Use};
+use crate::engine::executor::Executor;
 use crate::engine::job::Job;
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Signature, Slot, Subject, Variant};
@@ -48,15 +49,22 @@ impl Use for Evaluate<'_> {
         let mut rig = Rig::new(&mut subject, job)?;
         rig.move_to(&job.point)?;
         let outputs = rig.outputs()?;
-        let under =
-            |weight| Ok((job.weights.name(weight), rig.gradients(&[(weight, 1.0)], Fill::Poison, Variant::Plain)?));
+        let under = |weight| {
+            let gradients = rig.gradients(&[(weight, 1.0)], Fill::Poison, Variant::Plain)?;
+            Ok((
+                job.weights.name(weight),
+                gradients.into_iter().map(|gradient| Some(gradient?.values().clone())).collect(),
+            ))
+        };
         let gradients = (0..job.weights.len()).filter(|_| self.with_gradients).map(under).collect::<Result<_>>()?;
+        let point = job.point.iter().map(|x| x.values().clone()).collect();
+        rig.executor().status()?;
         let label = format!("{} on {}", self.name, setting.adapter.name);
         Ok(Evaluation {
             label,
             settings: job.settings.clone(),
             signature: Signature::clone(&rig.signature),
-            point: job.point.iter().map(|x| Values::clone(x)).collect(),
+            point,
             outputs,
             gradients,
         })

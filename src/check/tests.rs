@@ -1,5 +1,6 @@
 //! The rewrites of every labelled kernel are valid on every platform, and keep their spans.
 
+use crate::spec::settings::Method;
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -9,7 +10,7 @@ use super::Check;
 use crate::adapters::wgsl::program::{Program, Resource, Step};
 use crate::gpu::tests::assert_translates;
 use crate::shader::replicas::{Replicated, replicate};
-use crate::shader::tangent::{Activity, RESERVED_SLOTS, Region, differentiate};
+use crate::shader::tangent::{Activity, Region, differentiate};
 
 /// Tries `rewrite` on every pass in a folder. Backward passes are never rewritten, but add more shapes of code.
 fn try_on(folder: &str, rewrite: impl Fn(&Program, &Step) -> Option<Module>) -> usize {
@@ -68,9 +69,35 @@ fn tangents() {
         let activity = Activity::of(&step.module, &step.info, buffers.map(|(variable, _)| variable.handle));
         let reached =
             step.bindings.iter().map(|(variable, _)| variable.handle).filter(|&handle| activity.reaches(handle));
-        let regions =
-            reached.map(|handle| (handle, Region { start: RESERVED_SLOTS, bytes: 64, slot_bytes: 2 })).collect();
+        let regions = reached.map(|handle| (handle, Region { start: 0, bytes: 64, slot_bytes: 2 })).collect();
         differentiate(&step.module, &step.info, &activity, &regions, ResourceBinding { group: 0, binding: 99 }).ok()
     };
     assert!(try_on("correct", rewrite) >= 40 && try_on("tricky", rewrite) >= 80);
+}
+
+#[test]
+fn verdicts_are_the_same_with_every_tensor_on_the_device() {
+    let files = ["correct", "faulty"]
+        .into_iter()
+        .flat_map(|folder| std::fs::read_dir(format!("tests/kernels/{folder}")).unwrap());
+    let mut cases: Vec<_> = files
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "toml"))
+        .collect();
+    cases.sort();
+    for (path, method) in cases.iter().zip([Method::Auto, Method::Differences].into_iter().cycle()) {
+        let run = |most_on_host| {
+            let mut check = Check::case_file(path).unwrap().method(method);
+            check.spec.params = check.spec.params.pinned(&check.spec.params.points().unwrap().pop().unwrap());
+            check.spec.settings.most_on_host = most_on_host;
+            let case = check.run().unwrap().cases.remove(0);
+            let grave = case
+                .findings
+                .iter()
+                .filter(|finding| !finding.is_note())
+                .map(|finding| (finding.kind, finding.input.clone()));
+            (case.outcome, grave.collect::<Vec<_>>())
+        };
+        assert_eq!(run(0), run(usize::MAX), "{}", path.display());
+    }
 }

@@ -49,7 +49,7 @@ impl Use for Floor {
         let count = (BATCH_BYTES / stacking.bytes_per_replica).min(stacking.max_replicas).min(self.0 as usize).max(1);
         let x = &job.point[0];
         let stack = subject.executor().allocate_stack(x.dtype(), x.len(), stacking.stride, count);
-        subject.executor().tile(&subject.executor().upload(x.bytes()), &stack, 0..count);
+        subject.executor().tile(&subject.executor().buffer(x), &stack, 0..count);
         let mut time = |forwards: usize| {
             let started = Instant::now();
             for done in (0..forwards).step_by(count) {
@@ -76,10 +76,11 @@ fn measure(check: &mut Check<Wgsl>, point: &Params, plan: Plan, accumulator: Acc
     let floor = check.kind.with_subject(&check.spec, point, Floor(forwards))?;
     let (elements, plan) = (case.inputs.iter().map(|input| input.components).sum(), format!("{plan:?}").to_lowercase());
     say(format!(
-        "| {:<12} | {elements:>9} | {plan:<10} | {:<11} | {:<7} | {forwards:>8} | {cold:>7.3} | {warm:>7.3} | {:>10.0} | {floor:>7.3} | {:>7.1} |\n",
+        "| {:<12} | {elements:>9} | {plan:<10} | {:<11} | {:<7} | {forwards:>8} | {cold:>7.3} | {warm:>7.3} | {:>7.3} | {:>10.0} | {floor:>7.3} | {:>7.1} |\n",
         check.spec.name,
         accumulator.key(),
         case.outcome,
+        case.cost.host_seconds,
         forwards as f64 / warm,
         warm / floor,
     ));
@@ -98,14 +99,14 @@ pub(super) fn run(cases: &Cases, device: &Device, most_elements: usize) -> Resul
     let accumulators: Vec<_> =
         if device.accumulator == Accumulator::Auto { available.collect() } else { vec![device.accumulator] };
     say(format!(
-        "On {} ({}). Times are seconds to the verdict. The floor is as many bare forwards, stacked.\n\n",
+        "On {} ({}). Times are seconds to the verdict. Host is the part of warm that no device could save.\nThe floor is as many bare forwards, stacked.\n\n",
         gpu.info.name, gpu.info.backend
     ));
     say(
-        "| op           |  elements | plan       | sums        | outcome | forwards |    cold |    warm | forwards/s |   floor | × floor |\n",
+        "| op           |  elements | plan       | sums        | outcome | forwards |    cold |    warm |    host | forwards/s |   floor | × floor |\n",
     );
     say(
-        "|--------------|----------:|------------|-------------|---------|---------:|--------:|--------:|-----------:|--------:|--------:|\n",
+        "|--------------|----------:|------------|-------------|---------|---------:|--------:|--------:|--------:|-----------:|--------:|--------:|\n",
     );
     for mut check in checks {
         check.spec.settings.adapter.clone_from(&device.adapter);

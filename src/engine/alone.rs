@@ -7,11 +7,11 @@ use super::measure::{Measured, Prober, within_budget};
 use super::rig::Rig;
 use super::subject::{Fill, Point, Variant};
 use super::{contracts, plan, special, verdict};
+use crate::engine::tensor::Tensor;
 use crate::error::Result;
 use crate::host::batch::Probe;
-use crate::host::stats::rms;
+use crate::host::digest::Summary;
 use crate::host::thresholds::ABSOLUTE_SHARE;
-use crate::host::values::Values;
 use crate::report::{Fault, Finding, Kind};
 
 /// What the outputs show one by one about each input that has a baseline.
@@ -80,16 +80,16 @@ fn needs_probing<E: Executor>(
     rig: &mut Rig<E>,
     point: &Point,
     input: usize,
-    gradient: Option<&Values>,
+    gradient: Option<&Tensor>,
     baseline: &Baseline,
 ) -> Measured<bool> {
     let thresholds = rig.thresholds(input);
-    let claimed = || gradient.into_iter().flat_map(Values::iter);
-    if baseline.limit + thresholds.rel_tol * baseline.rms <= thresholds.asked * rms(claimed()) {
+    let claimed = gradient.map_or(Summary::EMPTY, Tensor::summary);
+    if baseline.limit + thresholds.rel_tol * baseline.rms <= thresholds.asked * claimed.rms() {
         return Ok(false);
     }
-    let largest = claimed().map(f64::abs).fold(0.0, f64::max);
-    if largest > ABSOLUTE_SHARE * thresholds.rel_tol * baseline.typical || claimed().any(f64::is_nan) {
+    let largest = claimed.largest();
+    if largest > ABSOLUTE_SHARE * thresholds.rel_tol * baseline.typical || claimed.non_finite > 0 {
         return Ok(true);
     }
     let mut prober = Prober::new(rig, point, input)?;

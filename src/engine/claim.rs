@@ -1,14 +1,13 @@
 //! What backward gave.
 
-use crate::host::hash::spread_sample;
+use super::tensor::Tensor;
 use crate::host::stats::quantile;
 use crate::host::thresholds::{BULK, CLEAR_MARGIN};
-use crate::host::values::Values;
 
 /// One input's gradients.
 pub(crate) struct Claim {
     /// One for each weight.
-    pub gradients: Vec<Values>,
+    pub gradients: Vec<Tensor>,
     /// Backward's own rounding noise, under a weight of amplitude one.
     pub noise: f64,
     pub form: Form,
@@ -17,9 +16,7 @@ pub(crate) struct Claim {
 impl Claim {
     /// A sample of the components that are more than backward's rounding, each with its magnitude.
     pub fn significant(&self, weight: usize) -> impl Iterator<Item = (usize, f64)> {
-        let gradient = &self.gradients[weight];
-        let sample =
-            spread_sample(1, gradient.len(), 1 << 14).into_iter().map(|index| (index, gradient.get(index).abs()));
+        let sample = self.gradients[weight].sample().iter().map(|&(index, value)| (index, value.abs()));
         sample.filter(|&(_, size)| size > CLEAR_MARGIN * self.noise)
     }
 
@@ -29,10 +26,12 @@ impl Claim {
     }
 
     pub fn largest(&self, weight: usize) -> f64 {
-        self.gradients[weight]
-            .iter()
-            .filter(|value| value.is_finite())
-            .fold(0.0, |largest, value| value.abs().max(largest))
+        self.gradients[weight].summary().largest()
+    }
+
+    /// Makes these components free to read under every weight.
+    pub fn fetch(&self, indices: impl Iterator<Item = usize> + Clone) {
+        self.gradients.iter().for_each(|gradient| gradient.fetch(indices.clone()));
     }
 }
 

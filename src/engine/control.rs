@@ -7,6 +7,7 @@ use super::executor::{Executor, Sides, Stack, Term};
 use super::job::Job;
 use super::run_case;
 use super::subject::{Backward, Fill, Forward, Gradient, Point, Route, Signature, Slot, Stacking, Subject, Variant};
+use super::tensor::Tensor;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::batch::Probe;
 use crate::host::domain::Domain;
@@ -151,7 +152,7 @@ impl<E: Executor> Subject for Identity<E> {
     }
 
     fn load(&mut self, point: &Point) -> Result<()> {
-        self.x = Some(self.executor.upload(point[0].bytes()));
+        self.x = Some(self.executor.buffer(&point[0]));
         Ok(())
     }
 
@@ -175,9 +176,8 @@ impl<E: Executor> Subject for Identity<E> {
         Ok(vec![stack.clone()])
     }
 
-    fn backward(&mut self, cotangents: &[Values], _: Fill, _: Variant) -> Result<Backward<E::Buffer>> {
-        let mut gradient = cotangents[0].clone();
-        gradient.set(CORRUPTED, self.factor * gradient.get(CORRUPTED));
+    fn backward(&mut self, cotangents: &[Tensor], _: Fill, _: Variant) -> Result<Backward<E::Buffer>> {
+        let gradient = cotangents[0].with([(CORRUPTED, self.factor * cotangents[0].get(CORRUPTED))]);
         Ok(Backward { gradients: vec![Gradient::Found(gradient)], tracked_outputs: None, guards: Vec::new() })
     }
 }

@@ -1,15 +1,17 @@
 //! The point at which a subject is checked, and how.
 
-use std::rc::Rc;
-
+use super::executor::Executor;
 use super::subject::{Point, Signature, Slot};
+use super::tensor::Tensor;
 use crate::error::{Error, Result};
 use crate::host::domain::Domain;
+use crate::host::dtype::Dtype;
 use crate::host::params::Params;
+use crate::host::shape::element_count;
 use crate::host::values::Values;
 use crate::host::weights::{Weight, Weights};
 use crate::spec::Spec;
-use crate::spec::declaration::Role;
+use crate::spec::declaration::{Declaration, Role};
 use crate::spec::settings::Settings;
 
 pub(crate) struct Job<'a> {
@@ -21,16 +23,27 @@ pub(crate) struct Job<'a> {
 
 impl<'a> Job<'a> {
     /// Generates the declared inputs, which lead the signature, and the weights.
-    pub fn new(spec: &'a Spec, params: &Params, signature: &Signature) -> Result<Self> {
+    pub fn new(executor: &impl Executor, spec: &'a Spec, params: &Params, signature: &Signature) -> Result<Self> {
         let (settings, mut point, mut domains) = (&spec.settings, Vec::new(), Vec::new());
         for (input, slot) in spec.with_role(Role::Input).zip(&signature.inputs) {
-            point.push(Rc::new(input.values(slot.dtype, params, settings.seed)?));
+            point.push(drawn(executor, input, slot.dtype, params, settings.seed)?);
             domains.push(input.init.clone().unwrap_or_default().domain(slot.dtype, params)?);
         }
         let given = spec.given_weights.iter().map(|(name, values)| given_weight(name, values, signature));
         let weights = Weights::new(settings.seed, settings.weights, given.collect::<Result<_>>()?);
         Ok(Self { settings, weights, point, domains })
     }
+}
+
+/// The values that a declared tensor starts with.
+pub(crate) fn drawn(
+    executor: &impl Executor,
+    declaration: &Declaration,
+    dtype: Dtype,
+    params: &Params,
+    seed: u64,
+) -> Result<Tensor> {
+    executor.assemble(dtype, element_count(&declaration.shape(params)?), declaration.parts(dtype, params, seed)?)
 }
 
 fn given_weight(name: &str, values: &[f64], signature: &Signature) -> Result<Weight> {

@@ -15,6 +15,7 @@ mod plan;
 pub(crate) mod rig;
 mod special;
 pub(crate) mod subject;
+pub(crate) mod tensor;
 mod verdict;
 
 use self::evidence::Evidence;
@@ -33,6 +34,7 @@ pub(crate) fn run_case<E: Executor>(
 ) -> Result<CaseReport> {
     let mut rig = Rig::new(subject, job)?;
     let evidence = gather(&mut rig, job, setting)?;
+    rig.executor().status()?;
     Ok(verdict::judge(job, &rig.signature, evidence, E::NAME, rig.cost()))
 }
 

@@ -1,6 +1,7 @@
 //! A subject at one point, with the budget of its case.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use super::executor::{Executor, Pair, Stack};
 use super::job::Job;
 use super::measure::{Budget, Halt, Measured, Workspace};
 use super::subject::{Backward, Fill, Forward, Gradient, Point, Signature, Slot, Subject, Variant};
+use super::tensor::Tensor;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::batch::Census;
 use crate::host::thresholds::Thresholds;
@@ -33,6 +35,8 @@ pub(crate) struct Rig<'a, E: Executor> {
     pub workspace: Workspace<E::Buffer>,
     /// The one output that counts, if not all do. `signature` and `base` then hold it alone.
     only: Option<usize>,
+    /// By weight and output, for the weights that most runs of backward take.
+    cotangents: HashMap<(usize, usize), Tensor>,
     started: Instant,
     spent: Cell<Option<Budget>>,
 }
@@ -53,6 +57,7 @@ impl<'a, E: Executor> Rig<'a, E> {
             output_size: 0.0,
             outputs_are_finite: false,
             only: None,
+            cotangents: HashMap::new(),
             started: Instant::now(),
             spent: Cell::default(),
         })
@@ -68,7 +73,7 @@ impl<'a, E: Executor> Rig<'a, E> {
 
     /// Runs the forward at `point`, unless the rig is there already.
     pub fn move_to(&mut self, point: &Point) -> Result<()> {
-        if self.point.len() == point.len() && self.point.iter().zip(point).all(|(a, b)| Rc::ptr_eq(a, b)) {
+        if self.point.len() == point.len() && self.point.iter().zip(point).all(|(a, b)| a.is(b)) {
             return Ok(());
         }
         self.workspace.drop_stacks();
@@ -158,29 +163,45 @@ impl<'a, E: Executor> Rig<'a, E> {
         Ok(self.executor().download(&wanted)?.into_iter().zip(slots).map(values).collect())
     }
 
-    /// Backward under a sum of multiples of the weight vectors.
-    pub fn backward(&mut self, mix: &[(usize, f64)], fill: Fill, variant: Variant) -> Result<Backward<E::Buffer>> {
-        let cotangent = |(output, slot): (usize, &Slot)| {
-            let mix = if self.only.is_none_or(|only| only == output) { mix } else { &[] };
-            let terms: Vec<_> =
-                mix.iter().map(|&(weight, factor)| (self.weights.entries(weight, output), factor)).collect();
-            Values::from_fn(slot.grad_dtype, slot.len(), |index| {
-                terms.iter().fold(0.0, |sum, (entry, factor)| sum + factor * entry(index))
-            })
+    fn cotangent(&mut self, mix: &[(usize, f64)], output: usize) -> Result<Tensor> {
+        let mix = if self.only.is_none_or(|only| only == output) { mix } else { &[] };
+        let key = if let [(weight @ ..=1, 1.0)] = *mix { Some((weight, output)) } else { None };
+        if let Some(known) = key.and_then(|key| self.cotangents.get(&key)) {
+            return Ok(known.clone());
+        }
+        let slot = &self.subject.signature().outputs[output];
+        let (dtype, len) = (slot.grad_dtype, slot.len());
+        let ingredients: Option<Vec<_>> =
+            mix.iter().map(|&(weight, factor)| self.weights.ingredient(weight, output, factor)).collect();
+        let cotangent = match ingredients {
+            Some(ingredients) => self.executor().cotangent(dtype, len, &ingredients),
+            None => {
+                let terms: Vec<_> =
+                    mix.iter().map(|&(weight, factor)| (self.weights.entries(weight, output), factor)).collect();
+                let entry = |index| terms.iter().fold(0.0, |sum, (entry, factor)| sum + factor * entry(index));
+                self.executor().assemble(dtype, len, [Ok(Values::from_fn(dtype, len, entry))].into_iter())?
+            }
         };
-        let cotangents: Vec<Values> = self.subject.signature().outputs.iter().enumerate().map(cotangent).collect();
+        self.cotangents.extend(key.map(|key| (key, cotangent.clone())));
+        Ok(cotangent)
+    }
+
+    /// Backward under a sum of multiples of at most two weight vectors.
+    pub fn backward(&mut self, mix: &[(usize, f64)], fill: Fill, variant: Variant) -> Result<Backward<E::Buffer>> {
+        let outputs = 0..self.subject.signature().outputs.len();
+        let cotangents: Vec<Tensor> = outputs.map(|output| self.cotangent(mix, output)).collect::<Result<_>>()?;
         self.executor().meter().add(|cost| cost.backwards += 1);
         let backward = self.subject.backward(&cotangents, fill, variant)?;
         Ok(Backward { tracked_outputs: backward.tracked_outputs.map(|outputs| self.watched(outputs)), ..backward })
     }
 
     /// Each input's gradient, where backward gives one of the right shape.
-    pub fn gradients(&mut self, mix: &[(usize, f64)], fill: Fill, variant: Variant) -> Result<Vec<Option<Values>>> {
+    pub fn gradients(&mut self, mix: &[(usize, f64)], fill: Fill, variant: Variant) -> Result<Vec<Option<Tensor>>> {
         Ok(self.backward(mix, fill, variant)?.gradients.into_iter().map(Gradient::found).collect())
     }
 
     pub fn cost(&self) -> Cost {
-        Cost { seconds: self.started.elapsed().as_secs_f64(), ..self.executor().meter().read() }
+        self.executor().meter().read()
     }
 
     pub fn afford(&self, forwards: usize) -> Measured<()> {

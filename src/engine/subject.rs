@@ -4,12 +4,11 @@ use super::executor::{Executor, Pair, Stack};
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::shape::element_count;
-use std::rc::Rc;
 
-use crate::host::values::Values;
+use super::tensor::Tensor;
 
 /// A value for each differentiated input.
-pub(crate) type Point = Vec<Rc<Values>>;
+pub(crate) type Point = Vec<Tensor>;
 
 /// A differentiated input or output.
 #[derive(Debug, Clone)]
@@ -142,13 +141,13 @@ pub(crate) enum Variant {
 
 #[cfg_attr(not(feature = "burn"), expect(dead_code, reason = "only burn allocates its own gradients"))]
 pub(crate) enum Gradient {
-    Found(Values),
+    Found(Tensor),
     Missing,
     WrongShape(Vec<usize>),
 }
 
 impl Gradient {
-    pub fn found(self) -> Option<Values> {
+    pub fn found(self) -> Option<Tensor> {
         if let Self::Found(values) = self { Some(values) } else { None }
     }
 }
@@ -197,8 +196,8 @@ pub(crate) trait Subject {
         route: Route,
         side: usize,
     ) -> Result<Vec<Stack<Buffer<Self>>>>;
-    /// A forward and then a backward at the loaded point, always unbatched.
-    fn backward(&mut self, cotangents: &[Values], fill: Fill, variant: Variant) -> Result<Backward<Buffer<Self>>>;
+    /// A backward at the loaded point, after a forward there. It is always unbatched.
+    fn backward(&mut self, cotangents: &[Tensor], fill: Fill, variant: Variant) -> Result<Backward<Buffer<Self>>>;
 
     /// `None` for an op whose code cannot be rewritten at all. The error says why this input has no tangents.
     fn shadows(&mut self, _input: usize, _route: Route) -> Option<std::result::Result<Shadows, String>> {

@@ -13,7 +13,7 @@ use codespan_reporting::term;
 use super::{Error, ErrorKind, Result};
 use crate::host::limits;
 
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Source {
     pub name: String,
     pub text: String,

@@ -1,16 +1,26 @@
 //! The executor that runs our shaders, whoever launches them.
 
+use std::cell::OnceCell;
 use std::ops::Range;
+use std::rc::Rc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::kernel::{Kernel, WORKGROUP, Walk, grid};
-use super::params::{self, CensusRecord, Record};
-use crate::engine::executor::{Batch, Executor, Meter, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
+use super::kernel::{Cells, Kernel, WORKGROUP, Walk, grid};
+use super::launcher::Launcher;
+use super::params;
+use super::records::{CensusRecord, Record, RulingRecord};
+use super::resident::Resident;
+use crate::engine::executor::{Batch, Executor, Groups, Meter, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
+use crate::engine::tensor::Tensor;
 use crate::error::{Error, Result};
 use crate::host::batch::{Census, Sums};
-use crate::host::values::POISON;
-use crate::spec::settings::Accumulator;
+use crate::host::dtype::Dtype;
+use crate::host::screening::{GroupRuling, Screening};
+use crate::host::twins;
+use crate::host::values::{POISON, Values};
+use crate::host::weights::Ingredient;
+use crate::spec::settings::{Accumulator, Settings};
 
 /// The most elements that one thread loops over. lavapipe silently ends loops at 65,535 rounds.
 const ELEMENTS_PER_THREAD: usize = 256;
@@ -18,39 +28,69 @@ const ELEMENTS_PER_THREAD: usize = 256;
 const BUSY_THREADS: usize = 1024;
 /// The most records that one thread adds up.
 const FOLD_RUN: usize = 256;
-
-/// Gets buffers and dispatches to a device: wgpu itself, or CubeCL.
-pub(crate) trait Launcher {
-    type Buffer: Clone;
-
-    fn meter(&self) -> &Meter;
-    fn largest_buffer(&self) -> usize;
-    fn has_subgroups(&self) -> bool;
-    fn upload(&self, bytes: &[u8]) -> Self::Buffer;
-    fn allocate(&self, size: usize) -> Self::Buffer;
-    /// Zero-filled.
-    fn allocate_zeroed(&self, size: usize) -> Self::Buffer;
-    fn download(&self, buffers: &[(&Self::Buffer, usize)]) -> Result<Vec<Vec<u8>>>;
-    fn flush(&self) -> Result<()>;
-    fn launch(&self, kernel: Kernel, bindings: &[&Self::Buffer], workgroups: [u32; 3]);
-}
+/// Replicas of this many bytes are tiled by one copy each.
+const WORTH_A_COPY: usize = 1 << 16;
 
 pub(crate) struct DeviceExecutor<L> {
-    pub launcher: L,
+    pub launcher: Rc<L>,
     pub accumulator: Accumulator,
+    /// Tensors of more elements stay on the device.
+    most_on_host: usize,
+    /// The first failure in reading such a tensor.
+    failure: Rc<OnceCell<Error>>,
+}
+
+impl<L> Clone for DeviceExecutor<L> {
+    fn clone(&self) -> Self {
+        Self { launcher: self.launcher.clone(), failure: self.failure.clone(), ..*self }
+    }
 }
 
 /// How many threads share each of `jobs` jobs of up to `len` elements. A power of two.
-fn team(jobs: usize, len: usize) -> usize {
+pub(super) fn team(jobs: usize, len: usize) -> usize {
     len.div_ceil(ELEMENTS_PER_THREAD).max((BUSY_THREADS / jobs).min(len / 16)).next_power_of_two()
 }
 
-fn unwritten() -> Error {
+pub(super) fn unwritten() -> Error {
     Error::device("a gradprobe shader left its results unwritten: the launch failed or the device was reset")
 }
 
 impl<L: Launcher> DeviceExecutor<L> {
-    fn run(&self, kernel: Kernel, params: impl Pod, buffers: &[&L::Buffer], threads: usize) {
+    pub fn new(launcher: L, accumulator: Accumulator) -> Self {
+        Self {
+            launcher: launcher.into(),
+            accumulator,
+            most_on_host: Settings::default().most_on_host,
+            failure: Rc::default(),
+        }
+    }
+
+    /// `usize::MAX` is for a subject whose tensors our shaders cannot work on.
+    pub fn keeping_on_host(self, most_on_host: usize) -> Self {
+        Self { most_on_host, ..self }
+    }
+
+    /// Keeps a failure for [`Executor::status`].
+    pub(super) fn noting<T>(&self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.failure.set(error)).ok()
+    }
+
+    /// The records in some buffers, each with their number, as `read` makes them out.
+    pub(super) fn read<R: Pod, T>(
+        &self,
+        buffers: &[(&L::Buffer, usize)],
+        read: impl Fn(&R) -> Option<T>,
+    ) -> Result<Vec<Vec<T>>> {
+        let sized: Vec<_> = buffers.iter().map(|&(buffer, count)| (buffer, count * size_of::<R>())).collect();
+        let one = |bytes| read(&bytemuck::pod_read_unaligned(bytes)).ok_or_else(unwritten);
+        self.launcher.download(&sized)?.iter().map(|bytes| bytes.chunks(size_of::<R>()).map(one).collect()).collect()
+    }
+
+    fn resident(&self, stack: Stack<L::Buffer>) -> Tensor {
+        Tensor::new(Resident { executor: self.clone(), stack })
+    }
+
+    pub(super) fn run(&self, kernel: Kernel, params: impl Pod, buffers: &[&L::Buffer], threads: usize) {
         let params = self.launcher.upload(bytemuck::bytes_of(&params));
         self.launcher.launch(kernel, &[&[&params], buffers].concat(), grid(threads));
     }
@@ -109,6 +149,7 @@ impl<L: Launcher> DeviceExecutor<L> {
 impl<L: Launcher> Executor for DeviceExecutor<L> {
     type Buffer = L::Buffer;
     type Pending = (L::Buffer, usize);
+    type Rulings = L::Buffer;
     const NAME: &str = "device";
 
     fn meter(&self) -> &Meter {
@@ -139,7 +180,81 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         self.launcher.flush()
     }
 
+    fn status(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn hold(&self, stacks: Vec<Stack<L::Buffer>>) -> Result<Vec<Tensor>> {
+        let is_small = |stack: &Stack<L::Buffer>| stack.len <= self.most_on_host;
+        let small: Vec<_> =
+            stacks.iter().filter(|stack| is_small(stack)).map(|stack| (&stack.buffer, stack.size())).collect();
+        let mut read = if small.is_empty() { Vec::new() } else { self.download(&small)? }.into_iter();
+        let hold = |stack: Stack<L::Buffer>| match is_small(&stack).then(|| read.next()).flatten() {
+            Some(bytes) => Values::from_bytes(stack.dtype, stack.len, bytes).into(),
+            None => self.resident(stack),
+        };
+        Ok(stacks.into_iter().map(hold).collect())
+    }
+
+    fn assemble(&self, dtype: Dtype, len: usize, parts: impl Iterator<Item = Result<Values>>) -> Result<Tensor> {
+        if len <= self.most_on_host {
+            return Tensor::joined(dtype, len, parts);
+        }
+        let (stack, mut offset) = (self.allocate_stack(dtype, len, len, 1), 0);
+        for part in parts {
+            let part = part?;
+            self.launcher.write(&stack.buffer, offset, part.bytes());
+            offset += part.bytes().len();
+        }
+        Ok(self.resident(stack))
+    }
+
+    fn buffer(&self, tensor: &Tensor) -> L::Buffer {
+        tensor
+            .held_as::<Resident<L>>()
+            .map_or_else(|| self.upload(tensor.values().bytes()), |held| held.stack.buffer.clone())
+    }
+
+    fn cotangent(&self, dtype: Dtype, len: usize, mix: &[Ingredient]) -> Tensor {
+        if len <= self.most_on_host {
+            return twins::cotangent(dtype, len, mix).into();
+        } else if mix.is_empty() {
+            return self.resident(Stack::single(self.allocate_zeroed(dtype.padded_size(len)), dtype, len));
+        }
+        let (stack, threads) = (self.allocate_stack(dtype, len, len, 1), team(1, len));
+        let mix = [0, 1].map(|at| mix.get(at).copied().unwrap_or_else(Zeroable::zeroed));
+        let params = params::Cotangent { len: len as u32, threads: threads as u32, mix };
+        self.run(Kernel::Cotangent(Cells::of(dtype, len)), params, &[&stack.buffer], threads);
+        self.resident(stack)
+    }
+
+    fn filled(&self, dtype: Dtype, len: usize, word: u32) -> L::Buffer {
+        if len <= self.most_on_host {
+            return self.upload(Values::filled(dtype, len, word).bytes());
+        }
+        let stack = self.allocate_stack(dtype, len, len, 1);
+        self.fill(&stack, word);
+        stack.buffer
+    }
+
+    fn fill(&self, stack: &Stack<L::Buffer>, word: u32) {
+        if word != 0 || !self.launcher.try_clear(&stack.buffer, stack.size()) {
+            let threads = team(1, stack.len);
+            let params = params::Fill { len: stack.len as u32, threads: threads as u32, word };
+            self.run(Kernel::Fill(Cells::of(stack.dtype, stack.len)), params, &[&stack.buffer], threads);
+        }
+    }
+
     fn tile(&self, source: &L::Buffer, stack: &Stack<L::Buffer>, replicas: Range<usize>) {
+        let (size, stride) = (stack.len * stack.dtype.size(), stack.stride * stack.dtype.size());
+        let is_plain =
+            size.is_multiple_of(4) && stride.is_multiple_of(4) && (size >= WORTH_A_COPY || replicas.len() == 1);
+        if is_plain
+            && replicas.clone().all(|replica| self.launcher.try_copy(source, &stack.buffer, replica * stride, size))
+        {
+            return;
+        }
+
         // A copy does not care what a word holds, and a double is two of them.
         let words = (stack.dtype.size() / 4).max(1);
         let threads = team(1, stack.stride * words * replicas.len());
@@ -212,18 +327,23 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
             // Without a table any buffer of 16 bytes will do, since it is not read.
             let buffers =
                 [base, &plus.buffer, &minus.buffer, noise, &batch.uploaded, table.unwrap_or(&batch.uploaded), records];
+            let params = params::Reduce {
+                epsilon: plus.dtype.epsilon() as f32,
+                smallest_gap: plus.dtype.smallest_gap() as f32,
+                ..params
+            };
             self.run(kernel, params.of(plus.stride, 0, *recipe, table.is_some()), &buffers, threads);
         })
     }
 
-    fn seed(&self, batch: &Batch<L::Buffer>, x: &Stack<L::Buffer>, shadows: &Shadow<L::Buffer>, undo: bool) {
+    fn seed(&self, batch: &Batch<L::Buffer>, x: &Stack<L::Buffer>, shadows: &Shadow<L::Buffer>) {
         let team = team(batch.probes.len(), batch.longest());
         let params = params::Seed {
             probe_count: batch.probes.len() as u32,
             threads_per_probe: team as u32,
             stride: shadows.pool.stride as u32,
             start: shadows.start as u32,
-            undo: undo.into(),
+
             order: (&batch.lanes.input).into(),
         };
         let kernel = Kernel::Seed { codec: x.dtype.into(), flat: batch.lanes.input.digits.is_empty() };
@@ -241,9 +361,27 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
     }
 
     fn collect(&self, pending: Vec<Self::Pending>) -> Result<Vec<Vec<Sums>>> {
-        let buffers: Vec<_> = pending.iter().map(|(buffer, count)| (buffer, count * size_of::<Record>())).collect();
-        let sums = |record| bytemuck::pod_read_unaligned::<Record>(record).sums().ok_or_else(unwritten);
-        self.download(&buffers)?.iter().map(|bytes| bytes.chunks(size_of::<Record>()).map(sums).collect()).collect()
+        self.read(&pending.iter().map(|(buffer, count)| (buffer, *count)).collect::<Vec<_>>(), Record::sums)
+    }
+
+    fn screen(
+        &self,
+        Groups { batch, x, gradients, rungs }: Groups<Self>,
+        screening: &Screening,
+        rulings: Option<L::Buffer>,
+    ) -> L::Buffer {
+        let count = batch.probes.len();
+        let motion = screening.gauge.motion();
+        let predictions = self.predict(x, gradients, &batch.lanes.input, (&batch.uploaded, count), motion);
+        let rulings = rulings.unwrap_or_else(|| self.allocate_zeroed(count * size_of::<RulingRecord>()));
+        let [near, middle, far] = [0, 1, 2].map(|at| &rungs[at.min(rungs.len() - 1)].0);
+        let buffers = [&batch.uploaded, near, middle, far, &predictions, &rulings];
+        self.run(Kernel::Screen, params::Screen::new(screening, count), &buffers, count);
+        rulings
+    }
+
+    fn rulings(&self, pending: Vec<(L::Buffer, usize)>) -> Result<Vec<Vec<GroupRuling>>> {
+        self.read(&pending.iter().map(|(buffer, count)| (buffer, *count)).collect::<Vec<_>>(), RulingRecord::ruling)
     }
 
     fn census(&self, pairs: &[Pair<L::Buffer>]) -> Result<Vec<Census>> {
@@ -251,7 +389,12 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
             let record = self.launcher.allocate_zeroed(size_of::<CensusRecord>());
             let threads = subject.len.div_ceil(ELEMENTS_PER_THREAD);
             let params = params::CensusParams { len: subject.len as u32, threads: threads as u32, poison: POISON };
-            self.run(Kernel::Census(subject.dtype.into()), params, &[&subject.buffer, reference, &record], threads);
+            self.run(
+                Kernel::Census(Cells::of(subject.dtype, subject.len)),
+                params,
+                &[&subject.buffer, reference, &record],
+                threads,
+            );
             record
         };
         let records: Vec<_> = pairs.iter().map(launch).collect();

@@ -1,5 +1,6 @@
 //! Puts a stage's WGSL together from its file and the shared parts.
 
+use crate::host::digest::Motion;
 use crate::host::dtype::Dtype;
 use crate::spec::settings::Accumulator;
 
@@ -33,9 +34,47 @@ pub(crate) enum Kernel {
         accumulator: Accumulator,
         by_subgroup: bool,
     },
-    Census(Codec),
+    Screen,
+    Census(Cells),
+    Summary(Cells),
+    Contrast(Cells),
+    Cotangent(Cells),
+    Nudge(Cells),
+    Fill(Cells),
+    Widen(Codec),
+    Pick(Codec),
+    Put {
+        codec: Codec,
+        flat: bool,
+    },
+    Histogram {
+        codec: Codec,
+        flat: bool,
+    },
+    Predict {
+        codec: Codec,
+        gradient: Codec,
+        flat: bool,
+        motion: Motion,
+        accumulator: Accumulator,
+    },
 }
 
+/// What a stage that passes over a whole tensor loads at a time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Cells {
+    Words(Codec),
+    /// Four elements that each fill a word.
+    Quads,
+}
+
+impl Cells {
+    pub fn of(dtype: Dtype, len: usize) -> Self {
+        if dtype.size() == 4 && len.is_multiple_of(4) { Self::Quads } else { Self::Words(dtype.into()) }
+    }
+}
+
+/// Mirrors the constants of `shaders/shared/codec.wgsl`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Codec {
     Word,
@@ -69,10 +108,13 @@ macro_rules! wgsl {
 
 impl Kernel {
     pub fn source(self) -> String {
-        let elements = |codec| match codec {
-            Codec::Word => wgsl!("shared/codec_word", "shared/packing"),
-            Codec::F16 => wgsl!("shared/codec_f16", "shared/packing"),
-            Codec::Bf16 => wgsl!("shared/codec_bf16", "shared/packing"),
+        let elements = |codec: Codec| format!("const CODEC = {}u;\n{}", codec as u32, wgsl!("shared/codec"));
+        let cells = |cells| {
+            let (codec, cell) = match cells {
+                Cells::Words(codec) => (codec, wgsl!("shared/cell_word")),
+                Cells::Quads => (Codec::Word, wgsl!("shared/cell_quad")),
+            };
+            elements(codec) + cell + wgsl!("shared/hash", "shared/cells")
         };
         let positions = |flat| match flat {
             true => wgsl!("shared/hash", "shared/probe", "shared/order_flat"),
@@ -83,24 +125,24 @@ impl Kernel {
             _ => wgsl!("shared/record", "shared/sum_compensated"),
         };
         let parts: &[&str] = match self {
-            Self::Tile(codec) => &[elements(codec), wgsl!("tile")],
+            Self::Tile(codec) => &[&elements(codec), wgsl!("tile")],
             #[cfg(feature = "burn")]
             Self::Gather => &[wgsl!("gather")],
-            Self::Perturb { codec, flat } => &[elements(codec), positions(flat), wgsl!("shared/gain", "perturb")],
-            Self::Seed { codec, flat } => &[elements(codec), positions(flat), wgsl!("shared/gain", "seed")],
+            Self::Perturb { codec, flat } => &[&elements(codec), positions(flat), wgsl!("shared/gain", "perturb")],
+            Self::Seed { codec, flat } => &[&elements(codec), positions(flat), wgsl!("shared/gain", "seed")],
             Self::Project { flat, accumulator } => {
-                &[positions(flat), sums(accumulator), wgsl!("shared/weighing", "project")]
+                &[positions(flat), sums(accumulator), wgsl!("shared/weights", "shared/weighing", "project")]
             }
-            Self::Noise(codec) => &[elements(codec), wgsl!("shared/outputs", "shared/load_scalar", "noise")],
+            Self::Noise(codec) => &[&elements(codec), wgsl!("shared/outputs", "shared/load_scalar", "noise")],
             Self::Reduce { codec, walk, accumulator } => {
                 let loads =
                     if walk == Walk::Vectors { wgsl!("shared/load_vector") } else { wgsl!("shared/load_scalar") };
                 &[
-                    elements(codec),
+                    &elements(codec),
                     positions(walk != Walk::Digits),
                     sums(accumulator),
                     loads,
-                    wgsl!("shared/outputs", "shared/weighing", "reduce"),
+                    wgsl!("shared/outputs", "shared/weights", "shared/weighing", "reduce"),
                 ]
             }
             Self::Fold { accumulator, by_subgroup } => &[
@@ -108,7 +150,28 @@ impl Kernel {
                 wgsl!("shared/tally"),
                 if by_subgroup { wgsl!("fold_subgroup") } else { wgsl!("fold") },
             ],
-            Self::Census(codec) => &[elements(codec), wgsl!("census")],
+            Self::Screen => &[wgsl!("shared/probe", "shared/record", "shared/prediction", "screen")],
+            Self::Census(of) => &[&cells(of), wgsl!("census")],
+            Self::Summary(of) => &[&cells(of), wgsl!("summary")],
+            Self::Contrast(of) => &[&cells(of), wgsl!("contrast")],
+            Self::Cotangent(of) => &[&cells(of), wgsl!("shared/weights", "cotangent")],
+            Self::Nudge(of) => &[&cells(of), wgsl!("nudge")],
+            Self::Fill(of) => &[&cells(of), wgsl!("fill")],
+            Self::Widen(codec) => &[&elements(codec), wgsl!("widen")],
+            Self::Pick(codec) => &[&elements(codec), wgsl!("pick")],
+            Self::Put { codec, flat } => &[&elements(codec), positions(flat), wgsl!("shared/runs", "put")],
+            Self::Histogram { codec, flat } => &[&elements(codec), positions(flat), wgsl!("shared/runs", "histogram")],
+            Self::Predict { codec, gradient, flat, motion, accumulator } => &[
+                &format!(
+                    "const GRADIENT_CODEC = {}u;\nconst REALIZED = {};\n",
+                    gradient as u32,
+                    motion == Motion::Realized
+                ),
+                &elements(codec),
+                positions(flat),
+                sums(accumulator),
+                wgsl!("shared/gain", "shared/runs", "shared/prediction", "predict"),
+            ],
         };
         wgsl!("shared/grid", "shared/floats").to_owned() + &parts.concat()
     }

@@ -1,10 +1,10 @@
-//! The structs that our shaders read and write. Each mirrors the struct of its stage's file.
+//! The structs that tell our shaders what to do. Each mirrors the struct of its stage's file.
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::host::batch::{Census, Sums, Tally};
 use crate::host::lanes::{self, MAX_DIGITS};
-use crate::host::weights::Recipe;
+use crate::host::screening::{Gauge, Screening};
+use crate::host::weights::{Ingredient, Recipe};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -47,7 +47,7 @@ pub(super) struct Seed {
     pub threads_per_probe: u32,
     pub stride: u32,
     pub start: u32,
-    pub undo: u32,
+
     pub order: Order,
 }
 
@@ -79,6 +79,8 @@ pub(super) struct Reduce {
     pub force: u32,
     pub tabled: u32,
     pub zero: u32,
+    pub epsilon: f32,
+    pub smallest_gap: f32,
     pub order: Order,
 }
 
@@ -107,54 +109,98 @@ pub(super) struct CensusParams {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Record {
-    odd_high: [f32; 4],
-    odd_low: [f32; 4],
-    even: [f32; 4],
-    noise_rss: f32,
-    noise_sum: f32,
-    moved_plus_one: u32,
-    broken: u32,
-}
-
-impl Record {
-    /// `None` if no shader wrote the record.
-    pub fn sums(&self) -> Option<Sums> {
-        Some(Sums {
-            odd: std::array::from_fn(|at| f64::from(self.odd_high[at]) + f64::from(self.odd_low[at])),
-            even: self.even.map(f64::from),
-            noise_rss: self.noise_rss.into(),
-            noise_sum: self.noise_sum.into(),
-            moved: self.moved_plus_one.checked_sub(1)?,
-            broken: self.broken,
-        })
-    }
+pub(super) struct Extent {
+    pub len: u32,
+    pub threads: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct CensusRecord {
-    counts: [u32; 3],
-    inverted_firsts: [u32; 3],
-    largest_change: f32,
-    largest_magnitude: f32,
-    visited: u32,
+pub(super) struct Fill {
+    pub len: u32,
+    pub threads: u32,
+    pub word: u32,
 }
 
-impl CensusRecord {
-    /// `None` unless the shader saw all `len` elements.
-    pub fn census(&self, len: usize) -> Option<Census> {
-        let [changed, poisoned, non_finite] = std::array::from_fn(|kind| match self.counts[kind] {
-            0 => Tally::default(),
-            count => Tally { count: count as usize, first: !self.inverted_firsts[kind] as usize },
-        });
-        let (largest_change, largest_magnitude) = (self.largest_change.into(), self.largest_magnitude.into());
-        (self.visited as usize == len).then_some(Census {
-            changed,
-            poisoned,
-            non_finite,
-            largest_change,
-            largest_magnitude,
-        })
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Cotangent {
+    pub len: u32,
+    pub threads: u32,
+    pub mix: [Ingredient; 2],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Nudge {
+    pub len: u32,
+    pub threads: u32,
+    pub seed: u32,
+    pub reach: f32,
+    pub epsilon: f32,
+    pub smallest_gap: f32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Contrast {
+    pub len: u32,
+    pub threads: u32,
+    pub factors: [f32; 2],
+    pub share: f32,
+    pub typical: f32,
+    pub ceiling: f32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Run {
+    pub start: u32,
+    pub len: u32,
+    pub element: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Runs {
+    pub threads: u32,
+    pub zero: u32,
+    pub order: Order,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Screen {
+    pub amplitudes: [f32; 4],
+    pub in_squares: [u32; 4],
+    pub threads: u32,
+    pub weights: u32,
+    pub lead: u32,
+    pub by_tangents: u32,
+    pub output_epsilon: f32,
+    pub idle_noise: f32,
+    pub factor: f32,
+    pub scatter: f32,
+    pub backward_noise: f32,
+    pub padding: [u32; 3],
+}
+
+impl Screen {
+    pub fn new(Screening { gauge, laws, lead, harmless }: &Screening, threads: usize) -> Self {
+        let law = |at: usize| laws[at.min(laws.len() - 1)];
+        Self {
+            amplitudes: std::array::from_fn(|at| law(at).amplitude as f32),
+            in_squares: std::array::from_fn(|at| law(at).in_squares.into()),
+            threads: threads as u32,
+            weights: laws.len() as u32,
+            lead: lead.map_or(u32::MAX, |lead| lead as u32),
+            by_tangents: (*gauge == Gauge::Tangents).into(),
+            output_epsilon: law(0).output_epsilon as f32,
+            idle_noise: if let Gauge::Stencil { idle_noise, .. } = gauge { *idle_noise as f32 } else { 0.0 },
+            factor: harmless.factor as f32,
+            scatter: harmless.scatter as f32,
+            backward_noise: harmless.backward_noise as f32,
+            padding: [0; 3],
+        }
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use wgpu::BufferUsages as Usage;
 
 use super::adapter::Gpu;
-use super::executor::Launcher;
 use super::kernel::Kernel;
+use super::launcher::Launcher;
 use crate::engine::executor::Meter;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -19,7 +19,8 @@ const MAX_CACHED: usize = 512;
 
 enum Command {
     Dispatch { pipeline: wgpu::ComputePipeline, groups: Vec<wgpu::BindGroup>, workgroups: [u32; 3] },
-    Copy { source: wgpu::Buffer, target: wgpu::Buffer, size: u64 },
+    Copy { source: wgpu::Buffer, target: wgpu::Buffer, offset: u64, size: u64 },
+    Clear { buffer: wgpu::Buffer, size: u64 },
 }
 
 pub(crate) struct Session {
@@ -85,7 +86,7 @@ impl Session {
     }
 
     pub fn copy(&self, source: &wgpu::Buffer, target: &wgpu::Buffer, size: usize) {
-        self.push(Command::Copy { source: source.clone(), target: target.clone(), size: size as u64 });
+        self.try_copy(source, target, 0, size);
     }
 
     pub fn dispatch(&self, pipeline: &wgpu::ComputePipeline, groups: Vec<wgpu::BindGroup>, workgroups: [u32; 3]) {
@@ -181,7 +182,8 @@ impl Session {
             {
                 encode(&mut encoder, run);
             }
-            self.gpu.queue.submit([encoder.finish()])
+            let encoded = encoder.finish();
+            self.meter.waiting(|| self.gpu.queue.submit([encoded]))
         });
         self.meter.add(|cost| cost.submits += 1);
         self.status().map(|()| index)
@@ -193,8 +195,8 @@ impl Session {
     }
 
     fn wait(&self, index: wgpu::SubmissionIndex) -> Result<()> {
-        let waited =
-            self.gpu.device.poll(wgpu::PollType::Wait { submission_index: Some(index), timeout: Some(self.timeout) });
+        let until = wgpu::PollType::Wait { submission_index: Some(index), timeout: Some(self.timeout) };
+        let waited = self.meter.waiting(|| self.gpu.device.poll(until));
         if waited.is_err() {
             // Dropping a device waits for its queue, which would hang the caller after all.
             std::mem::forget(self.gpu.clone());
@@ -204,10 +206,14 @@ impl Session {
     }
 }
 
-/// Encodes one copy, or a run of dispatches as one pass.
+/// Encodes one transfer, or a run of dispatches as one pass.
 fn encode(encoder: &mut wgpu::CommandEncoder, run: &[Command]) {
-    if let [Command::Copy { source, target, size }] = run {
-        return encoder.copy_buffer_to_buffer(source, 0, target, 0, *size);
+    match run {
+        [Command::Copy { source, target, offset, size }] => {
+            return encoder.copy_buffer_to_buffer(source, 0, target, *offset, *size);
+        }
+        [Command::Clear { buffer, size }] => return encoder.clear_buffer(buffer, 0, Some(*size)),
+        _ => {}
     }
     let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
     for command in run {
@@ -245,6 +251,25 @@ impl Launcher for Session {
     fn allocate_zeroed(&self, size: usize) -> wgpu::Buffer {
         // wgpu zeroes every buffer before its first use.
         self.allocate(size)
+    }
+
+    fn write(&self, buffer: &wgpu::Buffer, offset: usize, bytes: &[u8]) {
+        self.guarded(|_| self.gpu.queue.write_buffer(buffer, offset as u64, bytes));
+    }
+
+    fn try_copy(&self, source: &wgpu::Buffer, target: &wgpu::Buffer, offset: usize, size: usize) -> bool {
+        self.push(Command::Copy {
+            source: source.clone(),
+            target: target.clone(),
+            offset: offset as u64,
+            size: size as u64,
+        });
+        true
+    }
+
+    fn try_clear(&self, buffer: &wgpu::Buffer, size: usize) -> bool {
+        self.push(Command::Clear { buffer: buffer.clone(), size: size as u64 });
+        true
     }
 
     fn download(&self, buffers: &[(&wgpu::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {

@@ -6,9 +6,10 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::dtype::binade;
+use super::dtype::{Dtype, binade};
 use super::hash::hash;
 use super::lanes::Lanes;
+use super::stencil::RICHARDSON;
 
 /// A move of a run of input positions, made once up and once down. Mirrors `Probe` in
 /// `shaders/shared/probe.wgsl`.
@@ -47,7 +48,7 @@ impl Probe {
     }
 
     /// How many steps the element at flat `index`, of value `x`, moves. The twin of `gain` in
-    /// `shaders/perturb.wgsl`. Sizes vary so that two equal errors in a group seldom cancel.
+    /// `shaders/shared/gain.wgsl`. Sizes vary so that two equal errors in a group seldom cancel.
     #[inline]
     pub fn gain(&self, index: usize, x: f64) -> f64 {
         let magnitude = if self.least_magnitude == 0.0 { 1.0 } else { binade(x).max(self.least_magnitude.into()) };
@@ -56,6 +57,14 @@ impl Probe {
         }
         let bits = hash(self.draw, index as u32);
         magnitude * f64::from(16 + (bits & 15) * (self.draw & 1)) / if bits & 16 == 0 { 16.0 } else { -16.0 }
+    }
+
+    /// What that element really moves by in a stencil once it is stored, per nominal step. Zero if it does not move.
+    #[inline]
+    pub fn realized_gain(&self, index: usize, x: f64, dtype: Dtype) -> f64 {
+        let shift = self.step() * self.gain(index, x);
+        let [near, far] = [shift, 2.0 * shift].map(|shift| dtype.realized_span(x, shift));
+        if near == 0.0 { 0.0 } else { (RICHARDSON[0] * near + RICHARDSON[1] * far / 2.0) / (2.0 * self.step()) }
     }
 }
 

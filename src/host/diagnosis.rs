@@ -4,9 +4,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::format::number;
-use super::shape::{coordinates, stride};
+use super::shape::{coordinates, element_count, stride};
 use super::stats::median;
-use super::values::Values;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hint {
@@ -50,12 +49,13 @@ impl Sample {
 pub(crate) struct Evidence<'a> {
     pub name: &'a str,
     pub shape: &'a [usize],
-    /// One for each weight. A hint must hold under all: plain signs make many mistakes look like a wrong sign.
-    pub analytic: &'a [Values],
+    /// The gradient by weight and index. A hint must hold under all weights: plain signs make many mistakes look
+    /// like a wrong sign.
+    pub analytic: &'a dyn Fn(usize, usize) -> f64,
     /// Whether some components are right, and not just because they are zero.
     pub some_are_right: bool,
     pub samples: &'a [Sample],
-    /// Ascending: the components that are wrong, or lie in a group that is.
+    /// The components that are wrong, or lie in a group that is.
     pub implicated: &'a [u32],
     /// Whether everything else was checked, so that it makes sense to say where the errors are not.
     pub rest_is_checked: bool,
@@ -79,7 +79,7 @@ impl Evidence<'_> {
 
     fn values(&self) -> Option<Diagnosis> {
         let (name, scope) = (self.name, if self.some_are_right { " wherever it is wrong" } else { "" });
-        let analytic = |sample: &Sample| self.analytic[sample.weight].get(sample.index);
+        let analytic = |sample: &Sample| (self.analytic)(sample.weight, sample.index);
         if self.explains(1, |sample| (analytic(sample) == 0.0).then_some(sample.numeric)) {
             return Some((
                 Hint::Zero,
@@ -113,7 +113,7 @@ impl Evidence<'_> {
             self.explains(2, |sample| {
                 let mut at = coordinates(self.shape, sample.index);
                 at.swap(a, b);
-                Some(self.analytic[sample.weight].get((0..rank).map(|axis| at[axis] * stride(&swapped, axis)).sum()))
+                Some((self.analytic)(sample.weight, (0..rank).map(|axis| at[axis] * stride(&swapped, axis)).sum()))
             })
         })?;
         Some((Hint::Transposed, format!("{} holds the right values with axes {a} and {b} swapped", self.name)))
@@ -123,9 +123,10 @@ impl Evidence<'_> {
         let strides = (0..self.shape.len()).map(|axis| stride(self.shape, axis) as isize);
         let offset = (1..=8).chain(strides).flat_map(|offset| [offset, -offset]).find(|&offset| {
             // A shift may go round the end.
-            let source =
-                |sample: &Sample| (sample.index as isize + offset).rem_euclid(self.analytic[0].len() as isize) as usize;
-            self.explains(3, |sample| Some(self.analytic[sample.weight].get(source(sample))))
+            let source = |sample: &Sample| {
+                (sample.index as isize + offset).rem_euclid(element_count(self.shape) as isize) as usize
+            };
+            self.explains(3, |sample| Some((self.analytic)(sample.weight, source(sample))))
         })?;
         let message = format!(
             "{} holds the right values, shifted: the one for flat index i is at i {} {}",
@@ -144,7 +145,7 @@ impl Evidence<'_> {
     }
 
     fn place(&self) -> Option<Diagnosis> {
-        let (name, count, len) = (self.name, self.implicated.len(), self.analytic[0].len());
+        let (name, count, len) = (self.name, self.implicated.len(), element_count(self.shape));
         if count == 0 || count == len {
             return None;
         }

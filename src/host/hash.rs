@@ -1,7 +1,7 @@
 //! The counter hash behind every sign and weight. `shaders/shared/hash.wgsl` is its twin.
 
 #[inline]
-fn scramble(mut bits: u32) -> u32 {
+pub(crate) fn scramble(mut bits: u32) -> u32 {
     bits = (bits ^ (bits >> 16)).wrapping_mul(0x7feb_352d);
     bits = (bits ^ (bits >> 15)).wrapping_mul(0x846c_a68b);
     bits ^ (bits >> 16)

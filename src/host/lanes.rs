@@ -24,6 +24,22 @@ pub(crate) struct Order {
 }
 
 impl Order {
+    /// Positions that are flat indices, all in one lane.
+    pub fn flat(len: usize) -> Self {
+        Self { digits: Vec::new(), lane_size: len }
+    }
+
+    /// Lanes that are the slices along one digit.
+    pub fn along(len: usize, digit: Digit) -> Self {
+        Self::new(len, &[digit]).expect("one digit overlaps no other")
+    }
+
+    /// The positions of the lane that holds the element at `index`.
+    pub fn lane_of(&self, index: usize) -> Range<usize> {
+        let start = self.position(index) / self.lane_size * self.lane_size;
+        start..start + self.lane_size
+    }
+
     /// `lane_digits` must not overlap, and come most significant first.
     fn new(len: usize, lane_digits: &[Digit]) -> Option<Self> {
         let mut by_stride = lane_digits.to_vec();
@@ -88,7 +104,7 @@ pub(crate) struct Lanes {
 impl Lanes {
     /// One lane that holds everything.
     pub fn single(input_len: usize, output_lens: &[usize]) -> Self {
-        let whole = |&len: &usize| Order { digits: Vec::new(), lane_size: len };
+        let whole = |&len: &usize| Order::flat(len);
         Self { count: 1, input: whole(&input_len), outputs: output_lens.iter().map(whole).collect() }
     }
 

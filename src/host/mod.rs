@@ -2,6 +2,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod diagnosis;
+pub(crate) mod digest;
 pub(crate) mod domain;
 pub(crate) mod dtype;
 pub(crate) mod format;
@@ -14,6 +15,7 @@ pub(crate) mod pattern;
 pub(crate) mod pooling;
 pub(crate) mod reading;
 pub(crate) mod rule;
+pub(crate) mod screening;
 pub(crate) mod shape;
 pub(crate) mod stats;
 pub(crate) mod stencil;

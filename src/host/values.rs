@@ -21,8 +21,16 @@ impl Values {
     }
 
     pub fn poisoned(dtype: Dtype, len: usize) -> Self {
-        let words = POISON.to_le_bytes().repeat(dtype.padded_size(len) / 4);
-        Self::from_bytes(dtype, len, words)
+        Self::filled(dtype, len, POISON)
+    }
+
+    /// The two halves of `word` must be alike.
+    pub fn filled(dtype: Dtype, len: usize, word: u32) -> Self {
+        Self::from_bytes(dtype, len, word.to_le_bytes().repeat(dtype.padded_size(len) / 4))
+    }
+
+    pub fn converted(&self, dtype: Dtype) -> Self {
+        Self::from_fn(dtype, self.len, |index| self.get(index))
     }
 
     pub fn from_fn(dtype: Dtype, len: usize, mut value: impl FnMut(usize) -> f64) -> Self {
@@ -70,7 +78,7 @@ fn element<const N: usize>(bytes: &[u8], index: usize) -> [u8; N] {
     bytes.as_chunks::<N>().0[index]
 }
 
-/// The twin of `decode` in `shaders/shared/codec_*.wgsl`.
+/// The twin of `decode` in `shaders/shared/codec.wgsl`.
 #[inline]
 pub(crate) fn load(dtype: Dtype, bytes: &[u8], index: usize) -> f64 {
     match dtype {
@@ -83,7 +91,7 @@ pub(crate) fn load(dtype: Dtype, bytes: &[u8], index: usize) -> f64 {
     }
 }
 
-/// The twin of `encode` in `shaders/shared/codec_*.wgsl`.
+/// The twin of `encode` in `shaders/shared/codec.wgsl`.
 #[inline]
 pub(crate) fn store(dtype: Dtype, bytes: &mut [u8], index: usize, value: f64) {
     fn put<const N: usize>(bytes: &mut [u8], index: usize, element: [u8; N]) {

@@ -1,5 +1,7 @@
 //! The weight vectors `w` of the objectives `⟨w, f(x)⟩`. They are reduced four at a time, as a quad.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::hash::{hash, stream};
 use super::values::Values;
 
@@ -20,7 +22,8 @@ pub(crate) enum Weight {
 }
 
 /// How a hash becomes four weights, one from each byte: `(hash & keep) | force`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 pub(crate) struct Recipe {
     pub seed: u32,
     pub keep: u32,
@@ -30,11 +33,36 @@ pub(crate) struct Recipe {
 impl Recipe {
     pub const ONES: Self = Self { seed: 0, keep: 0, force: 0x0808_0808 };
 
-    /// The twin of `weights_at` in `shaders/reduce.wgsl`. Every value is exact in `bf16`.
+    /// The twin of `weights_at` in `shaders/shared/weighing.wgsl`. Every value is exact in `bf16`.
     #[inline]
     pub fn weights_at(&self, index: usize) -> [f64; 4] {
-        let bytes = ((hash(self.seed, index as u32) & self.keep) | self.force).to_le_bytes();
-        bytes.map(|byte| f64::from(24 + (byte & 15)) / if byte < 128 { 32.0 } else { -32.0 })
+        self.bytes_at(index).map(weight_of)
+    }
+
+    #[inline]
+    fn bytes_at(&self, index: usize) -> [u8; 4] {
+        ((hash(self.seed, index as u32) & self.keep) | self.force).to_le_bytes()
+    }
+}
+
+#[inline]
+fn weight_of(byte: u8) -> f64 {
+    f64::from(24 + (byte & 15)) * if byte < 128 { 0.03125 } else { -0.03125 }
+}
+
+/// A multiple of one generated weight vector.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Ingredient {
+    recipe: Recipe,
+    member: u32,
+    factor: f32,
+}
+
+impl Ingredient {
+    #[inline]
+    pub fn at(&self, index: usize) -> f64 {
+        f64::from(self.factor) * weight_of(self.recipe.bytes_at(index)[self.member as usize % 4])
     }
 }
 
@@ -92,6 +120,16 @@ impl Weights {
             }
         }
         Recipe { seed, keep: u32::from_le_bytes(keep), force: u32::from_le_bytes(force) }
+    }
+
+    /// `None` for a weight that the user gave.
+    pub fn ingredient(&self, weight: usize, output: usize, factor: f64) -> Option<Ingredient> {
+        let (recipe, member) = (self.recipe(weight / 4, output), weight as u32 % 4);
+        (!matches!(self.list[weight], Weight::Given { .. })).then_some(Ingredient {
+            recipe,
+            member,
+            factor: factor as f32,
+        })
     }
 
     /// One weight vector's entries for one output.

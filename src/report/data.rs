@@ -262,9 +262,9 @@ pub struct Fault {
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Cost {
-    /// Runs of the forward, plain or with tangents. A stacked one counts once for each copy.
+    /// Runs of the forward, plain, with tangents or instrumented. A stacked one counts once for each copy.
     pub forwards: u64,
-    /// Runs of the backward, each with the forward that precedes it.
+    /// Runs of the backward, each with any forward that it needs first.
     pub backwards: u64,
     /// Dispatches by gradprobe, and one for each call of a closure, which cannot be looked into.
     pub dispatches: u64,
@@ -274,6 +274,8 @@ pub struct Cost {
     pub readback_bytes: u64,
     /// Wall-clock time.
     pub seconds: f64,
+    /// The part of it in which the host was not waiting for the device: what even the fastest device would leave.
+    pub host_seconds: f64,
 }
 
 /// What the HTML report draws for an input.

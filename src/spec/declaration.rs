@@ -10,7 +10,11 @@ use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::limits;
 use crate::host::params::Params;
+use crate::host::shape::element_count;
 use crate::host::values::Values;
+
+/// The most elements that the host draws before it hands them on.
+const PART: usize = 1 << 18;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -70,21 +74,44 @@ impl Declaration {
         self.init_place.as_ref().unwrap_or(&self.place).locate(error)
     }
 
-    pub fn values(&self, dtype: Dtype, params: &Params, seed: u64) -> Result<Values> {
-        let values =
-            self.init.clone().unwrap_or_default().generate(&self.name, &self.shape(params)?, dtype, params, seed);
-        // A constant may be infinite, as an attention mask is.
-        let finite = |values: Values| match (0..values.len())
-            .find(|&index| self.role == Role::Input && !values.get(index).is_finite())
-        {
-            Some(index) => Err(Error::case(format!(
-                "the input `{}` is {} at flat index {index}; inputs must be finite",
-                self.name,
-                values.get(index)
-            ))),
-            None => Ok(values),
+    /// Its values, a part at a time.
+    pub fn parts(&self, dtype: Dtype, params: &Params, seed: u64) -> Result<impl Iterator<Item = Result<Values>>> {
+        let shape = self.shape(params)?;
+        let len = element_count(&shape);
+        let mut next = self
+            .init
+            .clone()
+            .unwrap_or_default()
+            .stream(&self.name, &shape, dtype, params, seed)
+            .map_err(|error| self.at_init(error))?;
+        let part = move |start: usize| {
+            let mut values = Values::zeros(dtype, PART.min(len - start));
+            for at in 0..values.len() {
+                let value = next();
+                values.set(at, value);
+                self.admit(dtype, start + at, value, values.get(at))?;
+            }
+            Ok(values)
         };
-        values.and_then(finite).map_err(|error| self.at_init(error))
+        Ok((0..len).step_by(PART).map(part))
+    }
+
+    /// Refuses a value that storing changes by more than rounding. A constant may be infinite, as an attention mask is.
+    #[inline]
+    fn admit(&self, dtype: Dtype, index: usize, value: f64, kept: f64) -> Result<()> {
+        let message = if if dtype.is_float() { kept.is_finite() != value.is_finite() } else { kept != value } {
+            let file = if let Some(Init::File { path, .. }) = &self.init {
+                format!("{}: ", path.display())
+            } else {
+                String::new()
+            };
+            format!("{file}{dtype} cannot hold the value {value:?} at flat index {index}")
+        } else if self.role == Role::Input && !kept.is_finite() {
+            format!("the input `{}` is {kept} at flat index {index}; inputs must be finite", self.name)
+        } else {
+            return Ok(());
+        };
+        Err(self.at_init(Error::case(message)))
     }
 
     pub fn raw_bytes(&self) -> Result<Vec<u8>> {

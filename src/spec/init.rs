@@ -16,7 +16,13 @@ use crate::host::dtype::Dtype;
 use crate::host::hash::stream;
 use crate::host::params::Params;
 use crate::host::shape::element_count;
-use crate::host::values::Values;
+
+/// Gives the next element each time.
+type Stream = Box<dyn FnMut() -> f64>;
+
+fn listed(mut values: impl Iterator<Item = f64> + 'static) -> Stream {
+    Box::new(move || values.next().unwrap_or(0.0))
+}
 
 #[derive(Debug, Clone)]
 pub(crate) enum Init {
@@ -63,7 +69,7 @@ impl Init {
     }
 
     /// Each buffer has its own stream, so that adding one changes no other.
-    pub fn generate(&self, name: &str, shape: &[usize], dtype: Dtype, params: &Params, seed: u64) -> Result<Values> {
+    pub fn stream(&self, name: &str, shape: &[usize], dtype: Dtype, params: &Params, seed: u64) -> Result<Stream> {
         let (len, [a, b]) = (element_count(shape), self.bounds(params)?);
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(stream(0, name).into());
@@ -71,23 +77,23 @@ impl Init {
             Self::Normal(_) | Self::Uniform(_) | Self::LogUniform(_) if !dtype.is_float() => Err(Error::case(format!(
                 "`{name}` holds {dtype}, so its `init` must be `integers`, `permutation`, `values` or a file"
             ))),
-            Self::Normal(_) => stored(dtype, len, |_| a + b * rng.sample::<f64, _>(StandardNormal)),
-            Self::Uniform(_) => stored(dtype, len, |_| a + (b - a) * rng.random::<f64>()),
-            Self::Integers(_) => stored(dtype, len, |_| (a + (b - a) * rng.random::<f64>()).floor().min(b - 1.0)),
-            Self::LogUniform(_) => stored(dtype, len, |_| a * (b / a).powf(rng.random())),
+            Self::Normal(_) => Ok(Box::new(move || a + b * rng.sample::<f64, _>(StandardNormal))),
+            Self::Uniform(_) => Ok(Box::new(move || a + (b - a) * rng.random::<f64>())),
+            Self::Integers(_) => Ok(Box::new(move || (a + (b - a) * rng.random::<f64>()).floor().min(b - 1.0))),
+            Self::LogUniform(_) => Ok(Box::new(move || a * (b / a).powf(rng.random()))),
             Self::Permutation => {
                 let mut order: Vec<u32> = (0..len as u32).collect();
                 order.shuffle(&mut rng);
-                stored(dtype, len, |index| order[index].into())
+                Ok(listed(order.into_iter().map(f64::from)))
             }
-            Self::Values(values) if values.len() == len => stored(dtype, len, |index| values[index]),
+            Self::Values(values) if values.len() == len => {
+                let values = values.clone();
+                Ok(listed((0..len).map(move |index| values[index])))
+            }
             Self::Values(values) => {
                 Err(Error::case(format!("`{name}` has {} values, but its shape {shape:?} holds {len}", values.len())))
             }
-            Self::File { path, key } => {
-                let values = tensor_file::read(path, key.as_deref(), shape)?;
-                stored(dtype, len, |index| values[index]).map_err(|error| error.within(path.display()))
-            }
+            Self::File { path, key } => Ok(listed(tensor_file::read(path, key.as_deref(), shape)?.into_iter())),
         }
     }
 
@@ -102,18 +108,4 @@ impl Init {
             _ => Domain::default(),
         })
     }
-}
-
-/// Stores values in `dtype`, refusing one that would change by more than rounding.
-fn stored(dtype: Dtype, len: usize, mut value: impl FnMut(usize) -> f64) -> Result<Values> {
-    let mut values = Values::zeros(dtype, len);
-    for index in 0..len {
-        let value = value(index);
-        values.set(index, value);
-        let kept = values.get(index);
-        if if dtype.is_float() { kept.is_finite() != value.is_finite() } else { kept != value } {
-            return Err(Error::case(format!("{dtype} cannot hold the value {value:?} at flat index {index}")));
-        }
-    }
-    Ok(values)
 }

@@ -84,6 +84,8 @@ pub(crate) struct Settings {
     pub special_values: bool,
     pub shrink: bool,
     pub require_device: bool,
+    /// The host passes over a tensor of this many elements in about the time of a round trip to the device.
+    pub most_on_host: usize,
 }
 
 impl Default for Settings {
@@ -106,6 +108,7 @@ impl Default for Settings {
             special_values: true,
             shrink: true,
             require_device: false,
+            most_on_host: 1 << 16,
         }
     }
 }

@@ -43,7 +43,7 @@ fn exhaustive_checks_of_a_right_and_a_wrong_softmax() {
         );
         assert!(["index", "analytic", "numeric", "uncertainty"].iter().all(|key| x["faults"][0][key].is_number()));
         assert!(
-            ["forwards", "backwards", "dispatches", "submits", "readback_bytes", "seconds"]
+            ["forwards", "backwards", "dispatches", "submits", "readback_bytes", "seconds", "host_seconds"]
                 .iter()
                 .all(|key| case["cost"][key].as_f64() > Some(0.0))
         );

@@ -85,3 +85,9 @@ fn checks_on_parallel_threads_do_not_disturb_each_other() {
     });
     assert_eq!(together, paths.map(run));
 }
+
+#[test]
+fn an_ok_check_of_four_million_elements_reads_back_under_a_byte_each() {
+    let case = case(Check::case_file("benches/kernels/tanh.toml").unwrap().param("side", 2048));
+    assert!(case.outcome == gradprobe::Outcome::Ok && case.cost.readback_bytes < 1 << 22, "{case} {:?}", case.cost);
+}

@@ -21,7 +21,9 @@ use self::module::Parameter;
 pub(crate) use self::module::private_copy;
 use self::subject::{BurnSubject, Described};
 use super::kind::{OpKind, Setting, Use};
+use crate::engine::executor::Executor;
 use crate::engine::job::Job;
+use crate::engine::subject::Subject;
 use crate::error::place::suggestion;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::host::domain::Domain;
@@ -133,12 +135,6 @@ impl OpKind for BurnOp {
         #[cfg(feature = "burn-wgpu")]
         let admission = cube_bridge::admit(&device, spec, params)?;
         let described = Described::new(self, spec, params, &device)?;
-        let mut job = Job::new(spec, params, &described.signature)?;
-        for parameter in self.parameters.clone()?.iter() {
-            job.point.push(parameter.values.clone().into());
-            job.domains.push(Domain::default());
-        }
-
         let name = format!("{:?}", device.as_dispatch());
         let backend = name.split('(').next().unwrap_or_default().to_lowercase();
         let host_reason = Some(format!("gradprobe's shaders do not run on {backend}"));
@@ -150,16 +146,36 @@ impl OpKind for BurnOp {
         #[cfg(feature = "burn-wgpu")]
         let setting = match admission.map(|admission| admission.bridge(&described.signature)) {
             Some((Some(bridge), setting)) => {
-                return catch_panic("burn", || usage.apply(BurnSubject::new(described, bridge), &job, setting))?;
+                return self.apply(BurnSubject::new(described, bridge)?, spec, params, usage, setting);
             }
             Some((None, setting)) => setting,
             None => setting,
         };
-        catch_panic("burn", || usage.apply(BurnSubject::new(described, HostBridge::new(&device)), &job, setting))?
+        self.apply(BurnSubject::new(described, HostBridge::new(&device))?, spec, params, usage, setting)
     }
 }
 
 impl BurnOp {
+    fn apply<U: Use>(
+        &self,
+        subject: impl Subject,
+        spec: &Spec,
+        params: &Params,
+        usage: U,
+        setting: Setting,
+    ) -> Result<U::Output> {
+        let mut job = Job::new(subject.executor(), spec, params, subject.signature())?;
+        for Parameter { values, .. } in self.parameters.clone()?.iter() {
+            job.point.push(subject.executor().assemble(
+                values.dtype(),
+                values.len(),
+                [Ok(values.clone())].into_iter(),
+            )?);
+            job.domains.push(Domain::default());
+        }
+        catch_panic("burn", || usage.apply(subject, &job, setting))?
+    }
+
     fn probed(&self) -> &Call {
         &self.surrogate.as_ref().unwrap_or(&self.op).call
     }

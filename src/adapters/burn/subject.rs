@@ -2,21 +2,23 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use burn::tensor::kind::Basic;
 use burn::tensor::{Device, Tensor};
 
 use super::arguments::{Call, Sort};
-use super::bridge::{Bridge, Buffer, burn_dtype, data_of, dtype_of, tensor_of, values_of};
+use super::bridge::{Bridge, Buffer, burn_dtype, data_of, dtype_of, tensor_of};
 use super::supply::{Entry, Flat, Returned, SLICE_PADDING, Supply, swappable};
 use super::{Batching, BurnOp};
 use crate::engine::executor::{Executor, GATHERED_AT_ONCE, Pair, Stack};
 use crate::engine::subject::{
     Backward, Fill, Forward, Gradient, Guard, Point, Route, Signature, Slot, Stacking, Subject, Variant,
 };
+use crate::engine::tensor::Tensor as Contents;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::host::dtype::Dtype;
 use crate::host::params::Params;
 use crate::host::shape::element_count;
-use crate::host::values::Values;
+use crate::host::values::{POISON, Values};
 use crate::spec::Spec;
 use crate::spec::declaration::Role;
 
@@ -31,12 +33,22 @@ pub(super) fn exclusive_randomness() -> MutexGuard<'static, ()> {
     RANDOMNESS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn joined<K: Basic>(
+    parts: impl Iterator<Item = Result<Values>>,
+    tensor: impl Fn(Values) -> Tensor<1, K>,
+) -> Result<Tensor<1, K>> {
+    let mut parts: Vec<_> = parts.map(|part| part.map(&tensor)).collect::<Result<_>>()?;
+    Ok(if parts.len() == 1 { parts.remove(0) } else { Tensor::cat(parts, 0) })
+}
+
 /// An argument or a parameter.
 struct Held {
     name: String,
     entry: Entry,
-    /// A float's values.
-    values: Option<Values>,
+    /// `None` for whole numbers and flags.
+    dtype: Option<Dtype>,
+    /// A float's values, once the executor holds them.
+    values: Option<Contents>,
     guarded: bool,
 }
 
@@ -55,25 +67,33 @@ pub(super) struct Described<'a> {
 impl<'a> Described<'a> {
     pub fn new(op: &'a BurnOp, spec: &Spec, params: &'a Params, device: &Device) -> Result<Self> {
         let (mut held, mut slots) = (Vec::new(), Vec::new());
-        let mut hold = |name: &str, shape: Vec<usize>, sort: Sort, values: Values, is_input: bool, guarded: bool| {
-            let dtype = values.dtype();
+        let mut hold = |name: &str,
+                        shape: Vec<usize>,
+                        sort: Sort,
+                        dtype: Dtype,
+                        parts: &mut dyn Iterator<Item = Result<Values>>,
+                        is_input: bool,
+                        guarded: bool| {
             if sort == Sort::Float && !device.supports_dtype(burn_dtype(dtype)) {
                 return Err(Error::new(
                     ErrorKind::Adapter,
                     format!("`{name}` is {dtype}, which {device:?} does not have"),
                 ));
             }
-            let whole = || Tensor::from_data(data_of(dtype, values.bytes(), values.len()), device);
-            let flat = catch_panic("creating a tensor", || match sort {
-                Sort::Float => Flat::Float(tensor_of(&values, device)),
-                Sort::Int => Flat::Int(whole()),
-                Sort::Bool => Flat::Bool(whole().not_equal_elem(0)),
-            })?;
+            let flat = catch_panic("creating a tensor", || {
+                let whole = |part: Values| Tensor::from_data(data_of(dtype, part.bytes(), part.len()), device);
+                Ok::<_, Error>(match sort {
+                    Sort::Float => Flat::Float(joined(parts, |part| tensor_of(&part, device))?),
+                    Sort::Int => Flat::Int(joined(parts, whole)?),
+                    Sort::Bool => Flat::Bool(joined(parts, whole)?.not_equal_elem(0)),
+                })
+            })??;
             slots.extend(is_input.then(|| Slot::plain(name, &shape, dtype)));
             held.push(Held {
                 name: name.into(),
                 entry: Entry { flat, shape, is_input, tracked: false, arranged: true },
-                values: (sort == Sort::Float).then_some(values),
+                dtype: (sort == Sort::Float).then_some(dtype),
+                values: None,
                 guarded,
             });
             Ok(())
@@ -85,7 +105,8 @@ impl<'a> Described<'a> {
                 &tensor.name,
                 shape,
                 sort,
-                tensor.values(dtype, params, spec.settings.seed)?,
+                dtype,
+                &mut tensor.parts(dtype, params, spec.settings.seed)?,
                 tensor.role == Role::Input,
                 !tensor.in_place,
             )?;
@@ -95,7 +116,8 @@ impl<'a> Described<'a> {
                 &parameter.slot.name,
                 parameter.slot.shape.clone(),
                 Sort::Float,
-                parameter.values.clone(),
+                parameter.slot.dtype,
+                &mut [Ok(parameter.values.clone())].into_iter(),
                 true,
                 true,
             )?;
@@ -108,7 +130,13 @@ impl<'a> Described<'a> {
             Self { op, params, device: device.clone(), seed: spec.settings.seed, held, inputs, signature };
 
         let _randomness = exclusive_randomness();
-        let outputs = described.call(op.probed(), &mut described.supply(described.entries(), Variant::Plain))?;
+        // On copies, in case the op overwrites one.
+        let copy = |entry: Entry| match entry.flat {
+            Flat::Float(flat) => Entry { flat: Flat::Float(flat.mul_scalar(1)), ..entry },
+            _ => entry,
+        };
+        let entries = catch_panic("creating a tensor", || described.entries().into_iter().map(copy).collect())?;
+        let outputs = described.call(op.probed(), &mut described.supply(entries, Variant::Plain))?;
         let slot = |(number, output): (usize, &dyn Returned)| {
             let name = if number == 0 { "y".into() } else { format!("y{number}") };
             Ok(Slot::plain(&name, &output.sizes(), dtype_of(output.element_type())?))
@@ -160,24 +188,27 @@ pub(super) struct BurnSubject<'a, B: Bridge> {
 }
 
 impl<'a, B: Bridge> BurnSubject<'a, B> {
-    pub fn new(op: Described<'a>, bridge: B) -> Self {
-        Self { op, bridge, unwidened: None }
+    pub fn new(mut op: Described<'a>, bridge: B) -> Result<Self> {
+        for held in op.held.iter_mut().filter(|held| !held.entry.is_input) {
+            let (Some(dtype), Flat::Float(flat)) = (held.dtype, &held.entry.flat) else { continue };
+            let stack = Stack::single(bridge.buffer(flat.clone(), dtype), dtype, element_count(&held.entry.shape));
+            held.values = bridge.executor().hold(vec![stack])?.pop();
+        }
+        Ok(Self { op, bridge, unwidened: None })
+    }
+
+    /// The op may write it.
+    fn copy_of(&self, values: &Contents) -> Tensor<1> {
+        let copy = self.bridge.executor().copies_of(values, 1, values.len());
+        self.bridge.tensor(&Stack::single(copy, values.dtype(), values.len()), 0, values.len())
     }
 
     /// Leaves free blocks in the memory pool, of the sizes that the op is likely to ask for next.
     fn dirty_pool(&self, slots: &[Slot], fill: Fill) {
-        let block = |slot: &Slot| {
-            if fill == Fill::Poison {
-                Values::poisoned(slot.dtype, slot.len())
-            } else {
-                Values::zeros(slot.dtype, slot.len())
-            }
-        };
-        let blocks = slots
-            .iter()
-            .take(8)
-            .map(block)
-            .flat_map(|block| [(); DIRTIED_BLOCKS].map(|()| self.bridge.executor().upload(block.bytes())));
+        let word = if fill == Fill::Poison { POISON } else { 0 };
+        let blocks = slots.iter().take(8).flat_map(|slot| {
+            [(); DIRTIED_BLOCKS].map(|()| self.bridge.executor().filled(slot.dtype, slot.len(), word))
+        });
         drop(blocks.collect::<Vec<_>>());
     }
 
@@ -189,7 +220,7 @@ impl<'a, B: Bridge> BurnSubject<'a, B> {
     /// Entries whose floats are copies, so that an op which overwrites one does no lasting harm.
     fn private_entries(&self) -> Vec<Entry> {
         let copy = |held: &Held| match &held.values {
-            Some(values) => Entry { flat: Flat::Float(tensor_of(values, &self.op.device)), ..held.entry.clone() },
+            Some(values) => Entry { flat: Flat::Float(self.copy_of(values)), ..held.entry.clone() },
             None => held.entry.clone(),
         };
         self.op.held.iter().map(copy).collect()
@@ -270,21 +301,17 @@ impl<'a, B: Bridge> BurnSubject<'a, B> {
             .collect())
     }
 
-    fn read_gradient(&self, gradient: Option<Box<dyn Returned>>, slot: &Slot, factor: f64) -> Gradient {
-        let Some(gradient) = gradient else { return Gradient::Missing };
+    fn read_gradient(&self, gradient: Option<Box<dyn Returned>>, slot: &Slot, factor: f64) -> Result<Gradient> {
+        let Some(gradient) = gradient else { return Ok(Gradient::Missing) };
         if gradient.sizes() != slot.shape {
-            return Gradient::WrongShape(gradient.sizes());
+            return Ok(Gradient::WrongShape(gradient.sizes()));
         }
-        let values = values_of(gradient.flattened(), slot.grad_dtype);
-        self.bridge.executor().meter().add(|cost| {
-            cost.readback_bytes += values.bytes().len() as u64;
-            cost.submits += 1;
-        });
-        Gradient::Found(if factor == 1.0 {
-            values
-        } else {
-            Values::from_fn(values.dtype(), values.len(), |index| factor * values.get(index))
-        })
+        let mut flat = gradient.flattened();
+        if flat.dtype() != burn_dtype(slot.grad_dtype) {
+            flat = flat.cast(burn_dtype(slot.grad_dtype));
+        }
+        let buffer = self.bridge.buffer(if factor == 1.0 { flat } else { flat.mul_scalar(factor) }, slot.grad_dtype);
+        Ok(Gradient::Found(self.executor().hold(vec![Stack::single(buffer, slot.grad_dtype, slot.len())])?.remove(0)))
     }
 }
 
@@ -301,8 +328,8 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
 
     fn load(&mut self, point: &Point) -> Result<()> {
         for (&at, values) in self.op.inputs.iter().zip(point) {
-            self.op.held[at].entry.flat = Flat::Float(tensor_of(values, &self.op.device));
-            self.op.held[at].values = Some(Values::clone(values));
+            self.op.held[at].entry.flat = Flat::Float(self.copy_of(values));
+            self.op.held[at].values = Some(values.clone());
         }
         Ok(())
     }
@@ -373,14 +400,14 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
         Ok(stacks)
     }
 
-    fn backward(&mut self, cotangents: &[Values], fill: Fill, variant: Variant) -> Result<Backward<Buffer<B>>> {
+    fn backward(&mut self, cotangents: &[Contents], fill: Fill, variant: Variant) -> Result<Backward<Buffer<B>>> {
         let op = &self.op;
         let mut entries = self.private_entries();
         for (input, &at) in op.inputs.iter().enumerate() {
             entries[at].tracked = !matches!(variant, Variant::Alone(other) if other != input);
         }
         let mut supply = op.supply(entries, variant);
-        let cotangents: Vec<Tensor<1>> = cotangents.iter().map(|cotangent| tensor_of(cotangent, &op.device)).collect();
+        let cotangents: Vec<Tensor<1>> = cotangents.iter().map(|cotangent| self.copy_of(cotangent)).collect();
 
         let _randomness = exclusive_randomness();
         let outputs = op.call(&op.op.op.call, &mut supply)?;
@@ -409,8 +436,8 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
                     factor,
                 )
             };
-            op.inputs.iter().zip(&op.signature.inputs).map(read).collect()
-        })?;
+            op.inputs.iter().zip(&op.signature.inputs).map(read).collect::<Result<_>>()
+        })??;
         Ok(Backward {
             gradients,
             tracked_outputs: tracked_outputs.filter(|_| op.op.surrogate.is_none()),

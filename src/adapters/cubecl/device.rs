@@ -97,9 +97,8 @@ pub(crate) fn admit(client: &Client, settings: &Settings) -> Result<Admission> {
         )),
         (false, false) => Some(format!("gradprobe's shaders do not run on {runtime}")),
     };
-    let executor = |accumulator| DeviceExecutor {
-        launcher: CubeLauncher::new(client.clone(), gpu.clone().filter(|_| !takes_wgsl)),
-        accumulator,
+    let executor = |accumulator| {
+        DeviceExecutor::new(CubeLauncher::new(client.clone(), gpu.clone().filter(|_| !takes_wgsl)), accumulator)
     };
     let has_f64 = gpu
         .as_ref()

@@ -14,10 +14,13 @@ use cubecl::{CubeKernel, PrecompiledSource};
 use crate::engine::executor::Meter;
 use crate::error::{Error, Result};
 use crate::gpu::adapter::Gpu;
-use crate::gpu::executor::Launcher;
 use crate::gpu::kernel::{Kernel, WORKGROUP};
+use crate::gpu::launcher::Launcher;
 use crate::gpu::session::Session;
 use crate::spec::settings::Settings;
+
+/// In bytes.
+const ZEROS_AT_ONCE: usize = 1 << 20;
 
 pub(crate) struct CubeLauncher {
     pub client: Client,
@@ -89,7 +92,18 @@ impl Launcher for CubeLauncher {
     }
 
     fn allocate_zeroed(&self, size: usize) -> Handle {
-        self.upload(&vec![0; size])
+        if size <= ZEROS_AT_ONCE {
+            return self.upload(&vec![0; size]);
+        }
+        let buffer = self.allocate(size);
+        for offset in (0..size).step_by(ZEROS_AT_ONCE) {
+            self.write(&buffer, offset, &vec![0; ZEROS_AT_ONCE.min(size - offset)]);
+        }
+        buffer
+    }
+
+    fn write(&self, buffer: &Handle, offset: usize, bytes: &[u8]) {
+        self.client.write(&view(buffer, offset, bytes.len()), cubecl::bytes::Bytes::from_bytes_vec(bytes.to_vec()));
     }
 
     fn download(&self, buffers: &[(&Handle, usize)]) -> Result<Vec<Vec<u8>>> {
@@ -98,10 +112,8 @@ impl Launcher for CubeLauncher {
             cost.submits += 1;
             cost.readback_bytes += buffers.iter().map(|(_, size)| *size as u64).sum::<u64>();
         });
-        let read = self
-            .client
-            .read(buffers.iter().map(|(handle, size)| view(handle, 0, *size)).collect())
-            .map_err(launch_failure)?;
+        let views = buffers.iter().map(|(handle, size)| view(handle, 0, *size)).collect();
+        let read = self.meter.waiting(|| self.client.read(views)).map_err(launch_failure)?;
         // A tensor of halves may end in the middle of a word.
         Ok(read
             .iter()
@@ -112,7 +124,7 @@ impl Launcher for CubeLauncher {
 
     fn flush(&self) -> Result<()> {
         self.meter.add(|cost| cost.submits += 1);
-        self.client.flush().map_err(launch_failure)
+        self.meter.waiting(|| self.client.flush()).map_err(launch_failure)
     }
 
     fn launch(&self, kernel: Kernel, bindings: &[&Handle], workgroups @ [x, y, z]: [u32; 3]) {

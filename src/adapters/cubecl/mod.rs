@@ -124,8 +124,9 @@ impl OpKind for Kernels {
         let device::Admission { executor, adapter, host_reason } = device::admit(&self.client, &spec.settings)?;
         let has_f64 = spec.tensors.iter().any(|tensor| [tensor.dtype, tensor.grad_dtype].contains(&Some(Dtype::F64)));
         let host_reason = host_reason.or(has_f64.then(|| NO_F64_TENSORS.into()));
+        let executor = if host_reason.is_some() { executor.keeping_on_host(usize::MAX) } else { executor };
         let subject = CubeSubject::new(self, executor, spec, params, host_reason.is_some())?;
-        let job = Job::new(spec, params, subject.signature())?;
+        let job = Job::new(subject.executor(), spec, params, subject.signature())?;
         let setting = Setting { adapter, host_reason, notes: Vec::new() };
         if setting.host_reason.is_some() {
             usage.apply(ViaHost::new(subject), &job, setting)

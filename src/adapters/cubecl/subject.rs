@@ -6,15 +6,17 @@ use indexmap::IndexMap;
 use super::launcher::{CubeLauncher, launch_failure, view};
 use super::{Batching, Closure, Kernels, Launch};
 use crate::engine::executor::{Executor, Pair, Stack};
+use crate::engine::job::drawn;
 use crate::engine::subject::{
     Backward, Fill, Forward, Gradient, Guard, Point, Route, Signature, Slot, Stacking, Subject, Variant,
 };
+use crate::engine::tensor::Tensor as Contents;
 use crate::error::{Result, catch_panic};
 use crate::gpu::executor::DeviceExecutor;
 use crate::host::dtype::Dtype;
 use crate::host::params::Params;
 use crate::host::shape::element_count;
-use crate::host::values::Values;
+use crate::host::values::POISON;
 use crate::spec::Spec;
 use crate::spec::declaration::{Declaration, Role};
 use crate::spec::init::Init;
@@ -24,7 +26,7 @@ struct Tensor<'a> {
     shape: Vec<usize>,
     dtype: Dtype,
     /// What it holds before a run, unless that is poison or zeros.
-    values: Option<Values>,
+    values: Option<Contents>,
     pristine: Option<Handle>,
 }
 
@@ -43,10 +45,6 @@ impl Tensor<'_> {
             ..Slot::plain(&self.declaration.name, &self.shape, self.dtype)
         }
     }
-}
-
-fn blank(dtype: Dtype, len: usize, zeroed: bool, poisoned: bool) -> Values {
-    if zeroed || !poisoned { Values::zeros(dtype, len) } else { Values::poisoned(dtype, len) }
 }
 
 pub(super) struct CubeSubject<'a> {
@@ -75,8 +73,9 @@ impl<'a> CubeSubject<'a> {
                 && matches!(declaration.init, Some(Init::Integers(_) | Init::Permutation));
             let dtype = declaration.dtype.unwrap_or(if is_whole { Dtype::I32 } else { Dtype::F32 });
             let is_given = declaration.role != Role::Input && declaration.init.is_some();
-            let values = is_given.then(|| declaration.values(dtype, params, spec.settings.seed)).transpose()?;
-            let pristine = values.as_ref().map(|values| executor.upload(values.bytes()));
+            let values =
+                is_given.then(|| drawn(&executor, declaration, dtype, params, spec.settings.seed)).transpose()?;
+            let pristine = values.as_ref().map(|values| executor.buffer(values));
             Ok(Tensor { declaration, shape: declaration.shape(params)?, dtype, values, pristine })
         };
         let tensors = spec.tensors.iter().map(tensor).collect::<Result<Vec<_>>>()?;
@@ -96,19 +95,15 @@ impl<'a> CubeSubject<'a> {
 
     /// `count` copies of a tensor as it is before a run, `stride` elements apart.
     fn fresh(&self, tensor: &Tensor, count: usize, stride: usize, fill: Fill) -> Handle {
-        let blank = tensor.values.is_none().then(|| {
-            blank(
-                tensor.dtype,
-                tensor.len(),
-                tensor.declaration.zeroed,
-                fill.poisons(&self.signature, &tensor.declaration.name),
-            )
-        });
-        let mut one = tensor.values.as_ref().or(blank.as_ref()).map_or(Vec::new(), |values| values.bytes().to_vec());
-        one.resize(stride * tensor.dtype.size(), 0);
-        let mut all = one.repeat(count);
-        all.resize(all.len().next_multiple_of(4), 0);
-        self.executor.upload(&all)
+        let Some(values) = &tensor.values else {
+            return self.blank(tensor, &tensor.declaration.name, tensor.dtype, count * stride, fill);
+        };
+        self.executor.copies_of(values, count, stride)
+    }
+
+    fn blank(&self, owner: &Tensor, name: &str, dtype: Dtype, len: usize, fill: Fill) -> Handle {
+        let is_poisoned = !owner.declaration.zeroed && fill.poisons(&self.signature, name);
+        self.executor.filled(dtype, len, if is_poisoned { POISON } else { 0 })
     }
 
     fn launch(
@@ -127,7 +122,10 @@ impl<'a> CubeSubject<'a> {
 
     /// A failed launch shows only on the buffers that it should have written.
     fn check_written<'h>(&self, handles: impl IntoIterator<Item = &'h Handle>) -> Result<()> {
-        pollster::block_on(self.kernels.client.sync_buffers(handles)).map_err(launch_failure)
+        self.executor
+            .meter()
+            .waiting(|| pollster::block_on(self.kernels.client.sync_buffers(handles)))
+            .map_err(launch_failure)
     }
 
     fn run_forward(&self, fill: Fill) -> Result<Vec<(Handle, Vec<usize>)>> {
@@ -189,8 +187,8 @@ impl Subject for CubeSubject<'_> {
 
     fn load(&mut self, point: &Point) -> Result<()> {
         for (&at, values) in self.inputs.iter().zip(point) {
-            self.tensors[at].pristine = Some(self.executor.upload(values.bytes()));
-            self.tensors[at].values = Some(Values::clone(values));
+            self.tensors[at].pristine = Some(self.executor.buffer(values));
+            self.tensors[at].values = Some(values.clone());
         }
         Ok(())
     }
@@ -288,29 +286,21 @@ impl Subject for CubeSubject<'_> {
         Ok(self.outputs.iter().map(output).collect())
     }
 
-    fn backward(&mut self, cotangents: &[Values], fill: Fill, _: Variant) -> Result<Backward<Handle>> {
+    fn backward(&mut self, cotangents: &[Contents], fill: Fill, _: Variant) -> Result<Backward<Handle>> {
         let state = self.run_forward(fill)?;
         let (mut guards, mut gradients) = (self.input_guards(&state), IndexMap::new());
         for (&at, slot) in self.inputs.iter().zip(&self.signature.inputs) {
             gradients.insert(
                 slot.name.as_str(),
-                self.executor.upload(
-                    blank(
-                        slot.grad_dtype,
-                        slot.len(),
-                        self.tensors[at].declaration.zeroed,
-                        fill.poisons(&self.signature, &slot.grad_name),
-                    )
-                    .bytes(),
-                ),
+                self.blank(&self.tensors[at], &slot.grad_name, slot.grad_dtype, slot.len(), fill),
             );
         }
         for ((&at, slot), cotangent) in self.outputs.iter().zip(&self.signature.outputs).zip(cotangents) {
-            let given = self.executor.upload(cotangent.bytes());
+            let given = self.executor.copies_of(cotangent, 1, slot.len());
             if !self.tensors[at].declaration.in_place {
                 let pair = Pair {
                     subject: Stack::single(given.clone(), slot.grad_dtype, slot.len()),
-                    reference: self.executor.upload(cotangent.bytes()),
+                    reference: self.executor.buffer(cotangent),
                 };
                 guards.push(Guard { name: slot.grad_name.clone(), input: None, shape: slot.shape.clone(), pair });
             }
@@ -319,18 +309,8 @@ impl Subject for CubeSubject<'_> {
         self.launch("the backward closure", &self.kernels.backward, 1, state.clone(), gradients.clone())?;
         self.check_written(gradients.values().chain(state.iter().map(|(handle, _)| handle)))?;
 
-        let slots = &self.signature.inputs;
-        let wanted: Vec<_> = gradients
-            .values()
-            .zip(slots)
-            .map(|(handle, slot)| (handle, slot.grad_dtype.padded_size(slot.len())))
-            .collect();
-        let found =
-            |(bytes, slot): (Vec<u8>, &Slot)| Gradient::Found(Values::from_bytes(slot.grad_dtype, slot.len(), bytes));
-        Ok(Backward {
-            gradients: self.executor.download(&wanted)?.into_iter().zip(slots).map(found).collect(),
-            tracked_outputs: None,
-            guards,
-        })
+        let stack = |(handle, slot): (&Handle, &Slot)| Stack::single(handle.clone(), slot.grad_dtype, slot.len());
+        let found = self.executor.hold(gradients.values().zip(&self.signature.inputs).map(stack).collect())?;
+        Ok(Backward { gradients: found.into_iter().map(Gradient::Found).collect(), tracked_outputs: None, guards })
     }
 }

@@ -30,15 +30,13 @@ use crate::spec::wgsl::Wgsl;
 /// An executor on the chosen adapter, once the controls have passed there.
 pub(crate) fn admitted_executor(settings: &Settings) -> Result<DeviceExecutor<Session>> {
     let gpu = Gpu::open(settings.adapter.as_deref())?;
-    let executor = |accumulator| DeviceExecutor {
-        launcher: Session::new(gpu.clone(), Meter::default(), settings.timeout),
-        accumulator,
+    let within = |timeout| {
+        let gpu = &gpu;
+        move |accumulator| DeviceExecutor::new(Session::new(gpu.clone(), Meter::default(), timeout), accumulator)
     };
-    let for_controls = |accumulator| DeviceExecutor {
-        launcher: Session::new(gpu.clone(), Meter::default(), Settings::default().timeout),
-        accumulator,
-    };
-    gpu.controls.admit(settings.accumulator, gpu.has_f64(), for_controls).map(executor)
+    gpu.controls
+        .admit(settings.accumulator, gpu.has_f64(), within(Settings::default().timeout))
+        .map(within(settings.timeout))
 }
 
 impl OpKind for Wgsl {
@@ -51,8 +49,15 @@ impl OpKind for Wgsl {
         let program = Program::new(self, spec, params)?;
         let executor = admitted_executor(&spec.settings)?;
         let adapter = executor.launcher.gpu.report(executor.accumulator.key());
-        let subject = WgslSubject::new(executor, &program, params, spec.settings.seed)?;
-        let (mut job, landmarks) = (Job::new(spec, params, subject.signature())?, program.landmarks());
+        let has_f64 = program.layout.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64);
+        let subject = WgslSubject::new(
+            executor.keeping_on_host(if has_f64 { usize::MAX } else { spec.settings.most_on_host }),
+            &program,
+            params,
+            spec.settings.seed,
+        )?;
+        let (mut job, landmarks) =
+            (Job::new(subject.executor(), spec, params, subject.signature())?, program.landmarks());
         job.domains.iter_mut().for_each(|domain| domain.mark(&landmarks));
         let notes = program
             .notes
@@ -60,7 +65,7 @@ impl OpKind for Wgsl {
             .map(|note| Finding::new(Kind::Shader, note))
             .chain(unread::findings(self, spec, &program))
             .collect();
-        if program.layout.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64) {
+        if has_f64 {
             usage.apply(
                 ViaHost::new(subject),
                 &job,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::program::{Resource, Step};
 use crate::error::{Error, Result};
-use crate::gpu::executor::Launcher;
+use crate::gpu::launcher::Launcher;
 use crate::gpu::session::Session;
 
 pub(super) struct Pipeline<'a> {

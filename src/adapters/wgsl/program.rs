@@ -65,7 +65,8 @@ impl<'a> Program<'a> {
         if wgsl.forward.is_empty() || wgsl.backward.is_empty() {
             return Err(spec.place.error("a case needs at least one [[forward]] and one [[backward]] pass"));
         }
-        let mut resolver = Resolver { wgsl, params, layout: Layout::declare(spec, params)?, notes: Vec::new() };
+        let mut resolver =
+            Resolver { parsed: Vec::new(), wgsl, params, layout: Layout::declare(spec, params)?, notes: Vec::new() };
         let mut steps =
             |passes: &'a [Pass]| passes.iter().map(|pass| resolver.step(pass).map(Rc::new)).collect::<Result<Vec<_>>>();
         let (forward, backward, surrogate) = (steps(&wgsl.forward)?, steps(&wgsl.backward)?, steps(&wgsl.surrogate)?);
@@ -75,9 +76,13 @@ impl<'a> Program<'a> {
         Ok(Self { layout, forward, backward, surrogate, notes })
     }
 
+    pub fn has_surrogate(&self) -> bool {
+        !self.surrogate.is_empty()
+    }
+
     /// The passes that the probes measure.
     pub fn probed(&self) -> &[Rc<Step<'a>>] {
-        if self.surrogate.is_empty() { &self.forward } else { &self.surrogate }
+        if self.has_surrogate() { &self.surrogate } else { &self.forward }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step<'a>> {
@@ -167,10 +172,12 @@ struct Resolver<'a, 'p> {
     params: &'p Params,
     layout: Layout<'a>,
     notes: Vec<String>,
+    /// Each shader with the texts that it came from, since most passes share one.
+    parsed: Vec<(Vec<Source>, Rc<Parsed>)>,
 }
 
 impl<'a> Resolver<'a, '_> {
-    fn parse(&mut self, pass: &Pass) -> Result<Parsed> {
+    fn parse(&mut self, pass: &Pass) -> Result<Rc<Parsed>> {
         let shader = pass.shader.as_ref().or(self.wgsl.shader.as_ref());
         let shader = shader
             .ok_or_else(|| pass.place.error("this pass has no `shader`, and the case has none for all passes"))?;
@@ -186,7 +193,11 @@ impl<'a> Resolver<'a, '_> {
             }
             files.iter_mut().for_each(|file| file.text = file.text.replace(text, &replacement));
         }
-        let parsed = Parsed::new(files)?;
+        if let Some((_, parsed)) = self.parsed.iter().find(|(known, _)| *known == files) {
+            return Ok(parsed.clone());
+        }
+        let parsed = Rc::new(Parsed::new(files.clone())?);
+        self.parsed.push((files, parsed.clone()));
         if parsed.dropped_subgroups {
             self.notes.push(format!(
                 "`enable subgroups;` was dropped from {}: naga has subgroups without it, and refuses it",

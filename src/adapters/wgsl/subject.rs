@@ -7,16 +7,17 @@ use super::pipeline::Pipeline;
 use super::program::{Program, Step, writes};
 use super::replicas::{Passes, Replicas};
 use super::tangents::Tangents;
-use crate::engine::executor::{Pair, Stack};
+use crate::engine::executor::{Executor, Pair, Stack};
+use crate::engine::job::drawn;
 use crate::engine::subject::{
-    Backward, Fill, Forward, Gradient, Guard, Point, Route, Shadowed, Shadows, Signature, Slot, Stacking, Subject,
-    Variant,
+    Backward, Fill, Forward, Gradient, Guard, Point, Route, Shadowed, Shadows, Signature, Stacking, Subject, Variant,
 };
+use crate::engine::tensor::Tensor;
 use crate::error::{Error, Result};
-use crate::gpu::executor::{DeviceExecutor, Launcher};
+use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
 use crate::host::params::Params;
-use crate::host::values::Values;
+use crate::host::values::POISON;
 use crate::spec::declaration::Role;
 
 pub(crate) struct WgslSubject<'a> {
@@ -25,12 +26,24 @@ pub(crate) struct WgslSubject<'a> {
     signature: Signature,
     /// What each buffer holds before a run. No pass ever writes these.
     pristine: Vec<wgpu::Buffer>,
+    /// The buffers as the last forward on poison left them, for backward to go on from.
+    after_forward: Option<Vec<wgpu::Buffer>>,
     probed: Vec<Pipeline<'a>>,
     forward: Vec<Pipeline<'a>>,
     backward: Vec<Pipeline<'a>>,
     replicas: Option<Replicas<'a>>,
     /// For each input, once they are asked for: its passes with tangents, or why it has none.
     tangents: HashMap<usize, std::result::Result<(Tangents<'a>, Replicas<'a>), String>>,
+}
+
+/// The same contents in a buffer of `size` bytes, since a shader can see the length of what it is given.
+fn fitted(executor: &DeviceExecutor<Session>, buffer: wgpu::Buffer, size: usize) -> wgpu::Buffer {
+    if buffer.size() as usize == size {
+        return buffer;
+    }
+    let padded = executor.allocate_zeroed(size);
+    executor.launcher.copy(&buffer, &padded, size.min(buffer.size() as usize));
+    padded
 }
 
 impl<'a> WgslSubject<'a> {
@@ -47,11 +60,11 @@ impl<'a> WgslSubject<'a> {
             pristine.push(if owner.raw {
                 session.upload_padded(&owner.raw_bytes()?, buffer.size)
             } else if buffer.has_values() {
-                session.upload_padded(owner.values(buffer.dtype, params, seed)?.bytes(), buffer.size)
+                fitted(&executor, executor.buffer(&drawn(&executor, owner, buffer.dtype, params, seed)?), buffer.size)
             } else if buffer.is_blank() {
-                session.upload_padded(Values::poisoned(buffer.dtype, buffer.len()).bytes(), buffer.size)
+                fitted(&executor, executor.filled(buffer.dtype, buffer.len(), POISON), buffer.size)
             } else {
-                session.allocate_zeroed(buffer.size)
+                executor.allocate_zeroed(buffer.size)
             });
         }
         let compile = |steps: &[Rc<Step<'a>>]| {
@@ -64,6 +77,7 @@ impl<'a> WgslSubject<'a> {
             program,
             signature: program.layout.signature(),
             pristine,
+            after_forward: None,
             probed,
             forward,
             backward,
@@ -74,7 +88,7 @@ impl<'a> WgslSubject<'a> {
 
     fn fresh(&self, buffer: usize, source: &wgpu::Buffer, fill: Fill) -> wgpu::Buffer {
         let session = &self.executor.launcher;
-        let copy = session.allocate_zeroed(source.size() as usize);
+        let copy = self.executor.allocate_zeroed(source.size() as usize);
         let layout = &self.program.layout.buffers[buffer];
         if !layout.is_blank() || fill.poisons(&self.signature, layout.name) {
             session.copy(source, &copy, source.size() as usize);
@@ -100,6 +114,21 @@ impl<'a> WgslSubject<'a> {
             let groups = pipeline.bind(session, |buffer| state[buffer].as_entire_buffer_binding());
             session.dispatch(&pipeline.compiled, groups, pipeline.step.workgroups);
         }
+    }
+
+    /// The buffers after a forward, with copies of those that backward writes.
+    fn before_backward(&self, fill: Fill) -> Vec<wgpu::Buffer> {
+        let Program { layout, forward, backward, .. } = self.program;
+        let is_rewritten = |buffer| writes(backward, buffer) && !layout.buffers[buffer].is_gradient;
+        if let Some(saved) = self.after_forward.as_ref().filter(|_| fill == Fill::Poison) {
+            let own = |(buffer, saved): (usize, &wgpu::Buffer)| {
+                if is_rewritten(buffer) { self.fresh(buffer, saved, fill) } else { saved.clone() }
+            };
+            return saved.iter().enumerate().map(own).collect();
+        }
+        let state = self.state(fill, |buffer| writes(forward, buffer) || is_rewritten(buffer));
+        self.run(&self.forward, &state);
+        state
     }
 
     fn guard(&self, buffer: usize, now: &wgpu::Buffer, before: &wgpu::Buffer) -> Guard<wgpu::Buffer> {
@@ -135,9 +164,10 @@ impl Subject for WgslSubject<'_> {
 
     fn load(&mut self, point: &Point) -> Result<()> {
         self.clear_replicas();
+        self.after_forward = None;
         for (port, values) in self.program.layout.inputs.iter().zip(point) {
             self.pristine[port.value] =
-                self.executor.launcher.upload_padded(values.bytes(), self.program.layout.buffers[port.value].size);
+                fitted(&self.executor, self.executor.buffer(values), self.program.layout.buffers[port.value].size);
         }
         self.executor.launcher.status()
     }
@@ -151,7 +181,11 @@ impl Subject for WgslSubject<'_> {
         let state = self.state(fill, |buffer| writes(steps, buffer));
         self.run(&self.probed, &state);
         let outputs = self.program.layout.outputs.iter().map(|port| state[port.value].clone()).collect();
-        Ok(Forward { outputs, guards: self.input_guards(steps, &state) })
+        let guards = self.input_guards(steps, &state);
+        if fill == Fill::Poison && !self.program.has_surrogate() {
+            self.after_forward = Some(state);
+        }
+        Ok(Forward { outputs, guards })
     }
 
     fn forward_replicas(
@@ -167,46 +201,29 @@ impl Subject for WgslSubject<'_> {
         replicas.run(&self.executor, &self.pristine, stack, count, route, side)
     }
 
-    fn backward(&mut self, cotangents: &[Values], fill: Fill, _: Variant) -> Result<Backward<wgpu::Buffer>> {
-        let (program, session) = (self.program, &self.executor.launcher);
-        let layout = &program.layout;
-        let is_written = |buffer| {
-            writes(&program.forward, buffer)
-                || (writes(&program.backward, buffer) && !layout.buffers[buffer].is_gradient)
-        };
-        let mut state = self.state(fill, is_written);
-        self.run(&self.forward, &state);
-
+    fn backward(&mut self, cotangents: &[Tensor], fill: Fill, _: Variant) -> Result<Backward<wgpu::Buffer>> {
+        let (program, layout) = (self.program, &self.program.layout);
+        let mut state = self.before_backward(fill);
         for port in &layout.inputs {
             state[port.gradient] = self.fresh(port.gradient, &self.pristine[port.gradient], fill);
         }
         let mut guards = self.input_guards(&program.backward, &state);
         for (port, cotangent) in layout.outputs.iter().zip(cotangents) {
-            let given = session.upload_padded(cotangent.bytes(), layout.buffers[port.gradient].size);
-            let may_change =
-                port.declaration.in_place || layout.inputs.iter().any(|input| input.gradient == port.gradient);
+            let given = fitted(&self.executor, self.executor.buffer(cotangent), layout.buffers[port.gradient].size);
             state[port.gradient] = given.clone();
-            if writes(&program.backward, port.gradient) && !may_change {
+            if writes(&program.backward, port.gradient) {
                 state[port.gradient] = self.fresh(port.gradient, &given, Fill::Poison);
-                guards.push(self.guard(port.gradient, &state[port.gradient], &given));
+                let may_change =
+                    port.declaration.in_place || layout.inputs.iter().any(|input| input.gradient == port.gradient);
+                guards.extend((!may_change).then(|| self.guard(port.gradient, &state[port.gradient], &given)));
             }
         }
         self.run(&self.backward, &state);
-
-        let slots = &self.signature.inputs;
-        let wanted: Vec<_> = layout
-            .inputs
-            .iter()
-            .zip(slots)
-            .map(|(port, slot)| (&state[port.gradient], slot.grad_dtype.padded_size(slot.len())))
-            .collect();
-        let found =
-            |(bytes, slot): (Vec<u8>, &Slot)| Gradient::Found(Values::from_bytes(slot.grad_dtype, slot.len(), bytes));
-        Ok(Backward {
-            gradients: session.download(&wanted)?.into_iter().zip(slots).map(found).collect(),
-            tracked_outputs: None,
-            guards,
-        })
+        let ports = layout.inputs.iter().zip(&self.signature.inputs);
+        let gradients =
+            ports.map(|(port, slot)| Stack::single(state[port.gradient].clone(), slot.grad_dtype, slot.len()));
+        let gradients = self.executor.hold(gradients.collect())?.into_iter().map(Gradient::Found).collect();
+        Ok(Backward { gradients, tracked_outputs: None, guards })
     }
 
     fn shadows(&mut self, input: usize, route: Route) -> Option<std::result::Result<Shadows, String>> {

@@ -12,7 +12,7 @@ use crate::gpu::adapter::Gpu;
 use crate::host::dtype::Dtype;
 use crate::shader::reflect::variables;
 use crate::shader::source::validate;
-use crate::shader::tangent::{Activity, RESERVED_SLOTS, Region, differentiate};
+use crate::shader::tangent::{Activity, Region, differentiate};
 
 pub(super) struct Tangents<'a> {
     /// Their input is the pool, and so is their last output.
@@ -48,7 +48,7 @@ impl<'a> Tangents<'a> {
     /// The error says why the buffer `input` has none.
     pub fn new(program: &Program<'a>, input: usize, gpu: &Gpu) -> Result<Self, String> {
         let mut passes = Passes::probed(program, input);
-        let mut pool = Allocator { slots: RESERVED_SLOTS as usize, of_buffer: HashMap::new() };
+        let mut pool = Allocator { slots: 0, of_buffer: HashMap::new() };
         let mut start = |buffer| pool.of_buffer(program, buffer).start as usize;
         let (first, outputs) = (start(input), passes.outputs.iter().map(|&buffer| start(buffer)).collect());
         let (mut active, number) = (HashSet::from([input]), passes.buffers.len());

@@ -9,15 +9,16 @@ use crate::engine::executor::Executor;
 use crate::engine::measure::nudged;
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Gradient, Point, Variant};
+use crate::engine::tensor::Tensor;
 use crate::error::Result;
-use crate::host::batch::Tally;
+use crate::host::digest::Likeness;
 use crate::host::dtype::binade;
 use crate::host::format::number;
-use crate::host::hash::spread_sample;
-use crate::host::stats::{quantile, rms};
-use crate::host::values::Values;
+use crate::host::stats::quantile;
 use crate::report::{Finding, Kind};
 
+/// The components from which noise is read.
+const NOISE_SAMPLE: usize = 4096;
 const LEAD: [(usize, f64); 1] = [(0, 1.0)];
 
 pub(crate) struct BackwardContracts {
@@ -57,7 +58,7 @@ pub(crate) fn backward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<B
         for (claim, gradient) in
             found.claims.iter_mut().zip(rig.gradients(&[(weight, 1.0)], found.fill, Variant::Plain)?)
         {
-            let zeros = || Values::zeros(claim.gradients[0].dtype(), claim.gradients[0].len());
+            let zeros = || rig.executor().cotangent(claim.gradients[0].dtype(), claim.gradients[0].len(), &[]);
             claim.gradients.push(gradient.unwrap_or_else(zeros));
         }
     }
@@ -89,7 +90,7 @@ impl BackwardContracts {
         } else {
             Form::Missing
         };
-        Claim { gradients: vec![Values::zeros(slot.grad_dtype, slot.len())], noise: 0.0, form }
+        Claim { gradients: vec![rig.executor().cotangent(slot.grad_dtype, slot.len(), &[])], noise: 0.0, form }
     }
 
     /// Holds a gradient against a second run, and against one on zeroed memory. Returns the one to judge.
@@ -97,10 +98,10 @@ impl BackwardContracts {
         &mut self,
         rig: &mut Rig<E>,
         input: usize,
-        gradient: Values,
-        repeated: &Values,
-        zeroed: Values,
-    ) -> Result<Values> {
+        gradient: Tensor,
+        repeated: &Tensor,
+        zeroed: Tensor,
+    ) -> Result<Tensor> {
         let signature = rig.signature.clone();
         let (slot, precision, advice) =
             (&signature.inputs[input], signature.precision(input), signature.zeroing_advice);
@@ -108,11 +109,10 @@ impl BackwardContracts {
             let again = rig.gradients(&LEAD, fill, Variant::Plain)?.swap_remove(input);
             Ok(again.is_none_or(|again| Disagreement::between(&zeroed, &again, precision).count > 0))
         };
-        let stale = Tally::of(
-            (0..gradient.len()).filter(|&index| !gradient.get(index).is_finite() && zeroed.get(index).is_finite()),
-        );
+
         let racing = Disagreement::between(&gradient, repeated, precision);
         let changed = Disagreement::between(&zeroed, &gradient, precision);
+        let stale = changed.broken;
         if stale.any() {
             let message = format!(
                 "backward leaves {} unwritten, or adds to what was there",
@@ -129,7 +129,7 @@ impl BackwardContracts {
                 racing,
                 "in a second backward on the same data",
             ));
-        } else if gradient != *repeated {
+        } else if racing.is_changed {
             self.findings.push(reordered(&slot.grad_name).about(&slot.name).in_buffer(&slot.grad_name));
         } else if changed.count > 0 {
             let cause = other_cause(rig, &slot.grad_name, changes)?;
@@ -156,10 +156,12 @@ impl BackwardContracts {
         rig.subject.load(point)?;
         for (input, (claim, moved)) in self.claims.iter_mut().zip(moved).enumerate() {
             let (Some(moved), gradient) = (moved, &claim.gradients[0]) else { continue };
-            let changes = spread_sample(1, moved.len(), 4096)
+            let changes = moved
+                .spread(NOISE_SAMPLE)
                 .into_iter()
-                .map(|index| (moved.get(index) - gradient.get(index)).abs());
-            let most = rig.thresholds(input).rounding_share / 8.0 * rms(gradient.iter());
+                .zip(gradient.spread(NOISE_SAMPLE))
+                .map(|(moved, own)| (moved - own).abs());
+            let most = rig.thresholds(input).rounding_share / 8.0 * gradient.rms();
             claim.noise = claim.noise.max(quantile(changes, 0.75).unwrap_or(0.0).min(most) / rig.weights.amplitude(0));
         }
         Ok(())
@@ -176,28 +178,19 @@ impl BackwardContracts {
         let mixed = rig.gradients(&mix, self.fill, Variant::Plain)?;
         for (input, (claim, mixed)) in self.claims.iter_mut().zip(mixed).enumerate() {
             let (Form::Given, Some(mixed)) = (claim.form, mixed) else { continue };
-            let terms =
-                mix.map(|(weight, factor)| (&claim.gradients[weight], factor, rms(claim.gradients[weight].iter())));
-            let expected = |index| {
-                let parts = terms.map(|(gradient, factor, _)| factor * gradient.get(index));
+            let (parts, factors) = (mix.map(|(weight, _)| &claim.gradients[weight]), mix.map(|(_, factor)| factor));
+            let likeness = Likeness {
+                factors,
+                share: rig.thresholds(input).rounding_share,
+                typical: factors[0].abs() * parts[0].rms() + factors[1].abs() * parts[1].rms(),
                 // The mixture may rightly overflow where its parts do not.
-                if parts[0].abs() + parts[1].abs() < mixed.dtype().largest() / 4.0 {
-                    parts[0] + parts[1]
-                } else {
-                    f64::NAN
-                }
+                ceiling: mixed.dtype().largest() / 4.0,
             };
-            let summed = |index| {
-                terms
-                    .iter()
-                    .map(|(gradient, factor, typical)| factor.abs() * (gradient.get(index).abs() + typical))
-                    .sum()
-            };
-            let disagreement = Disagreement::of(&mixed, rig.thresholds(input).rounding_share, expected, summed);
-            let residuals =
-                spread_sample(1, mixed.len(), 4096).into_iter().map(|index| (mixed.get(index) - expected(index)).abs());
+            let disagreement = Disagreement::of(&mixed, parts, likeness);
+            let [got, first, second] = [&mixed, parts[0], parts[1]].map(|tensor| tensor.spread(NOISE_SAMPLE));
+            let residuals = (0..got.len()).map(|at| (got[at] - factors[0] * first[at] - factors[1] * second[at]).abs());
             let noise = 2.0 * quantile(residuals, 0.75).unwrap_or(0.0) / size;
-            let noise = noise.min(rig.thresholds(input).rounding_share / 8.0 * terms[0].2) / amplitude;
+            let noise = noise.min(rig.thresholds(input).rounding_share / 8.0 * parts[0].rms()) / amplitude;
             let circumstance = format!(
                 "under the cotangent {}·{} + {}·{}",
                 mix[0].1,
@@ -214,7 +207,11 @@ impl BackwardContracts {
                 continue;
             };
             // NaN under every cotangent is a finding of its own.
-            let disagreement = Disagreement::of(&gradient, 0.0, |index| 0.0 * claim.gradients[0].get(index), |_| 0.0);
+            let disagreement = Disagreement::of(
+                &gradient,
+                [&claim.gradients[0]; 2],
+                Likeness { factors: [0.0; 2], share: 0.0, typical: 0.0, ceiling: f64::MAX },
+            );
             self.charges.insert(0, Charge::new(input, Kind::NotLinear, disagreement, "under a cotangent of zero"));
         }
         Ok(())

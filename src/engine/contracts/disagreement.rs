@@ -1,39 +1,46 @@
 //! Two runs of backward that should give the same gradient, and whether their difference matters.
 
 use crate::engine::subject::Slot;
+use crate::engine::tensor::Tensor;
+use crate::host::batch::Tally;
+use crate::host::digest::{Contrast, Likeness};
 use crate::host::dtype::Dtype;
 use crate::host::format::number;
 use crate::host::shape::element_name;
-use crate::host::stats::rms;
-use crate::host::values::Values;
 use crate::report::{Finding, Kind};
 
 /// Components in which two gradients that should be equal are not.
 pub(crate) struct Disagreement {
     pub count: usize,
-    /// Index, expected and got, for the first few.
+    /// Whether any differs at all, if only in its last bit.
+    pub is_changed: bool,
+    /// Those that are not finite, and should be.
+    pub broken: Tally,
+    /// Index, expected and got, for some.
     examples: Vec<(usize, f64, f64)>,
 }
 
 impl Disagreement {
-    /// `size` is the magnitude of what was added up to give a component, which its rounding follows.
-    pub fn of(got: &Values, share: f64, expected: impl Fn(usize) -> f64, size: impl Fn(usize) -> f64) -> Self {
-        let all = (0..got.len()).map(|index| (index, expected(index), got.get(index)));
-        let mut differing = all.filter(|&(index, expected, got)| {
-            expected.is_finite() && (got.is_nan() || (got - expected).abs() > share * size(index))
-        });
-        let examples: Vec<_> = differing.by_ref().take(64).collect();
-        Self { count: examples.len() + differing.count(), examples }
+    pub fn of(got: &Tensor, parts: [&Tensor; 2], likeness: Likeness) -> Self {
+        let Contrast { differing, changed, broken, examples } = got.contrast(parts, &likeness);
+        let [got, first, second] = [got, parts[0], parts[1]].map(|tensor| tensor.pick(&examples));
+        let expected = |at: usize| 0.0 + likeness.factors[0] * first[at] + likeness.factors[1] * second[at];
+        let examples = examples.iter().enumerate().map(|(at, &index)| (index, expected(at), got[at])).collect();
+        Self { count: differing, is_changed: changed > 0, broken, examples }
     }
 
-    pub fn between(expected: &Values, got: &Values, precision: Dtype) -> Self {
-        let typical = rms(expected.iter());
+    pub fn between(expected: &Tensor, got: &Tensor, precision: Dtype) -> Self {
+        let share = precision.thresholds().rounding_share;
         Self::of(
             got,
-            precision.thresholds().rounding_share,
-            |index| expected.get(index),
-            |index| expected.get(index).abs() + typical,
+            [expected; 2],
+            Likeness { factors: [1.0, 0.0], share, typical: expected.rms(), ceiling: f64::MAX },
         )
+    }
+
+    /// From the index, the expected value and the one got, of all that differ.
+    pub fn listed(examples: Vec<(usize, f64, f64)>) -> Self {
+        Self { count: examples.len(), is_changed: !examples.is_empty(), broken: Tally::default(), examples }
     }
 
     /// The clearest example that matters.

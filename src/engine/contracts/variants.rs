@@ -1,7 +1,5 @@
 //! Presents the same values in other layouts and graphs. Neither the outputs nor the gradient may change.
 
-use std::rc::Rc;
-
 use super::backward::BackwardContracts;
 use super::disagreement::{Charge, Disagreement};
 use super::forward::{differs, extent};
@@ -9,13 +7,17 @@ use crate::engine::claim::Form;
 use crate::engine::executor::Executor;
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Point, Slot, Variant};
+use crate::engine::tensor::Tensor;
 use crate::error::{ErrorKind, Result, catch_panic};
-use crate::host::batch::Census;
-use crate::host::dtype::Dtype;
+use crate::host::batch::{Census, Probe};
+use crate::host::digest::{Motion, Prediction};
 use crate::host::format::number;
-use crate::host::stats::rms;
-use crate::host::values::Values;
+use crate::host::hash::spread_sample;
+use crate::host::lanes::{Digit, Order};
 use crate::report::{Finding, Kind};
+
+/// The elements of a broadcast slice whose sums are compared, beside its last one.
+const MOST_SUMS: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct Variants {
@@ -76,20 +78,26 @@ pub(crate) fn variants<E: Executor>(rig: &mut Rig<E>, point: &Point, backward: &
 
 /// The point at which each input repeats its first slice.
 fn repeating(point: &Point, slots: &[Slot]) -> Point {
-    let repeated = |(x, slot): (&Rc<Values>, &Slot)| {
-        Rc::new(Values::from_fn(x.dtype(), x.len(), |index| x.get(index % slice_len(&slot.shape))))
-    };
-    point.iter().zip(slots).map(repeated).collect()
+    point.iter().zip(slots).map(|(x, slot)| x.repeating(slice_len(&slot.shape))).collect()
 }
 
 /// Slices tie with each other, so only their sum is the same under every layout.
-fn summed_disagreement(slot: &Slot, dense: &Values, got: &Values, ordinary: &Values, share: f64) -> Disagreement {
+fn summed_disagreement(slot: &Slot, dense: &Tensor, got: &Tensor, ordinary: &Tensor, share: f64) -> Disagreement {
     let len = slice_len(&slot.shape);
-    let slices = |index| (index..dense.len()).step_by(len).map(|at| dense.get(at));
-    let got = Values::from_fn(Dtype::F64, len, |index| (index..got.len()).step_by(len).map(|at| got.get(at)).sum());
-    let typical = rms(dense.iter().chain(ordinary.iter()));
-    let size = |index| slices(index).map(f64::abs).sum::<f64>() + typical;
-    Disagreement::of(&got, share, |index| slices(index).sum(), size)
+    let order = Order::along(slot.len(), Digit { count: len, stride: 1 });
+    let mut indices = spread_sample(1, len, MOST_SUMS);
+    indices.extend(Some(len - 1).filter(|last| !indices.contains(last)));
+    let across: Vec<Probe> = indices.iter().map(|&index| Probe::new(order.lane_of(index), 1.0)).collect();
+    let typical = dense.summary().joined(&ordinary.summary()).rms();
+    let differs = |(index, sums): (usize, Prediction)| {
+        let ((expected, size), got) = (sums.under(0), sums.sums[1]);
+        // Rounding adds up in squares.
+        let size = size + expected.abs() + typical;
+        (expected.is_finite() && (got.is_nan() || (got - expected).abs() > share * size))
+            .then_some((index, expected, got))
+    };
+    let sums = dense.predict(&[dense.clone(), got.clone()], &order, &across, Motion::Nominal);
+    Disagreement::listed(indices.into_iter().zip(sums).filter_map(differs).collect())
 }
 
 /// The first output that a layout changes, and how.
@@ -103,7 +111,7 @@ fn forward_change<E: Executor>(
     // A framework may launch the op, and panic, only when its outputs are read.
     let censuses = catch_panic("the forward", || rig.compare(&outputs, &rig.base))??;
     // An output that is all cancellation, as a normalised constant is, changes by its whole size with the order of a sum.
-    let inputs = rig.point.iter().map(|x| rms(x.iter())).fold(f64::INFINITY, f64::min);
+    let inputs = rig.point.iter().map(Tensor::rms).fold(f64::INFINITY, f64::min);
     let change = |(slot, census): (&Slot, Census)| {
         let how = if census.non_finite.any() {
             format!("is not finite in {}", extent(census.non_finite, &slot.name, &slot.shape))

@@ -25,6 +25,13 @@ pub(crate) struct Workspace<B> {
     unsubmitted: Duration,
 }
 
+/// How probes are run.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Way {
+    pub route: Route,
+    pub by_tangents: bool,
+}
+
 /// The input that is being probed.
 pub(super) struct Focus<B> {
     pub input: usize,
@@ -82,40 +89,63 @@ impl<E: Executor> Rig<'_, E> {
         Ok(())
     }
 
-    /// Each probe's sums under each quad. `prepare` says how many of the replicas fit one batch, and `run`
-    /// queues a batch with a reduction for each quad.
-    pub(super) fn in_batches(
+    /// Packs probes into replicas, makes room for as many of those as fit, and cuts them into batches of that size.
+    /// Each comes with its probes' numbers.
+    pub(super) fn batches(
         &mut self,
         lanes: &Lanes,
         probes: &[Probe],
-        prepare: impl FnOnce(&mut Self, usize) -> Measured<usize>,
-        mut run: impl FnMut(&mut Self, &[Probe]) -> Measured<Vec<E::Pending>>,
-    ) -> Measured<Vec<Sums>> {
+        way: Way,
+    ) -> Measured<Vec<(Vec<usize>, Vec<Probe>)>> {
         let mut packed = probes.to_vec();
         let order = pack(lanes, &mut packed);
         let Some(&last) = order.last() else { return Ok(Vec::new()) };
         let replicas = packed[last].replica as usize + 1;
-        let capacity = prepare(self, replicas)? as u32;
-        let batches: Vec<&[usize]> =
-            order.chunk_by(|&a, &b| packed[a].replica / capacity == packed[b].replica / capacity).collect();
+        let capacity = if way.by_tangents {
+            self.prepare_pool(way.route, replicas)?
+        } else {
+            self.afford(2 * replicas)?;
+            self.prepare_stacks(way.route, replicas)?
+        } as u32;
+        let batch = |numbers: &[usize]| {
+            (
+                numbers.to_vec(),
+                numbers.iter().map(|&at| Probe { replica: packed[at].replica % capacity, ..packed[at] }).collect(),
+            )
+        };
+        Ok(order.chunk_by(|&a, &b| packed[a].replica / capacity == packed[b].replica / capacity).map(batch).collect())
+    }
 
-        let (started, mut pending) = (Instant::now(), Vec::new());
-        for numbers in &batches {
-            let probes: Vec<Probe> =
-                numbers.iter().map(|&at| Probe { replica: packed[at].replica % capacity, ..packed[at] }).collect();
-            pending.extend(run(self, &probes)?);
+    /// Queues one batch, with a reduction for each quad.
+    pub(super) fn queue(&mut self, lanes: &Lanes, probes: &[Probe], way: Way) -> Measured<Vec<E::Pending>> {
+        if way.by_tangents {
+            self.queue_tangents(lanes, probes, way.route)
+        } else {
+            self.queue_differences(lanes, probes)
+        }
+    }
+
+    /// Each probe's sums under each quad.
+    pub(super) fn sums(&mut self, lanes: &Lanes, probes: &[Probe], way: Way) -> Measured<Vec<Sums>> {
+        let batches = self.batches(lanes, probes, way)?;
+        let (started, before, mut pending) = (Instant::now(), self.cost().forwards, Vec::new());
+        for (_, probes) in &batches {
+            pending.extend(self.queue(lanes, probes, way)?);
+        }
+        if pending.is_empty() {
+            return Ok(Vec::new());
         }
         self.workspace.unsubmitted = Duration::ZERO;
-
         let quads = self.weights.quads();
         let mut sums = vec![Sums::default(); probes.len() * quads];
         for (at, collected) in self.executor().collect(pending)?.into_iter().enumerate() {
-            for (&probe, value) in batches[at / quads].iter().zip(collected) {
+            for (&probe, value) in batches[at / quads].0.iter().zip(collected) {
                 sums[probe * quads + at % quads] = value;
             }
         }
         // The first timing was mostly the wait for one forward, which a batch spreads.
-        self.forward_time = self.forward_time.min(started.elapsed() / (2 * replicas) as u32);
+        let forwards = (self.cost().forwards - before) << u8::from(way.by_tangents);
+        self.forward_time = self.forward_time.min(started.elapsed() / forwards as u32);
         Ok(sums)
     }
 }

@@ -1,21 +1,20 @@
 //! Finite differences: runs the forward on inputs moved up and down, and reduces how its outputs moved.
 
 use super::batches::Stacks;
-use super::{Line, Measured, Oracle};
+use super::{Line, Measured};
 use crate::engine::executor::{Batch, Executor, Replica, Sides, Stack, Term};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Route, Slot};
 use crate::error::{Error, Result};
-use crate::host::batch::{Probe, Sums};
+use crate::host::batch::Probe;
 use crate::host::lanes::Lanes;
-use crate::spec::settings::Method;
 
 /// Every output of the forwards moved up, and of those moved down.
 type Responses<B> = [Vec<Stack<B>>; 2];
 
 impl<E: Executor> Rig<'_, E> {
     /// Makes stacks for as many of `wanted` replicas as fit, and says how many that is.
-    fn prepare(&mut self, route: Route, wanted: usize) -> Result<usize> {
+    pub(super) fn prepare_stacks(&mut self, route: Route, wanted: usize) -> Result<usize> {
         let input = self.workspace.focus().input;
         let stacking = self.subject.stacking(input, route).map_err(Error::device)?;
         let (slot, replicas) = (&self.signature.inputs[input], self.capacity(stacking, wanted));
@@ -93,41 +92,23 @@ impl<E: Executor> Rig<'_, E> {
     fn whole(&self) -> Lanes {
         Lanes::single(self.signature.inputs[self.workspace.focus().input].len(), &self.signature.output_lens())
     }
-}
 
-impl<E: Executor> Oracle for Rig<'_, E> {
-    fn stackable(&mut self, method: Method) -> std::result::Result<(), String> {
-        let input = self.workspace.focus().input;
-        match method {
-            Method::Tangents => self.subject.shadows(input, Route::Stacked).transpose().map(drop),
-            _ => self.subject.stacking(input, Route::Stacked).map(drop),
-        }
-    }
-
-    fn survey_noise(&mut self, lines: &[Line]) -> Measured<()> {
+    /// Measures each output's noise afresh. The reduction itself allows for the rounding of an output.
+    pub(super) fn follow(&mut self, lines: &[Line]) -> Measured<()> {
         self.workspace.noise.clear();
-        let zeros = |slot: &Slot| self.executor().upload(&vec![0; size_of::<f32>() * slot.len()]);
+        let zeros = |slot: &Slot| self.executor().allocate_zeroed(size_of::<f32>() * slot.len());
         self.workspace.noise = self.signature.outputs.iter().map(zeros).collect();
         if lines.is_empty() {
-            for ((slot, base), noise) in self.signature.outputs.iter().zip(&self.base).zip(&self.workspace.noise) {
-                let still = Stack::single(base.clone(), slot.dtype, slot.len());
-                let step = || Replica { sides: Sides { base, plus: &still, minus: &still }, number: 0 };
-                self.executor().raise_noise([step(), step()], noise, true);
-            }
             return Ok(());
         }
-        match self.prepare(Route::Queued, 2 * lines.len())? / 2 {
+        match self.prepare_stacks(Route::Queued, 2 * lines.len())? / 2 {
             0 => lines.iter().try_for_each(|line| self.follow_stepwise(line)),
             at_once => lines.chunks(at_once).try_for_each(|lines| self.follow_together(lines)),
         }
     }
 
-    fn measure(&mut self, lanes: &Lanes, probes: &[Probe], route: Route) -> Measured<Vec<Sums>> {
-        let prepare = |rig: &mut Self, replicas| {
-            rig.afford(2 * replicas)?;
-            Ok(rig.prepare(route, replicas)?)
-        };
-        let reduce = |rig: &Self, batch: &Batch<E::Buffer>, [plus, minus]: Responses<E::Buffer>| {
+    pub(super) fn queue_differences(&mut self, lanes: &Lanes, probes: &[Probe]) -> Measured<Vec<E::Pending>> {
+        self.respond(lanes, probes, |rig: &Self, batch: &Batch<E::Buffer>, [plus, minus]: Responses<E::Buffer>| {
             let under = |(quad, tables): (usize, &Vec<Option<E::Buffer>>)| {
                 let term = |output: usize| Term {
                     sides: Sides { base: &rig.base[output], plus: &plus[output], minus: &minus[output] },
@@ -138,21 +119,6 @@ impl<E: Executor> Oracle for Rig<'_, E> {
                 rig.executor().reduce(batch, &(0..plus.len()).map(term).collect::<Vec<_>>())
             };
             rig.workspace.tables.iter().enumerate().map(under).collect()
-        };
-        self.in_batches(lanes, probes, prepare, |rig, probes| rig.respond(lanes, probes, reduce))
-    }
-
-    fn tangents(&mut self, lanes: &Lanes, probes: &[Probe], route: Route, together: bool) -> Measured<Vec<Sums>> {
-        if together { self.tangent_of_all(lanes, probes, route) } else { self.tangent_of_each(lanes, probes, route) }
-    }
-
-    fn forwards(&self) -> u64 {
-        self.executor().meter().read().forwards
-    }
-
-    fn forwards_at_once(&self) -> usize {
-        let by_count = self.settings.max_forwards.map(|most| most.saturating_sub(self.forwards()) as usize);
-        let by_time = self.settings.max_time.map(|most| (most / 8).div_duration_f64(self.forward_time) as usize);
-        by_count.into_iter().chain(by_time).min().unwrap_or(usize::MAX)
+        })
     }
 }

@@ -12,6 +12,7 @@ const MOST_RUNGS: i32 = 40;
 
 /// The ladders of each component at `indices`, one for each weight.
 pub(crate) fn ladders(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<Vec<Ladder>>> {
+    prober.x.fetch(indices.iter().copied());
     let survey = prober.survey;
     let steps = |index: usize| {
         let x = prober.x.get(index);
@@ -103,7 +104,7 @@ pub(crate) fn readings(prober: &mut Prober, indices: &[usize]) -> Measured<Vec<V
     }
     let usual = prober.approach();
     (prober.lanes, prober.route) = (prober.whole(), Route::Queued);
-    let probes: Vec<Probe> = indices.iter().map(|&index| prober.lone(index, 1.0)).collect();
+    let probes = prober.lones(indices, 1.0);
     let measured = prober.measure(&probes, 2);
     prober.adopt(&usual);
     Ok(measured?

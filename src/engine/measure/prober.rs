@@ -3,26 +3,24 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::batches::Focus;
+use super::batches::{Focus, Way};
+use super::screen::Docket;
 use super::{Measured, Oracle, Survey};
 use crate::engine::executor::Executor;
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Point, Route, Signature, Slot};
+use crate::engine::tensor::Tensor;
 use crate::host::batch::{Probe, Sums, pack};
 use crate::host::hash::{hash, stream};
 use crate::host::ladder::stands_out;
 use crate::host::lanes::Lanes;
-use crate::host::stencil::{Estimate, NoiseLaw, RICHARDSON, Rung};
-use crate::host::values::Values;
+use crate::host::screening::{Gauge, GroupRuling, Harmless, Screening};
+use crate::host::stencil::{Estimate, NoiseLaw, Rung};
 use crate::host::weights::Weights;
 use crate::spec::settings::Method;
 
 /// Bounds the host memory that one round trip takes.
 pub(crate) const PROBES_AT_ONCE: usize = 1 << 15;
-
-/// A tangent is taken again along this multiple of its direction. The sign shows a kink, and the size
-/// makes it round another way.
-const OPPOSITE: f64 = -0.75;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Measurement {
@@ -49,7 +47,7 @@ pub(crate) struct Prober<'a> {
     pub signature: Rc<Signature>,
     pub weights: &'a Weights,
     pub input: usize,
-    pub x: Rc<Values>,
+    pub x: Tensor,
     /// The largest magnitude among the outputs.
     pub output_size: f64,
     pub survey: Survey,
@@ -76,9 +74,9 @@ impl<'a> Prober<'a> {
         rig.move_to(point)?;
         let (mut x, signature, weights) = (point[input].clone(), rig.signature.clone(), rig.weights);
         if signature.is_widened {
-            x = Rc::new(Values::from_fn(signature.inputs[input].dtype, x.len(), |index| x.get(index)));
+            x = x.widened();
         }
-        rig.workspace.focus = Some(Focus { input, x: rig.executor().upload(x.bytes()), stacks: None, pool: None });
+        rig.workspace.focus = Some(Focus { input, x: rig.executor().buffer(&x), stacks: None, pool: None });
         let output_type = signature.output_precision();
         let law = |weight| NoiseLaw {
             in_squares: weights.is_random(weight),
@@ -124,6 +122,15 @@ impl<'a> Prober<'a> {
     /// Whether slopes are free of the rounding of backward's types.
     pub fn is_fine(&self) -> bool {
         self.has_tangents() || self.signature.is_widened
+    }
+
+    /// What backward may be off by in any component, where `claimed` is the noise that its contracts showed.
+    pub fn backward_noise(&self, claimed: f64) -> f64 {
+        claimed.max(self.cancellation)
+    }
+
+    pub fn gauge(&self, width: usize) -> Gauge {
+        if self.has_tangents() { Gauge::Tangents } else { Gauge::Stencil { width, idle_noise: self.idle_noise } }
     }
 
     /// The forwards that a replica of probes takes, where differences would use a stencil of `width` rungs.
@@ -191,6 +198,12 @@ impl<'a> Prober<'a> {
         Probe::new(position..position + 1, (relative_step * self.survey.unit(x)).max(self.survey.least_step(x)))
     }
 
+    /// Probes of these components, for one round trip.
+    pub fn lones(&self, positions: &[usize], relative_step: f64) -> Vec<Probe> {
+        self.x.fetch(positions.iter().map(|&position| self.lanes.input.index(position)));
+        positions.iter().map(|&position| self.lone(position, relative_step)).collect()
+    }
+
     /// The least and the natural step of a probe.
     pub fn step_range(&self, probe: &Probe) -> Range<f64> {
         if is_lone(probe) {
@@ -201,19 +214,6 @@ impl<'a> Prober<'a> {
         } else {
             4.0 * self.survey.dtype.epsilon()..0.125
         }
-    }
-
-    /// What the stored element at `index` really moves by in the stencil, per nominal step. Zero if it
-    /// does not move.
-    #[inline]
-    pub fn realized_gain(&self, probe: &Probe, index: usize) -> f64 {
-        let (x, step) = (self.x.get(index), probe.step());
-        if self.has_tangents() {
-            return probe.gain(index, x);
-        }
-        let shift = step * probe.gain(index, x);
-        let [near, far] = [shift, 2.0 * shift].map(|shift| self.survey.dtype.realized_span(x, shift));
-        if near == 0.0 { 0.0 } else { (RICHARDSON[0] * near + RICHARDSON[1] * far / 2.0) / (2.0 * step) }
     }
 
     /// The forwards that measuring these probes takes.
@@ -249,56 +249,53 @@ impl<'a> Prober<'a> {
         let mut measurements = vec![None; probes.len()];
         for chunk in order.chunks(PROBES_AT_ONCE) {
             let chunk_probes: Vec<Probe> = chunk.iter().map(|&at| probes[at]).collect();
-            let measured = if self.has_tangents() {
-                self.by_tangents(&chunk_probes)?
-            } else {
-                self.by_stencils(&chunk_probes, width)?
-            };
+            let measured = self.gauged(&chunk_probes, self.gauge(width))?;
             chunk.iter().zip(measured).for_each(|(&at, found)| measurements[at] = Some(found));
         }
         Ok(measurements.into_iter().flatten().collect())
     }
 
-    fn gain(&self, probe: &Probe) -> f64 {
-        if is_lone(probe) { self.realized_gain(probe, self.index(probe)) } else { 1.0 }
+    /// Rules on groups of three-rung stencils or tangents, without bringing their sums to the host.
+    pub fn screen(
+        &mut self,
+        groups: &[Probe],
+        draws: &[u32],
+        gradients: &[Tensor],
+        harmless: Harmless,
+    ) -> Measured<Vec<GroupRuling>> {
+        let (gauge, way) = (self.gauge(3), Way { route: self.route, by_tangents: self.has_tangents() });
+        let screening =
+            |(quad, laws)| Screening { gauge, laws, lead: (self.lead / 4 == quad).then_some(self.lead % 4), harmless };
+        let screenings: Vec<Screening> = self.laws.chunks(4).enumerate().map(screening).collect();
+        let rulings = self
+            .oracle
+            .screen(Docket { lanes: &self.lanes, groups, draws, gradients, screenings: &screenings }, way)?;
+        self.lost_tangent |=
+            self.has_tangents() && rulings.iter().any(|ruling| ruling.rough && ruling.limit.is_infinite());
+        Ok(rulings)
     }
 
-    fn by_tangents(&mut self, probes: &[Probe]) -> Measured<Vec<Measurement>> {
-        let both = |probe: &Probe| [*probe, probe.with_step(OPPOSITE * probe.step())];
-        let sums = self.sums(&probes.iter().flat_map(both).collect::<Vec<_>>())?;
-        let measurement = |(number, probe): (usize, &Probe)| {
-            let sides =
-                |weight| [0, 1].map(|side| self.rung(&sums, 2 * number + side, both(probe)[side].step(), weight));
-            let estimates = (0..self.laws.len())
-                .map(|weight| Estimate::from_tangents(sides(weight)).per(self.gain(probe)))
-                .collect();
-            Measurement { probe: *probe, estimates, moved: sides(0).iter().any(|side| side.moved), stands_out: false }
-        };
-        Ok(probes.iter().enumerate().map(measurement).collect())
-    }
-
-    fn by_stencils(&mut self, probes: &[Probe], width: usize) -> Measured<Vec<Measurement>> {
-        let rung_step = |probe: &Probe, rung: usize| probe.step() * f64::from(1 << rung);
-        let all = probes.iter().flat_map(|probe| (0..width).map(move |rung| probe.with_step(rung_step(probe, rung))));
+    fn gauged(&mut self, probes: &[Probe], gauge: Gauge) -> Measured<Vec<Measurement>> {
+        let (steps, quads) = (gauge.steps(), self.weights.quads());
+        let all = probes.iter().flat_map(|probe| steps.iter().map(|factor| probe.with_step(factor * probe.step())));
         let sums = self.sums(&all.collect::<Vec<_>>())?;
-        let measurement = |(number, probe): (usize, &Probe)| {
-            let rungs = |weight| -> [Rung; 3] {
-                std::array::from_fn(|rung| {
-                    self.rung(&sums, number * width + rung.min(width - 1), rung_step(probe, rung), weight)
-                })
+        let measurement = |(probe, sums): (&Probe, &[Sums])| {
+            let under = |weight: usize| [0, 1, 2].map(|rung| sums[rung.min(steps.len() - 1) * quads + weight / 4]);
+            let lone = is_lone(probe).then(|| self.index(probe)).map(|index| (index, self.x.get(index)));
+            let gain = lone.map_or(1.0, |(index, x)| match gauge {
+                Gauge::Tangents => probe.gain(index, x),
+                Gauge::Stencil { .. } => probe.realized_gain(index, x, self.survey.dtype),
+            });
+            let (rounding, mut is_standing_out) = (lone.map_or(0.0, |(_, x)| self.survey.input_rounding(x)), false);
+            let estimate = |(weight, law): (usize, &NoiseLaw)| {
+                let rungs = gauge.rungs(law, probe.step(), &under(weight), weight % 4);
+                is_standing_out |= weight == self.lead && gauge != Gauge::Tangents && stands_out(&rungs);
+                gauge.estimate(law, &rungs, rounding).per(gain)
             };
-            let (lead, gain) = (rungs(self.lead), self.gain(probe));
-            let rounding = if is_lone(probe) { self.survey.input_rounding(self.x.get(self.index(probe))) } else { 0.0 };
-            let estimate = |weight: usize| {
-                let idle =
-                    if lead[0].moved { 0.0 } else { self.idle_noise * self.laws[weight].amplitude / probe.step() };
-                let estimate = Estimate::from_rungs(&rungs(weight)[..width]).blurred(rounding / probe.step());
-                estimate.with_noise_at_least(idle).per(gain)
-            };
-            let estimates = (0..self.laws.len()).map(estimate).collect();
-            Measurement { probe: *probe, estimates, moved: lead[1].moved, stands_out: stands_out(&lead) }
+            let estimates = self.laws.iter().enumerate().map(estimate).collect();
+            Measurement { probe: *probe, estimates, moved: gauge.has_moved(&under(0)), stands_out: is_standing_out }
         };
-        Ok(probes.iter().enumerate().map(measurement).collect())
+        Ok(probes.iter().zip(sums.chunks(steps.len() * quads)).map(measurement).collect())
     }
 }
 

@@ -1,14 +1,12 @@
 //! What an input's values suggest about steps, before any slope is measured.
 
-use std::rc::Rc;
-
 use super::Line;
 use crate::engine::subject::Point;
+use crate::engine::tensor::Tensor;
 use crate::host::batch::Probe;
 use crate::host::dtype::{Dtype, binade};
-use crate::host::hash::{hash, spread_sample, stream, unit};
+use crate::host::hash::{hash, stream};
 use crate::host::stats::median;
-use crate::host::values::Values;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Survey {
@@ -24,20 +22,17 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    pub fn of(x: &Values, precision: Dtype) -> Self {
-        let sample: Vec<f64> = spread_sample(1, x.len(), 4096).into_iter().map(|index| x.get(index)).collect();
+    pub fn of(x: &Tensor, precision: Dtype) -> Self {
+        let sample = x.spread(4096);
         let centre = median(sample.iter().copied()).unwrap_or(0.0);
         let spread = median(sample.iter().map(|x| (x - centre).abs()).filter(|&gap| gap > 0.0));
         let spread = spread.map_or(centre.abs(), |spread| (2.0 * spread).max(centre.abs() / 64.0));
         let scale = if spread == 0.0 { 1.0 } else { binade(spread).clamp(2f64.powi(-90), 2f64.powi(100)) };
 
-        let (mut least, mut most, mut signs) = (f64::INFINITY, 0.0_f64, [false; 2]);
-        for x in x.iter().filter(|&x| x != 0.0 && x.is_finite()) {
-            (least, most) = (least.min(x.abs()), most.max(x.abs()));
-            signs[usize::from(x < 0.0)] = true;
-        }
+        let summary = x.summary();
+        let (least, most) = (summary.least, summary.largest());
         // One sign only hints at a domain that ends at zero.
-        let wide = (signs != [true; 2] && least < scale / 16.0) || most > 1024.0 * scale;
+        let wide = ((summary.lowest >= 0.0 || summary.highest <= 0.0) && least < scale / 16.0) || most > 1024.0 * scale;
         Self {
             rounds_at_one: false,
             dtype: x.dtype(),
@@ -108,17 +103,9 @@ impl Survey {
 
 /// Moves every value by about this share of its input's spread, by two ulps at least, and never across zero.
 pub(crate) fn nudged(point: &Point, seed: u64, share: f64) -> Point {
-    let nudge = |(input, x): (usize, &Rc<Values>)| {
-        let (seed, scale) = (stream(seed, &format!("nudge {input}")), Survey::of(x, x.dtype()).scale);
-        Values::from_fn(x.dtype(), x.len(), |index| {
-            let (value, draw) = (x.get(index), 2.0 * unit(seed, index) - 1.0);
-            let reach = if value == 0.0 {
-                share * scale
-            } else {
-                (share * scale).max(2.0 * x.dtype().ulp(value)).min(value.abs() / 4.0)
-            };
-            value + reach * (draw + draw.signum()) / 2.0
-        })
+    let nudge = |(input, x): (usize, &Tensor)| {
+        let reach = if share == 0.0 { 0.0 } else { share * Survey::of(x, x.dtype()).scale };
+        x.nudged(stream(seed, &format!("nudge {input}")), reach)
     };
-    point.iter().enumerate().map(nudge).map(Rc::new).collect()
+    point.iter().enumerate().map(nudge).collect()
 }

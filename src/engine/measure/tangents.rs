@@ -18,8 +18,9 @@ impl<E: Executor> Rig<'_, E> {
     }
 
     /// Makes a pool for as many of `wanted` replicas as fit, and says how many that is.
-    fn prepare_pool(&mut self, shadows: &Shadows, wanted: usize) -> Measured<usize> {
+    pub(super) fn prepare_pool(&mut self, route: Route, wanted: usize) -> Measured<usize> {
         self.afford(wanted)?;
+        let shadows = self.shadows(route)?;
         let (replicas, stride) = (self.capacity(shadows.stacking, wanted), shadows.stacking.stride);
         if self.workspace.focus().pool.as_ref().is_none_or(|(_, held)| *held < replicas) {
             let buffer = self.executor().allocate_zeroed(size_of::<f32>() * stride * replicas);
@@ -42,9 +43,9 @@ impl<E: Executor> Rig<'_, E> {
         let (slot, (pool, _)) = (&self.signature.inputs[*input], pool.as_ref().expect("the pool is prepared"));
         let (x, seeds) = (Stack::single(x.clone(), slot.dtype, slot.len()), Shadow { pool, start: shadows.input });
         let batch = self.executor().batch(lanes, probes);
-        self.executor().seed(&batch, &x, &seeds, false);
+        self.executor().seed(&batch, &x, &seeds);
         let shadowed = self.subject.forward_shadowed(*input, pool, replicas, route)?;
-        self.executor().seed(&batch, &x, &seeds, true);
+        self.executor().fill(&Stack::single(pool.buffer.clone(), Dtype::F32, replicas * pool.stride), 0);
         self.queued(replicas)?;
         Ok(shadowed)
     }
@@ -63,18 +64,20 @@ impl<E: Executor> Rig<'_, E> {
         self.workspace.tables.iter().enumerate().map(under).collect()
     }
 
-    pub(super) fn tangent_of_each(&mut self, lanes: &Lanes, probes: &[Probe], route: Route) -> Measured<Vec<Sums>> {
+    pub(super) fn queue_tangents(
+        &mut self,
+        lanes: &Lanes,
+        probes: &[Probe],
+        route: Route,
+    ) -> Measured<Vec<E::Pending>> {
         let shadows = self.shadows(route)?;
-        let run = |rig: &mut Self, probes: &[Probe]| {
-            let pool = rig.run_shadowed(&shadows, lanes, probes, route)?.pool;
-            Ok(rig.project(&shadows, &pool, lanes, probes))
-        };
-        self.in_batches(lanes, probes, |rig, replicas| rig.prepare_pool(&shadows, replicas), run)
+        let pool = self.run_shadowed(&shadows, lanes, probes, route)?.pool;
+        Ok(self.project(&shadows, &pool, lanes, probes))
     }
 
     pub(super) fn tangent_of_all(&mut self, lanes: &Lanes, probes: &[Probe], route: Route) -> Measured<Vec<Sums>> {
         let shadows = self.shadows(route)?;
-        self.prepare_pool(&shadows, 1)?;
+        self.prepare_pool(route, 1)?;
         let pool = self.run_shadowed(&shadows, lanes, probes, route)?.pool;
         let everything = Probe::new(0..lanes.count * lanes.input.lane_size, 1.0);
         Ok(self.executor().collect(self.project(&shadows, &pool, lanes, &[everything]))?.concat())
@@ -84,7 +87,7 @@ impl<E: Executor> Rig<'_, E> {
     pub fn shadows_keep_outputs(&mut self, point: &Point, input: usize) -> Measured<bool> {
         let lanes = super::Prober::new(self, point, input)?.whole();
         let shadows = self.shadows(Route::Queued)?;
-        self.prepare_pool(&shadows, 1)?;
+        self.prepare_pool(Route::Queued, 1)?;
         let outputs = self.run_shadowed(&shadows, &lanes, &[Probe::new(0..1, 0.0)], Route::Queued)?.outputs;
         let censuses =
             self.compare(&self.watched(outputs.into_iter().map(|stack| stack.buffer).collect()), &self.base)?;

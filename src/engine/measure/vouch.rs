@@ -23,10 +23,8 @@ pub(crate) fn vouch(prober: &mut Prober) -> Measured<bool> {
     let (count, size) = (prober.lanes.count, prober.lanes.input.lane_size);
     let step = prober.survey.relative_step(2);
     let lone = |prober: &mut Prober, count| -> Vec<Probe> {
-        spread_sample(prober.draw(), prober.x.len(), count)
-            .into_iter()
-            .map(|position| prober.lone(position, step))
-            .collect()
+        let positions = spread_sample(prober.draw(), prober.x.len(), count);
+        prober.lones(&positions, step)
     };
     if size > 1 {
         let lanes = if count > 1 { spread_sample(prober.draw(), count, MOST_LANES) } else { vec![0; 2] };
@@ -77,8 +75,8 @@ fn agree(prober: &mut Prober, probes: &[Probe]) -> Measured<bool> {
         let mut next = 0..;
         open.retain(|found| {
             let at = next.next().unwrap_or(0);
-            let (step, x) = (moves[at].step(), prober.x.get(prober.index(&found.probe)));
-            let span = if is_lone(&found.probe) { prober.survey.dtype.realized_span(x, step) } else { 2.0 * step };
+            let (step, x) = (moves[at].step(), || prober.x.get(prober.index(&found.probe)));
+            let span = if is_lone(&found.probe) { prober.survey.dtype.realized_span(x(), step) } else { 2.0 * step };
             let rungs = || (0..prober.laws.len()).map(|weight| prober.rung(&sums, at, step, weight));
             let gap = rms(rungs().zip(slopes(found)).map(|(rung, slope)| rung.odd / span - slope));
             let is_known = span > 0.0 && rungs().all(|rung| rung.finite) && found.estimates[0].roughness.is_finite();

@@ -4,10 +4,15 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::engine::executor::{Batch, Executor, Meter, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
+use crate::engine::executor::{Batch, Executor, Groups, Meter, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
+use crate::engine::tensor::Tensor;
 use crate::error::Result;
 use crate::host::batch::{Census, Sums};
+use crate::host::dtype::Dtype;
+use crate::host::screening::{GroupRuling, Screening};
 use crate::host::twins::{self, Outputs, Replicas, Weighting};
+use crate::host::values::Values;
+use crate::host::weights::Ingredient;
 
 pub(crate) type HostBuffer = Rc<RefCell<Vec<u8>>>;
 
@@ -18,6 +23,10 @@ pub(crate) struct HostExecutor {
 
 fn replicas<'a>(stack: &Stack<HostBuffer>, bytes: &'a [u8]) -> Replicas<'a> {
     Replicas { dtype: stack.dtype, bytes, stride: stack.stride }
+}
+
+fn values(stack: &Stack<HostBuffer>) -> Values {
+    Values::from_bytes(stack.dtype, stack.len, stack.buffer.borrow().clone())
 }
 
 fn with_outputs<T>(sides: &Sides<HostBuffer>, read: impl FnOnce(&Outputs) -> T) -> T {
@@ -32,6 +41,7 @@ fn with_outputs<T>(sides: &Sides<HostBuffer>, read: impl FnOnce(&Outputs) -> T) 
 impl Executor for HostExecutor {
     type Buffer = HostBuffer;
     type Pending = Vec<Sums>;
+    type Rulings = Vec<GroupRuling>;
     const NAME: &str = "host";
 
     fn meter(&self) -> &Meter {
@@ -60,6 +70,34 @@ impl Executor for HostExecutor {
 
     fn flush(&self) -> Result<()> {
         Ok(())
+    }
+
+    fn status(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn hold(&self, stacks: Vec<Stack<HostBuffer>>) -> Result<Vec<Tensor>> {
+        Ok(stacks.iter().map(|stack| values(stack).into()).collect())
+    }
+
+    fn assemble(&self, dtype: Dtype, len: usize, parts: impl Iterator<Item = Result<Values>>) -> Result<Tensor> {
+        Tensor::joined(dtype, len, parts)
+    }
+
+    fn buffer(&self, tensor: &Tensor) -> HostBuffer {
+        self.upload(tensor.values().bytes())
+    }
+
+    fn cotangent(&self, dtype: Dtype, len: usize, mix: &[Ingredient]) -> Tensor {
+        twins::cotangent(dtype, len, mix).into()
+    }
+
+    fn filled(&self, dtype: Dtype, len: usize, word: u32) -> HostBuffer {
+        self.upload(Values::filled(dtype, len, word).bytes())
+    }
+
+    fn fill(&self, stack: &Stack<HostBuffer>, word: u32) {
+        stack.buffer.borrow_mut()[..stack.size()].copy_from_slice(Values::filled(stack.dtype, stack.len, word).bytes());
     }
 
     fn tile(&self, source: &HostBuffer, stack: &Stack<HostBuffer>, replicas: Range<usize>) {
@@ -103,15 +141,9 @@ impl Executor for HostExecutor {
         sums
     }
 
-    fn seed(
-        &self,
-        batch: &Batch<HostBuffer>,
-        x: &Stack<HostBuffer>,
-        Shadow { pool, start }: &Shadow<HostBuffer>,
-        undo: bool,
-    ) {
+    fn seed(&self, batch: &Batch<HostBuffer>, x: &Stack<HostBuffer>, Shadow { pool, start }: &Shadow<HostBuffer>) {
         let shadows = &mut pool.buffer.borrow_mut()[start * size_of::<f32>()..];
-        twins::seed(replicas(x, &x.buffer.borrow()), &batch.lanes.input, batch.probes, shadows, pool.stride, undo);
+        twins::seed(replicas(x, &x.buffer.borrow()), &batch.lanes.input, batch.probes, shadows, pool.stride);
     }
 
     fn project(&self, batch: &Batch<HostBuffer>, terms: &[Projection<HostBuffer>]) -> Vec<Sums> {
@@ -135,6 +167,26 @@ impl Executor for HostExecutor {
 
     fn collect(&self, pending: Vec<Vec<Sums>>) -> Result<Vec<Vec<Sums>>> {
         Ok(pending)
+    }
+
+    fn screen(
+        &self,
+        Groups { batch, x, gradients, rungs }: Groups<Self>,
+        screening: &Screening,
+        rulings: Option<Vec<GroupRuling>>,
+    ) -> Vec<GroupRuling> {
+        let mut rulings = rulings.unwrap_or_else(|| vec![GroupRuling::default(); batch.probes.len()]);
+        let motion = screening.gauge.motion();
+        let (x, gradients) = (values(x), gradients.map(values));
+        for (at, (probe, ruling)) in batch.probes.iter().zip(&mut rulings).enumerate() {
+            let prediction = twins::predict(&x, gradients.each_ref(), &batch.lanes.input, probe, motion);
+            screening.rule(ruling, probe.step(), &rungs.iter().map(|rung| rung[at]).collect::<Vec<_>>(), &prediction);
+        }
+        rulings
+    }
+
+    fn rulings(&self, pending: Vec<(Vec<GroupRuling>, usize)>) -> Result<Vec<Vec<GroupRuling>>> {
+        Ok(pending.into_iter().map(|(rulings, _)| rulings).collect())
     }
 
     fn census(&self, pairs: &[Pair<HostBuffer>]) -> Result<Vec<Census>> {

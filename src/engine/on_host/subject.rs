@@ -7,8 +7,8 @@ use crate::engine::executor::{Executor, Pair, Stack};
 use crate::engine::subject::{
     Backward, Buffer, Fill, Forward, Guard, Point, Route, Shadows, Signature, Stacking, Subject, Variant,
 };
+use crate::engine::tensor::Tensor;
 use crate::error::Result;
-use crate::host::values::Values;
 
 pub(crate) struct ViaHost<S> {
     subject: S,
@@ -90,7 +90,7 @@ impl<S: Subject> Subject for ViaHost<S> {
         Ok(self.fetch(&sizes)?.into_iter().zip(&outputs).map(stack).collect())
     }
 
-    fn backward(&mut self, cotangents: &[Values], fill: Fill, variant: Variant) -> Result<Backward<HostBuffer>> {
+    fn backward(&mut self, cotangents: &[Tensor], fill: Fill, variant: Variant) -> Result<Backward<HostBuffer>> {
         let Backward { gradients, tracked_outputs, guards } = self.subject.backward(cotangents, fill, variant)?;
         let tracked_outputs = tracked_outputs.map(|outputs| self.fetch_outputs(&outputs)).transpose()?;
         Ok(Backward { gradients, tracked_outputs, guards: self.fetch_guards(guards)? })

@@ -1,8 +1,9 @@
 //! Tangents are sharper than backward's own rounding, and blind to ties. What they convict is heard again.
 
 use super::approach::survey;
-use super::ledger::{Conviction, Ledger, Standing};
+use super::ledger::{Conviction, Ledger};
 use super::nudge::{Fate, sift};
+use super::standings::Standing;
 use crate::engine::claim::Claim;
 use crate::engine::executor::Executor;
 use crate::engine::measure::{Measured, Prober, readings};
@@ -33,17 +34,6 @@ pub(super) fn appeal<E: Executor>(
     if ledger.convictions.is_empty() {
         return Ok(Appeal::Settled);
     }
-    hear(rig, point, fill, claim, input, ledger).inspect_err(|_| ledger.withdraw())
-}
-
-fn hear<E: Executor>(
-    rig: &mut Rig<E>,
-    point: &Point,
-    fill: Fill,
-    claim: &Claim,
-    input: usize,
-    ledger: &mut Ledger,
-) -> Measured<Appeal> {
     if ledger.pooled.is_none() {
         if let Some(appeal) = as_rounding(&mut Prober::new(rig, point, input)?, claim, &ledger.convictions)? {
             return Ok(appeal);
@@ -53,7 +43,7 @@ fn hear<E: Executor>(
             others.iter().filter(|(_, fate)| *fate == Fate::Wavers).map(|(conviction, _)| conviction.index).collect();
         // Differences in half precision would pass it unseen.
         if ledger.convictions.is_empty() && !wavering.is_empty() && rig.signature.precision(input).is_half() {
-            wavering.into_iter().for_each(|index| ledger.standings[index] = Standing::Suspected);
+            wavering.into_iter().for_each(|index| ledger.standings.move_to(index, Standing::Suspected));
             return Ok(Appeal::Settled);
         }
     }

@@ -4,6 +4,7 @@ use super::approach::adopt_stacking;
 use super::groups::probe_groups;
 use super::ledger::Ledger;
 use super::lone::{probe_all, probe_tiny};
+use super::standings::Mark;
 use crate::engine::claim::Claim;
 use crate::engine::measure::{Measured, Prober};
 use crate::engine::subject::Slot;
@@ -28,7 +29,7 @@ pub(super) fn check_input(
     run_plan(prober, claim, settings, ledger, findings)?;
     if ledger.lanes_leak && ledger.convictions.is_empty() {
         prober.lanes = prober.whole();
-        *ledger = Ledger::new(prober.x.len());
+
         run_plan(prober, claim, settings, ledger, findings)?;
     }
     Ok(())
@@ -42,6 +43,7 @@ fn run_plan(
     findings: &mut Vec<Finding>,
 ) -> Measured<()> {
     let len = prober.x.len();
+    *ledger = Ledger::new(&prober.lanes.input, len);
     let signature = &prober.signature;
     let elements: usize = signature.inputs.iter().chain(&signature.outputs).map(Slot::len).sum();
     let stackable = settings.batched && prober.oracle.stackable(prober.method).is_ok();
@@ -70,18 +72,16 @@ fn run_plan(
         if settings.plan != Plan::Auto || !within_reach || !falls_short(ledger, claim, prober.lead, thresholds) {
             return probe_tiny(prober, claim, ledger);
         }
-        *ledger = Ledger::new(len);
+        *ledger = Ledger::new(&prober.lanes.input, len);
     }
     ledger.plan = if prober.lanes.count > 1 { "lanes" } else { "exhaustive" };
     probe_all(prober, claim, thresholds, ledger, effort)
 }
 
 fn falls_short(ledger: &Ledger, claim: &Claim, lead: usize, thresholds: Thresholds) -> bool {
-    let len = ledger.standings.len();
-    let is_settled = |&index: &usize| {
-        ledger.standings[index].is_covered() && ledger.limit(index) <= thresholds.tolerated * ledger.numeric_rms
-    };
-    let unsettled = len - (0..len).filter(is_settled).count();
+    let len = claim.gradients[lead].len();
+    let is_settled = |mark: Mark| mark.standing.is_covered() && mark.limit <= thresholds.tolerated * ledger.numeric_rms;
+    let unsettled = len - ledger.standings.count_where(is_settled);
     let is_coarse = unsettled as f64 > thresholds.max_unchecked * len as f64
         || ledger.drowned_share(claim, lead, thresholds.drowning) > 0.5;
     ledger.observed && ledger.convictions.is_empty() && is_coarse

@@ -1,7 +1,8 @@
 //! Puts suspects through their whole ladder, alone and on the user's own forward. Only this convicts.
 
 use super::judge::{Excess, Judge};
-use super::ledger::{Conviction, Ledger, Standing};
+use super::ledger::{Conviction, Ledger};
+use super::standings::Standing;
 use crate::engine::measure::{Measured, Measurement, Prober, readings};
 use crate::host::pooling::Fit;
 use crate::host::reading::Reading;
@@ -46,7 +47,7 @@ pub(crate) fn enter_unrejected(judge: &Judge, ledger: &mut Ledger, index: usize,
     } else {
         Standing::Cleared
     };
-    ledger.set(index, standing, limit);
+    ledger.standings.set(index, standing, limit);
     ledger.witness(index, estimates, true);
     let (analytic, estimate) = (judge.analytic(judge.lead, index), &estimates[judge.lead]);
     ledger.weigh_tiny(index, analytic, estimate);
@@ -73,7 +74,11 @@ pub(crate) fn try_suspects(
 ) -> Measured<()> {
     suspects.sort_by(|a, b| b.excess.difference.total_cmp(&a.excess.difference));
     for suspect in &suspects {
-        ledger.set(suspect.index, Standing::Suspected, judge.resolution(&suspect.screening.estimates[judge.lead]));
+        ledger.standings.set(
+            suspect.index,
+            Standing::Suspected,
+            judge.resolution(&suspect.screening.estimates[judge.lead]),
+        );
     }
     let worth_confirming = if effort > 2000 { 5 } else { 3 };
     let give_up_at = prober.oracle.forwards() + 2 * effort;
@@ -91,7 +96,7 @@ pub(crate) fn try_suspects(
     // Where ladders acquitted most, the screening is not to be trusted with the rest.
     if 2 * ledger.convictions.len() >= (suspects.len() - waiting.len()).max(1) {
         for suspect in waiting {
-            ledger.standings[suspect.index] = Standing::Mismatched;
+            ledger.standings.move_to(suspect.index, Standing::Mismatched);
             ledger.witness(suspect.index, &suspect.screening.estimates, false);
         }
     }
@@ -121,7 +126,7 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
             && estimates[suspect.excess.weight].agrees_with(screened);
         let in_doubt = (unrefuted || judge.rejections(index, &estimates, 1.0).next().is_some()) && limit > asked;
         return if in_doubt {
-            ledger.set(index, Standing::Suspected, limit)
+            ledger.standings.set(index, Standing::Suspected, limit)
         } else {
             enter_unrejected(judge, ledger, index, &estimates)
         };
@@ -131,10 +136,10 @@ fn try_one(prober: &Prober, judge: &Judge, ledger: &mut Ledger, suspect: &Suspec
     if reading.vetoes(judge.analytic(weight, index), judge.thresholds.rel_tol, natural_step) {
         let matters = limit > judge.thresholds.asked * judge.rms;
         ledger.straight_through.extend((matters && !reading.best.moved).then_some(index));
-        return ledger.set(index, if matters { Standing::Suspected } else { Standing::Unstable }, limit);
+        return ledger.standings.set(index, if matters { Standing::Suspected } else { Standing::Unstable }, limit);
     }
     tracing::debug!(index, analytic = judge.analytic(weight, index), ?reading, "convicted");
-    ledger.set(index, Standing::Mismatched, judge.resolution(&estimates[judge.lead]));
+    ledger.standings.set(index, Standing::Mismatched, judge.resolution(&estimates[judge.lead]));
     ledger.witness(index, &estimates, false);
     ledger.convictions.push(conviction(prober, judge, index, weight, reading));
 }
@@ -147,12 +152,11 @@ pub(crate) fn try_shared_factor(
     suggested: Fit,
 ) -> Measured<()> {
     let gradient = &judge.claim.gradients[judge.lead];
-    let mut largest: Vec<usize> = (0..gradient.len()).filter(|&index| gradient.get(index).is_finite()).collect();
-    let count = largest.len().min(judge.thresholds.pooled);
-    if count < largest.len() {
-        largest.select_nth_unstable_by(count, |&a, &b| gradient.get(b).abs().total_cmp(&gradient.get(a).abs()));
-    }
-    largest.truncate(count);
+    let mut largest: Vec<(usize, f64)> =
+        gradient.sample().iter().copied().filter(|(_, value)| value.is_finite()).collect();
+    largest.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+    let largest: Vec<usize> = largest.into_iter().take(judge.thresholds.pooled).map(|(index, _)| index).collect();
+    judge.claim.fetch(largest.iter().copied());
     let readings = readings(prober, &largest)?;
     let estimates: Vec<_> = readings.iter().map(|readings| best_estimates(prober, readings)).collect();
     let pairs = largest.iter().zip(&estimates).flat_map(|(&index, estimates)| judge.pairs(index, estimates));
@@ -165,11 +169,11 @@ pub(crate) fn try_shared_factor(
     for (&index, readings) in largest.iter().zip(&readings) {
         let (analytic, estimate) = (gradient.get(index), readings[judge.lead].best.estimate);
         if estimate.is_resolved() && (estimate.slope - fit.beta * analytic).abs() < (estimate.slope - analytic).abs() {
-            ledger.standings[index] = Standing::Mismatched;
+            ledger.standings.move_to(index, Standing::Mismatched);
             ledger.convictions.push(conviction(prober, judge, index, judge.lead, &readings[judge.lead]));
         }
     }
     ledger.pooled = Some(fit);
-    ledger.estimated_mismatched = Some(gradient.iter().filter(|&value| value != 0.0).count());
+    ledger.estimated_mismatched = Some(gradient.len() - gradient.summary().zeros);
     Ok(())
 }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::lone::choose_lead;
-use crate::engine::measure::{Measured, Measurement, PROBES_AT_ONCE, Prober, search};
+use crate::engine::measure::{Measured, Measurement, Prober, search};
 use crate::host::batch::Probe;
+use crate::host::digest::{Motion, Reach};
 use crate::host::hash::spread_sample;
 use crate::host::stats::{median, rms};
 use crate::host::thresholds::{HEADROOM, Thresholds};
@@ -16,6 +17,10 @@ pub(crate) const DRAWS: usize = 2;
 /// What a limit finer than the one asked for may cost.
 const CHEAP_FORWARDS: u64 = 200;
 const FEWEST_GROUPS: usize = 4;
+/// Up to this many groups at once come to the host. More are ruled on where their sums are.
+pub(super) const MOST_HEARD: usize = 2048;
+/// Bounds the memory that such a screening takes.
+pub(super) const SCREENED_AT_ONCE: usize = 1 << 17;
 
 /// Cuts `positions` into runs of about `size`. A run is whole lanes, or lies within one.
 pub(crate) fn partition(positions: Range<usize>, lane_size: usize, size: usize) -> Vec<Range<usize>> {
@@ -56,13 +61,22 @@ impl Design {
         let (size, lanes) = (prober.lanes.input.lane_size, prober.lanes.count);
         let groups =
             if self.size >= size { lanes.div_ceil(self.size / size) } else { lanes * size.div_ceil(self.size) };
-        (prober.forwards_each(WIDTH) * DRAWS * size.div_ceil(self.size).max(groups.div_ceil(PROBES_AT_ONCE))) as u64
+        (prober.forwards_each(WIDTH) * DRAWS * size.div_ceil(self.size).max(groups.div_ceil(SCREENED_AT_ONCE))) as u64
     }
 
     /// The largest groups that reach the limit, or else the best that `effort` forwards buy. `rounding` is
     /// backward's own, over the gradient's RMS.
     pub fn choose(prober: &mut Prober, thresholds: Thresholds, effort: u64, rounding: f64) -> Measured<Self> {
-        let size = prober.x.len().div_ceil(prober.lanes.count.clamp(FEWEST_GROUPS, PROBES_AT_ONCE / DRAWS)).max(2);
+        let size = prober
+            .x
+            .len()
+            .div_ceil(
+                prober
+                    .lanes
+                    .count
+                    .clamp(FEWEST_GROUPS, if prober.has_tangents() { MOST_HEARD } else { 8 * MOST_HEARD }),
+            )
+            .max(2);
         let step = prober.survey.relative_step(WIDTH);
         let first = Self { size, step: step * prober.survey.scale, least_magnitude: 0.0, limit: f64::INFINITY };
         if prober.has_tangents() {
@@ -118,7 +132,12 @@ impl Design {
         let limit = |prober: &Prober, found: &Measurement, reach: &Reach| {
             3.0 * found.estimates[prober.lead].uncertainty() / reach.least
         };
-        let reaches: Vec<Reach> = first.iter().map(|found| Reach::nominal(prober, &found.probe)).collect();
+        let reaches: Vec<Reach> = prober
+            .x
+            .predict(&[], &prober.lanes.input, &probes, Motion::Nominal)
+            .iter()
+            .map(|found| found.reach)
+            .collect();
         let goal = 0.4 * thresholds.aim * gradient_rms(prober, first.iter().zip(&reaches));
         let reach_of = |found: &Measurement| &reaches[probes.partition_point(|probe| probe.start < found.probe.start)];
         let some_moved = first.iter().any(|found| found.estimates[prober.lead].is_resolved());
@@ -130,29 +149,8 @@ impl Design {
         let limit = median(moved().map(|(found, reach)| limit(prober, found, reach))).unwrap_or(f64::INFINITY);
         let step = median(moved().map(|(found, _)| found.probe.step())).unwrap_or(self.step);
         let limit = limit / gradient_rms(prober, tuned.iter().zip(&reaches));
+        tracing::debug!(size = self.size, step, limit, forwards = prober.oracle.forwards(), "tuned");
         Ok(Self { step, limit: if tuned.iter().any(|found| found.moved) { limit.min(f64::MAX) } else { 0.0 }, ..self })
-    }
-}
-
-/// How far a group's members move per step.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Reach {
-    /// The member that moves least sets the group's detection limit.
-    pub least: f64,
-    pub squares: f64,
-}
-
-impl Reach {
-    pub const NONE: Self = Self { least: f64::INFINITY, squares: 0.0 };
-
-    #[must_use]
-    pub fn with(self, gain: f64) -> Self {
-        Self { least: self.least.min(gain.abs()), squares: self.squares + gain * gain }
-    }
-
-    fn nominal(prober: &Prober, probe: &Probe) -> Self {
-        let indices = probe.positions().map(|position| prober.lanes.input.index(position));
-        indices.fold(Self::NONE, |reach, index| reach.with(probe.gain(index, prober.x.get(index))))
     }
 }
 

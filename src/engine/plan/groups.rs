@@ -1,20 +1,26 @@
 //! The plan that clears components in groups, and splits the groups that disagree down to lone probes.
 
 use super::confirm::try_shared_factor;
-use super::group_design::{DRAWS, Design, WIDTH, gradient_rms, partition};
-use super::group_judge::{GroupJudge, GroupRuling, Trial, run_trials};
+use super::group_design::{DRAWS, Design, MOST_HEARD, SCREENED_AT_ONCE, WIDTH, gradient_rms, partition};
+use super::group_judge::{harmless, rule, run_trials};
 use super::judge::{Judge, backward_rounding};
-use super::ledger::{Ledger, Standing};
+use super::ledger::Ledger;
 use super::lone::{Pilot, choose_lead, settle};
+use super::standings::{Mark, Standing};
 use crate::engine::claim::Claim;
 use crate::engine::measure::{Measured, PROBES_AT_ONCE, Prober};
 use crate::host::batch::Probe;
 use crate::host::hash::spread_sample;
 use crate::host::pooling::Fit;
-use crate::host::stats::{median, rms};
+use crate::host::screening::{GroupRuling, Harmless};
+use crate::host::stats::median;
 use crate::host::thresholds::{ABSOLUTE_SHARE, MARGIN, Thresholds};
 
+/// The fewest parts into which a group is split, and the most, where they lie in different lanes.
 const PARTS: usize = 4;
+const MOST_PARTS: usize = 64;
+/// Larger groups are few, and would each keep one thread of a screening for too long.
+const LARGEST_SCREENED: u32 = 4096;
 /// With a fault confirmed and more groups than this still open, the extent is estimated instead.
 const WIDESPREAD: usize = 24;
 
@@ -29,7 +35,7 @@ struct Splitter<'a, 'p> {
     ledger: &'a mut Ledger,
     claim: &'a Claim,
     thresholds: Thresholds,
-    group_judge: GroupJudge,
+    harmless: Harmless,
     /// For lone probes. Most checks never need it.
     lone: Option<(Judge<'a>, f64)>,
     acceptable: f64,
@@ -50,18 +56,19 @@ pub(crate) fn probe_groups(
     effort: u64,
 ) -> Measured<()> {
     let started = prober.oracle.forwards();
-    let claimed_rms = rms(claim.gradients[prober.lead].iter());
-    let rounding = (claim.noise.max(prober.cancellation) / claimed_rms).max(0.0) + prober.slot().grad_dtype.epsilon();
+    let claimed_rms = claim.gradients[prober.lead].rms();
+    let rounding = (prober.backward_noise(claim.noise) / claimed_rms).max(0.0) + prober.slot().grad_dtype.epsilon();
     let groups = Design::choose(prober, thresholds, effort, rounding)?.groups(prober);
-    let (first, later) = groups.split_at(groups.len().min(PROBES_AT_ONCE / DRAWS));
-    let trials = run_trials(prober, claim, first)?;
+    let (count, draws) = (groups.len(), [(); DRAWS].map(|()| prober.draw()));
+    let (first, later) = split_off_sample(groups, prober.draw());
+    let trials = run_trials(prober, claim, &first, &draws)?;
     if prober.has_tangents() {
         choose_lead(prober, &trials.iter().take(64).map(|trial| trial.found.clone()).collect::<Vec<_>>());
     }
     trials.iter().for_each(|trial| ledger.observe(std::slice::from_ref(&trial.found)));
     let measured_rms = gradient_rms(prober, trials.iter().map(|trial| (&trial.found, &trial.reach)));
     // Few groups give the RMS only roughly. A gradient of about that size knows it better.
-    let claimed_rms = rms(claim.gradients[prober.lead].iter());
+    let claimed_rms = claim.gradients[prober.lead].rms();
     let plausible = trials.len() < 256 && (0.25..4.0).contains(&(claimed_rms / measured_rms));
     ledger.numeric_rms = if !ledger.observed {
         0.0
@@ -71,14 +78,9 @@ pub(crate) fn probe_groups(
         measured_rms
     };
 
-    let group_judge = GroupJudge::new(prober, claim, thresholds.rel_tol, &trials);
-    let typical = median(
-        trials
-            .chunks(DRAWS)
-            .map(|trials| group_judge.rule(prober, trials))
-            .filter(|ruling| ruling.alarm <= 1.0)
-            .map(|ruling| ruling.limit),
-    );
+    let harmless = harmless(prober, claim, thresholds.rel_tol, &trials);
+    let rulings: Vec<GroupRuling> = trials.chunks(DRAWS).map(|trials| rule(prober, &harmless, trials)).collect();
+    let typical = median(rulings.iter().filter(|ruling| ruling.alarm <= 1.0).map(|ruling| ruling.limit));
     let acceptable =
         Judge::new(prober, claim, thresholds, &[], ledger.numeric_rms).acceptable_limit(typical.unwrap_or(0.0));
     let pairs = trials.iter().flat_map(|trial| {
@@ -96,16 +98,16 @@ pub(crate) fn probe_groups(
         ledger,
         claim,
         thresholds,
-        group_judge,
+        harmless,
         lone: None,
         acceptable,
         effort,
         alarmed: Vec::new(),
         coarse: Vec::new(),
     };
-    splitter.sort(trials);
+    splitter.sort(&first, rulings);
     splitter.try_groups(later)?;
-    if 2 * splitter.alarmed.len() > groups.len() {
+    if 2 * splitter.alarmed.len() > count {
         splitter.sample_alarmed()?;
     }
     if let Some(fit) = factor.filter(|_| splitter.ledger.convictions.is_empty()) {
@@ -120,15 +122,23 @@ pub(crate) fn probe_groups(
     Ok(())
 }
 
+/// The groups that the host hears in full, from all over the input, and the others.
+fn split_off_sample(groups: Vec<Probe>, seed: u32) -> (Vec<Probe>, Vec<Probe>) {
+    let heard = spread_sample(seed, groups.len(), if groups.len() <= MOST_HEARD { MOST_HEARD } else { MOST_HEARD / 2 });
+    let others = groups.iter().enumerate().filter(|(at, _)| heard.binary_search(at).is_err()).map(|(_, group)| *group);
+    (heard.iter().map(|&at| groups[at]).collect(), others.collect())
+}
+
 impl Splitter<'_, '_> {
     /// Enters each group's members as they stand, and queues the groups that need splitting.
-    fn sort(&mut self, trials: Vec<Trial>) {
-        for trials in trials.chunks(DRAWS) {
-            let group = Group { probe: trials[0].found.probe, ruling: self.group_judge.rule(self.prober, trials) };
+    fn sort(&mut self, probes: &[Probe], rulings: Vec<GroupRuling>) {
+        for (&probe, ruling) in probes.iter().zip(rulings) {
+            let group = Group { probe, ruling };
             let limit = group.ruling.limit + self.allowance;
             // Only the forward's rounding excuses a limit above the one asked for, and only if lone probes cost too much.
-            let can_do_better =
-                group.ruling.rough || group.ruling.flat || 8 * self.prober.lanes.input.lane_size as u64 <= self.effort;
+            let can_do_better = group.ruling.rough
+                || !group.ruling.moved
+                || 8 * self.prober.lanes.input.lane_size as u64 <= self.effort;
             let acceptable =
                 self.acceptable.min(if can_do_better { 0.9 * self.thresholds.asked * self.bulk } else { f64::MAX });
             let standing = if group.ruling.alarm > 1.0 {
@@ -138,7 +148,7 @@ impl Splitter<'_, '_> {
                 Standing::Cleared
             } else {
                 // Splitting cannot help where backward is not finite.
-                if trials[0].predictions.iter().all(|(sum, _)| sum.is_finite()) {
+                if !ruling.broken {
                     self.coarse.push(group);
                 }
                 if group.ruling.rough && limit > self.thresholds.tolerated * self.ledger.numeric_rms {
@@ -148,23 +158,34 @@ impl Splitter<'_, '_> {
                 }
             };
             let limit = if standing == Standing::Suspected { f64::NAN } else { limit };
-            for position in group.probe.positions() {
-                let index = self.prober.lanes.input.index(position);
+            self.ledger.standings.revise(probe.positions(), |old| {
                 // A part of a cleared group keeps the better of the two limits.
-                let was_better = standing != Standing::Suspected
-                    && self.ledger.standings[index] == Standing::Cleared
-                    && self.ledger.limit(index) < limit;
-                if !was_better && self.ledger.standings[index] != Standing::Mismatched {
-                    self.ledger.set(index, standing, limit);
-                }
-            }
+                let was_better =
+                    standing != Standing::Suspected && old.standing == Standing::Cleared && old.limit < limit;
+                (!was_better && old.standing != Standing::Mismatched).then_some(Mark { standing, limit })
+            });
         }
     }
 
-    fn try_groups(&mut self, groups: &[Probe]) -> Measured<()> {
-        for chunk in groups.chunks(PROBES_AT_ONCE / DRAWS) {
-            let trials = run_trials(self.prober, self.claim, chunk)?;
-            self.sort(trials);
+    fn try_groups(&mut self, mut groups: Vec<Probe>) -> Measured<()> {
+        // The same part of many lanes fits one replica, so those travel together.
+        groups.sort_by_key(|group| group.start as usize % self.prober.lanes.input.lane_size);
+        let is_screened = groups.len() > MOST_HEARD / 2 && groups.iter().all(|group| group.len <= LARGEST_SCREENED);
+        for chunk in groups.chunks(if is_screened { SCREENED_AT_ONCE } else { PROBES_AT_ONCE / DRAWS }) {
+            let draws = [(); DRAWS].map(|()| self.prober.draw());
+            let rulings = if is_screened {
+                self.prober.screen(chunk, &draws, &self.claim.gradients, self.harmless)?
+            } else {
+                let trials = run_trials(self.prober, self.claim, chunk, &draws)?;
+                trials.chunks(DRAWS).map(|trials| rule(self.prober, &self.harmless, trials)).collect()
+            };
+            tracing::debug!(
+                groups = chunk.len(),
+                size = chunk[0].len,
+                is_screened,
+                forwards = self.prober.oracle.forwards()
+            );
+            self.sort(chunk, rulings);
         }
         Ok(())
     }
@@ -173,6 +194,7 @@ impl Splitter<'_, '_> {
         if self.lone.is_none() {
             let pilot = Pilot::fly(self.prober, self.thresholds.rel_tol)?;
             let judge = Judge::new(self.prober, self.claim, self.thresholds, &pilot.measured, self.ledger.numeric_rms);
+            self.claim.fetch(pilot.measured.iter().map(|found| self.prober.index(&found.probe)));
             for found in &pilot.measured {
                 let index = self.prober.index(&found.probe);
                 if judge.excess(index, &found.estimates).is_none() {
@@ -188,7 +210,7 @@ impl Splitter<'_, '_> {
         for chunk in positions.chunks(PROBES_AT_ONCE) {
             self.prepare_lone()?;
             let (judge, step) = self.lone.as_ref().expect("just prepared");
-            let probes: Vec<Probe> = chunk.iter().map(|&position| self.prober.lone(position, *step)).collect();
+            let probes = self.prober.lones(chunk, *step);
             let measured = self.prober.measure(&probes, 2)?;
             settle(self.prober, judge, self.ledger, measured, self.acceptable, self.effort)?;
         }
@@ -212,9 +234,9 @@ impl Splitter<'_, '_> {
         };
         let count = (4 * self.prober.lanes.count).clamp(24, 1024);
         let sample: Vec<usize> = spread_sample(self.prober.draw(), members, count).into_iter().map(position).collect();
-        let known = self.ledger.count(Standing::Mismatched);
+        let known = self.ledger.standings.count(Standing::Mismatched);
         self.try_lone(&sample)?;
-        let wrong = self.ledger.count(Standing::Mismatched) - known;
+        let wrong = self.ledger.standings.count(Standing::Mismatched) - known;
         self.ledger.estimated_mismatched = Some(known + (wrong * members / sample.len()).max(self.alarmed.len()));
         Ok(())
     }
@@ -225,7 +247,7 @@ impl Splitter<'_, '_> {
         for Group { probe, ruling } in groups {
             // A group that moved nothing is coarse only because its step was short.
             let longer = 16.0 * probe.step();
-            if ruling.flat && ruling.alarm <= 1.0 && longer <= self.prober.step_range(probe).end {
+            if !ruling.moved && ruling.alarm <= 1.0 && longer <= self.prober.step_range(probe).end {
                 parts.push(probe.with_step(longer));
                 continue;
             }
@@ -236,8 +258,9 @@ impl Splitter<'_, '_> {
             let blurred = ruling.rough && ruling.alarm <= 1.0;
             let step =
                 if blurred { (probe.step() / 4.0).max(self.prober.step_range(probe).start) } else { probe.step() };
-            let runs =
-                partition(probe.positions(), self.prober.lanes.input.lane_size, (probe.len as usize).div_ceil(PARTS));
+            let (len, lane_size) = (probe.len as usize, self.prober.lanes.input.lane_size);
+            let count = (len / lane_size).min(MOST_HEARD / groups.len()).clamp(PARTS, MOST_PARTS);
+            let runs = partition(probe.positions(), lane_size, len.div_ceil(count));
             parts.extend(runs.into_iter().map(|run| Probe {
                 start: run.start as u32,
                 len: run.len() as u32,
@@ -276,15 +299,12 @@ impl Splitter<'_, '_> {
         let at_once = self.prober.lanes.count.min(PROBES_AT_ONCE / DRAWS / PARTS).max(self.effort as usize / 2000);
         let followed = self.alarmed.split_off(self.alarmed.len().saturating_sub(at_once));
         let (parts, members) = self.parts(&followed);
-        self.try_groups(&parts)?;
+        self.try_groups(parts)?;
         self.try_lone(&members)?;
         // A loud alarm that none of the group's parts repeats came from another lane.
         let unexplained = |group: &Group| {
-            let indices = || group.probe.positions().map(|position| self.prober.lanes.input.index(position));
-            let is_sharp = |index: usize| {
-                self.ledger.standings[index].is_covered() && self.ledger.limit(index) < group.ruling.limit / 8.0
-            };
-            group.ruling.alarm > 16.0 && indices().all(is_sharp)
+            let is_sharp = |(_, mark): (_, Mark)| mark.standing.is_covered() && mark.limit < group.ruling.limit / 8.0;
+            group.ruling.alarm > 16.0 && self.ledger.standings.within(group.probe.positions()).all(is_sharp)
         };
         self.ledger.lanes_leak |= self.prober.lanes.count > 1 && followed.iter().any(unexplained);
         Ok(())
@@ -298,7 +318,7 @@ impl Splitter<'_, '_> {
             let (parts, members) = self.parts(&coarse);
             let lone: Vec<Probe> = members.iter().map(|&position| Probe::new(position..position + 1, 1.0)).collect();
             if (WIDTH * DRAWS) as u64 * self.prober.cost(&parts, 1) + 4 * self.prober.cost(&lone, 1) <= allowance {
-                self.try_groups(&parts)?;
+                self.try_groups(parts)?;
                 self.try_lone(&members)?;
                 return Ok(true);
             }

@@ -1,47 +1,19 @@
-//! The standing of every component of one input, as a plan works through them.
+//! What is known of one input, as a plan works through its components.
 
 use std::collections::HashSet;
 
+use super::standings::{Standing, Standings};
 use crate::engine::claim::Claim;
 use crate::engine::measure::Measurement;
+use crate::host::lanes::Order;
 use crate::host::pooling::Fit;
 use crate::host::stencil::Estimate;
 use crate::host::thresholds::{CLEAR_MARGIN, MARGIN};
 use crate::host::weights::Weights;
-use crate::report::{Fault, Shade};
+use crate::report::Fault;
 
 /// Enough lone results to diagnose a fault and draw it.
 const KEPT_OF_EACH_KIND: usize = 2048;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
-    Unreached,
-    Certified,
-    Cleared,
-    /// Cleared, but only as far as a kink, a jump or an edge of the domain allows.
-    Rough,
-    /// Its estimates at different steps contradict each other.
-    Unstable,
-    /// It disagrees, or lies in a group that does, and nothing has confirmed that.
-    Suspected,
-    Mismatched,
-}
-
-impl Standing {
-    pub fn is_covered(self) -> bool {
-        matches!(self, Self::Certified | Self::Cleared)
-    }
-
-    pub fn shade(self) -> Shade {
-        match self {
-            Self::Certified => Shade::Certified,
-            Self::Cleared => Shade::Cleared,
-            Self::Suspected => Shade::Suspected,
-            Self::Mismatched => Shade::Mismatched,
-            Self::Unreached | Self::Rough | Self::Unstable => Shade::Unchecked,
-        }
-    }
-}
 
 /// A component that its whole ladder rejects.
 #[derive(Debug, Clone)]
@@ -82,10 +54,7 @@ pub(crate) struct Witness {
 }
 
 pub(crate) struct Ledger {
-    pub standings: Vec<Standing>,
-    /// Each component's own detection limit, as a multiple of `limit_unit`.
-    limits: Vec<f32>,
-    limit_unit: f64,
+    pub standings: Standings,
     pub convictions: Vec<Conviction>,
     pub agreeing: Vec<Witness>,
     pub disagreeing: Vec<Witness>,
@@ -110,11 +79,9 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(len: usize) -> Self {
+    pub fn new(order: &Order, len: usize) -> Self {
         Self {
-            standings: vec![Standing::Unreached; len],
-            limits: vec![f32::NAN; len],
-            limit_unit: 0.0,
+            standings: Standings::new(order.clone(), len),
             convictions: Vec::new(),
             agreeing: Vec::new(),
             disagreeing: Vec::new(),
@@ -133,20 +100,9 @@ impl Ledger {
         }
     }
 
-    #[inline]
-    pub fn set(&mut self, index: usize, standing: Standing, limit: f64) {
-        if self.limit_unit == 0.0 && limit.is_normal() {
-            self.limit_unit = limit;
-        }
-        self.standings[index] = standing;
-        self.limits[index] = if limit.is_normal() { (limit / self.limit_unit) as f32 } else { limit as f32 };
-    }
-
     /// NaN for a component that was not reached.
-    #[inline]
     pub fn limit(&self, index: usize) -> f64 {
-        let stored = f64::from(self.limits[index]);
-        if stored.is_infinite() { stored } else { stored * self.limit_unit }
+        self.standings.of(index).limit
     }
 
     pub fn observe(&mut self, measurements: &[Measurement]) {
@@ -180,19 +136,12 @@ impl Ledger {
     /// Takes back every accusation.
     pub fn withdraw(&mut self) {
         (self.convictions, self.pooled) = (Vec::new(), None);
-        let accused =
-            self.standings.iter_mut().filter(|standing| matches!(standing, Standing::Mismatched | Standing::Suspected));
-        accused.for_each(|standing| *standing = Standing::Unstable);
+        self.standings.regrade(|mark| mark.standing.is_accused().then_some(Standing::Unstable));
     }
 
     /// Turns every accusation into a doubt, which leaves the case inconclusive.
     pub fn doubt(&mut self) {
         self.convictions.clear();
-        let accused = self.standings.iter_mut().filter(|standing| **standing == Standing::Mismatched);
-        accused.for_each(|standing| *standing = Standing::Suspected);
-    }
-
-    pub fn count(&self, standing: Standing) -> usize {
-        self.standings.iter().filter(|&&own| own == standing).count()
+        self.standings.regrade(|mark| (mark.standing == Standing::Mismatched).then_some(Standing::Suspected));
     }
 }

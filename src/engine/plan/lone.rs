@@ -26,7 +26,7 @@ impl Pilot {
         }
         // Components of different lanes share their forwards.
         let positions = spread_sample(prober.draw(), prober.x.len(), prober.lanes.count.clamp(5, 64));
-        let probes: Vec<Probe> = positions.into_iter().map(|position| prober.lone(position, start)).collect();
+        let probes = prober.lones(&positions, start);
         let first = prober.measure(&probes, 2)?;
         choose_lead(prober, &first);
         let some_moved = first.iter().any(|found| found.estimates[prober.lead].is_resolved());
@@ -74,8 +74,9 @@ pub(crate) fn probe_all(
 ) -> Measured<()> {
     let pilot = Pilot::fly(prober, thresholds.rel_tol)?;
     let (size, lanes) = (prober.lanes.input.lane_size, prober.lanes.count);
-    let probes: Vec<Probe> =
-        (0..prober.x.len()).map(|at| prober.lone(at % lanes * size + at / lanes, pilot.relative_step)).collect();
+    let probes = prober
+        .lones(&(0..prober.x.len()).map(|at| at % lanes * size + at / lanes).collect::<Vec<_>>(), pilot.relative_step);
+    claim.fetch(0..prober.x.len());
     let (mut measured, halt) = measure_within_budget(prober, &probes)?;
     if prober.has_tangents() {
         choose_lead(prober, &measured)
@@ -119,18 +120,20 @@ pub(crate) fn probe_all(
 /// Groups say nothing of components below their limit, so a sample of those is probed alone.
 pub(crate) fn probe_tiny(prober: &mut Prober, claim: &Claim, ledger: &mut Ledger) -> Measured<()> {
     let gradient = &claim.gradients[prober.lead];
-    let mut tiny = spread_sample(prober.draw(), gradient.len(), 1 << 14);
-    tiny.retain(|&position| {
-        let index = prober.lanes.input.index(position);
-        ledger.convictions.is_empty() && gradient.get(index).abs() < ledger.limit(index)
-    });
+    let is_tiny = |&&(index, value): &&(usize, f64)| ledger.convictions.is_empty() && value.abs() < ledger.limit(index);
+    let mut tiny: Vec<usize> =
+        gradient.sample().iter().filter(is_tiny).map(|&(index, _)| prober.lanes.input.position(index)).collect();
     // One in each lane, so that they share their forwards.
     if prober.lanes.count > 1 {
+        tiny.sort_unstable();
         tiny.dedup_by_key(|position| *position / prober.lanes.input.lane_size);
     }
-    let picks = spread_sample(prober.draw(), tiny.len(), prober.lanes.count.min(1024));
-    let probes: Vec<Probe> =
-        picks.into_iter().map(|at| prober.lone(tiny[at], prober.survey.relative_step(2))).collect();
+    let picks: Vec<usize> = spread_sample(prober.draw(), tiny.len(), prober.lanes.count.clamp(2, 1024))
+        .into_iter()
+        .map(|at| tiny[at])
+        .collect();
+    let probes = prober.lones(&picks, prober.survey.relative_step(2));
+    gradient.fetch(probes.iter().map(|probe| prober.index(probe)));
     for found in prober.measure(&probes, 2)? {
         let index = prober.index(&found.probe);
         ledger.weigh_tiny(index, gradient.get(index), &found.estimates[prober.lead]);
@@ -175,6 +178,7 @@ pub(crate) fn settle(
 ) -> Measured<()> {
     let measured = search(prober, measured, 2, 8, |_, found| is_sharp(judge, acceptable, found))?;
     ledger.observe(&measured);
+    judge.claim.fetch(measured.iter().map(|found| prober.index(&found.probe)));
     let mut suspects = Vec::new();
     for screening in measured {
         let index = prober.index(&screening.probe);

@@ -12,14 +12,17 @@ mod ledger;
 mod lone;
 mod nudge;
 mod ripple;
+mod standings;
 
 pub(crate) use self::appeal::are_overruled;
 use self::appeal::{Appeal, ONLY_ROUNDING, appeal};
 use self::approach::survey;
 use self::choice::check_input;
 pub(crate) use self::group_judge::Trial;
-pub(crate) use self::ledger::{Conviction, Ledger, Standing, Witness};
+pub(crate) use self::ledger::{Conviction, Ledger, Witness};
 pub(crate) use self::nudge::{Fate, Hearing};
+pub(crate) use self::ripple::SHORT_STEPS;
+pub(crate) use self::standings::{Mark, Standing, Standings};
 use super::claim::{Claim, Form};
 use super::evidence::Remarks;
 use super::executor::Executor;
@@ -27,6 +30,7 @@ use super::measure::{Approach, Measured, Prober, find_lanes, vouch, within_budge
 use super::rig::Rig;
 use super::subject::{Fill, Point, Route};
 use crate::error::{Error, Result};
+use crate::host::lanes::Order;
 use crate::report::{Finding, Kind};
 use crate::spec::settings::{Method, Plan, Settings};
 
@@ -115,7 +119,8 @@ fn with_tangents<E: Executor>(
         if (were_lost || prober.lost_tangent) && probed.ledger.convictions.is_empty() && planned.is_ok() {
             return refused("some are infinite, or were lost in integer arithmetic");
         }
-        let appeal = appeal(rig, point, fill, claim, input, &mut probed.ledger)?;
+        let appeal =
+            appeal(rig, point, fill, claim, input, &mut probed.ledger).inspect_err(|_| probed.ledger.withdraw())?;
         if !matches!(appeal, Appeal::Settled) {
             *probed = Probed::new(input, point[input].len());
         }
@@ -149,7 +154,7 @@ fn in_f32<E: Executor>(
     };
     within_budget(result)?;
     let is_clear = probed.remarks.are_notes()
-        && (!probed.ledger.convictions.is_empty() || probed.ledger.count(Standing::Suspected) == 0);
+        && (!probed.ledger.convictions.is_empty() || probed.ledger.standings.count(Standing::Suspected) == 0);
     Ok((is_clear || !probed.is_finished).then_some(probed))
 }
 
@@ -190,7 +195,7 @@ impl Probed {
     fn new(input: usize, len: usize) -> Self {
         Self {
             input,
-            ledger: Ledger::new(len),
+            ledger: Ledger::new(&Order::flat(len), len),
             lead: 0,
             approach: None,
             is_finished: false,

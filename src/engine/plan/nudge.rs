@@ -1,8 +1,7 @@
 //! The last hurdle of a conviction: it must survive a small move of all inputs.
 
-use std::rc::Rc;
-
-use super::ledger::{Conviction, Ledger, Standing};
+use super::ledger::{Conviction, Ledger};
+use super::standings::Standing;
 use crate::engine::executor::Executor;
 use crate::engine::measure::{Measured, Prober, Survey, nudged, readings};
 use crate::engine::rig::Rig;
@@ -63,12 +62,13 @@ impl Hearing<'_> {
         let thresholds = rig.thresholds(self.input);
         let mut moved = nudged(self.point, rig.settings.seed.wrapping_add(round << 32), thresholds.nudge);
         let indices: Vec<usize> = self.convictions.iter().map(|conviction| conviction.index).collect();
-        for &index in &indices {
-            let x = self.point[self.input].get(index);
-            let room = self.room.max(2.0 * moved[self.input].dtype().ulp(x));
-            let shift = (moved[self.input].get(index) - x).clamp(-room, room);
-            Rc::make_mut(&mut moved[self.input]).set(index, x + shift);
-        }
+        let (own, nudged) = (&self.point[self.input], &moved[self.input]);
+        let within_room = |(&index, (x, there)): (&usize, (f64, f64))| {
+            let room = self.room.max(2.0 * own.dtype().ulp(x));
+            (index, x + (there - x).clamp(-room, room))
+        };
+        moved[self.input] =
+            nudged.with(indices.iter().zip(own.pick(&indices).into_iter().zip(nudged.pick(&indices))).map(within_room));
         let there = self.analytics(rig, &moved)?;
         let mut prober = Prober::new(rig, &moved, self.input)?;
         prober.method = self.method;
@@ -146,7 +146,7 @@ pub(super) fn sift<E: Executor>(
     for (conviction, &fate) in convictions.into_iter().zip(fates.iter().flatten()) {
         match fate {
             Fate::Survives | Fate::Races => ledger.convictions.push(conviction.clone()),
-            Fate::Vanishes | Fate::Wavers => ledger.standings[conviction.index] = Standing::Rough,
+            Fate::Vanishes | Fate::Wavers => ledger.standings.move_to(conviction.index, Standing::Rough),
         }
         others.extend((fate != Fate::Survives).then_some((conviction, fate)));
     }

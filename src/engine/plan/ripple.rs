@@ -11,7 +11,7 @@ use crate::host::stats::rms;
 use crate::report::{Finding, Kind};
 
 /// In ulps of the input's scale. Neither is a multiple of the other, so they do not round alike.
-const STEPS: [f64; 2] = [41.0, 219.0];
+pub(crate) const SHORT_STEPS: [f64; 2] = [41.0, 219.0];
 /// Lanes that are tried, all in the same forwards.
 const MOST_LANES: usize = 64;
 
@@ -25,14 +25,18 @@ pub(super) fn look_closer(prober: &mut Prober, claim: &Claim, least_gap: f64) ->
     let unit = survey.dtype.epsilon() * survey.wide_from.map_or(survey.scale, |_| 1.0);
     let (draw, least_magnitude) = (prober.draw(), survey.wide_from.unwrap_or(0.0) as f32);
     let at_both_steps = |lane: usize| {
-        STEPS.map(|ulps| Probe { draw, least_magnitude, ..Probe::new(lane * size..(lane + 1) * size, ulps * unit) })
+        SHORT_STEPS.map(|ulps| Probe {
+            draw,
+            least_magnitude,
+            ..Probe::new(lane * size..(lane + 1) * size, ulps * unit)
+        })
     };
     let probes: Vec<Probe> = spread_sample(draw, count, MOST_LANES).into_iter().flat_map(at_both_steps).collect();
-    let trials: Vec<Trial> =
-        prober.measure(&probes, 2)?.into_iter().map(|found| Trial::predict(prober, &claim.gradients, found)).collect();
+    let measured = prober.measure(&probes, 2)?;
+    let trials = Trial::predict(prober, &claim.gradients, measured);
     let contradicting = trials.chunks(2).filter(|pair| contradict(&pair[0], &pair[1], least_gap)).count();
     Ok((4 * contradicting >= probes.len() / 2).then(|| {
-        let (slot, step) = (prober.slot(), number(STEPS[1] * survey.dtype.epsilon() * survey.scale));
+        let (slot, step) = (prober.slot(), number(SHORT_STEPS[1] * survey.dtype.epsilon() * survey.scale));
         let message = format!(
             "{} follows the forward's trend, but at steps of about {step} the forward has another slope",
             slot.grad_name

@@ -5,7 +5,7 @@ use super::ties::tie_sum;
 use crate::engine::claim::Claim;
 use crate::engine::executor::Executor;
 use crate::engine::measure::{Measured, Prober, within_budget};
-use crate::engine::plan::{Probed, Standing};
+use crate::engine::plan::{Mark, Probed, Standing};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Point};
 use crate::error::Result;
@@ -32,16 +32,14 @@ fn follow_up<E: Executor>(
     probed: &mut Probed,
 ) -> Measured<()> {
     let Probed { input, ledger, remarks, approach: Some(approach), .. } = probed else { return Ok(()) };
-    let broken = claim.gradients.iter().enumerate().find(|(_, gradient)| !gradient.iter().all(f64::is_finite));
+    let broken = claim.gradients.iter().enumerate().find(|(_, gradient)| !gradient.is_finite());
     if let Some((weight, gradient)) = broken {
         let mut prober = Prober::new(rig, point, *input)?;
         prober.survey.rounds_at_one = approach.rounds_at_one;
         prober.survey_noise(3)?;
         let found = non_finite(&mut prober, gradient, weight, Blame::UnlessSteep)?;
         let standing = if found.is_some() { Standing::Mismatched } else { Standing::Rough };
-        (0..gradient.len())
-            .filter(|&index| !gradient.get(index).is_finite())
-            .for_each(|index| ledger.set(index, standing, f64::INFINITY));
+        ledger.standings.set_all(&gradient.non_finite(), Mark { standing, limit: f64::INFINITY });
         remarks.extend(found.unwrap_or_else(|| {
             let slot = prober.slot();
             let message = format!(
@@ -53,7 +51,8 @@ fn follow_up<E: Executor>(
                 .about(&slot.name)
                 .into()
         }));
-    } else if ledger.convictions.is_empty() && (ledger.count(Standing::Rough) > 1 || (ledger.moved && !ledger.observed))
+    } else if ledger.convictions.is_empty()
+        && (ledger.standings.count(Standing::Rough) > 1 || (ledger.moved && !ledger.observed))
     {
         remarks.findings.extend(tie_sum(rig, point, fill, *input, &claim.gradients[rig.weights.graded()], approach)?);
     }

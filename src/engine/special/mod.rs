@@ -6,8 +6,6 @@ mod planted;
 mod ties;
 mod values;
 
-use std::rc::Rc;
-
 pub(crate) use self::drawn::at_drawn_point;
 use self::non_finite::{Blame, non_finite};
 use self::planted::Site;
@@ -90,7 +88,7 @@ impl<E: Executor> Trials<'_, '_, E> {
             Planting { special, point: self.job.point.clone(), planted: vec![Vec::new(); self.job.point.len()] };
         for &input in inputs.iter().filter(|&&input| !self.job.domains[input].is_empty()) {
             let seed = stream(self.job.settings.seed, &format!("{} {input}", special.name()));
-            planting.planted[input] = special.plant(Rc::make_mut(&mut planting.point[input]), self.ground(input), seed);
+            planting.planted[input] = special.plant(&mut planting.point[input], self.ground(input), seed);
         }
         if planting.planted.iter().all(Vec::is_empty) {
             return Ok(None);
@@ -191,7 +189,7 @@ impl<E: Executor> Trials<'_, '_, E> {
         for (input, gradient) in gradients.iter().enumerate() {
             let Some(gradient) = gradient else { continue };
             let baseline = self.baselines[input].as_ref().filter(|_| self.found[input].are_notes());
-            let remarks = if !gradient.iter().all(f64::is_finite) {
+            let remarks = if !gradient.is_finite() {
                 let blame = match special {
                     Special::Zeros => Blame::UnlessSteep,
                     Special::ZeroRows | Special::ConstantRows => Blame::IfSmooth,

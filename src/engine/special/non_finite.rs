@@ -2,10 +2,10 @@
 
 use crate::engine::evidence::Remarks;
 use crate::engine::measure::{Measured, Prober, is_smooth, ladders};
+use crate::engine::tensor::Tensor;
 use crate::host::format::number;
 use crate::host::hash::spread_sample;
 use crate::host::shape::element_name;
-use crate::host::values::Values;
 use crate::report::{Fault, Finding, Kind};
 
 /// Where a gradient that is not finite counts as wrong. It never does where the forward is infinitely
@@ -22,14 +22,15 @@ pub(super) enum Blame {
 /// `None` if the forward excuses the gradient.
 pub(super) fn non_finite(
     prober: &mut Prober,
-    gradient: &Values,
+    gradient: &Tensor,
     weight: usize,
     blame: Blame,
 ) -> Measured<Option<Remarks>> {
-    let broken: Vec<usize> = (0..gradient.len()).filter(|&index| !gradient.get(index).is_finite()).collect();
+    let broken = gradient.non_finite();
     let mut sample: Vec<usize> = spread_sample(1, broken.len(), 2).into_iter().map(|at| broken[at]).collect();
     // A singular element spreads NaN to its neighbours, and is most often the one nearest zero.
-    sample.extend(broken.iter().min_by(|&&a, &&b| prober.x.get(a).abs().total_cmp(&prober.x.get(b).abs())));
+    let values = broken.chunks(1 << 20).flat_map(|indices| indices.iter().zip(prober.x.pick(indices)));
+    sample.extend(values.min_by(|a, b| a.1.abs().total_cmp(&b.1.abs())).map(|(index, _)| index));
     let ladders = ladders(prober, &sample)?;
     for (&index, ladders) in sample.iter().zip(&ladders) {
         let (ladder, estimate) = (&ladders[weight], ladders[weight].read().best.estimate);

@@ -7,6 +7,7 @@ use crate::engine::measure::{Measured, Prober, is_smooth, leak, readings};
 use crate::engine::plan::{Conviction, Fate, Hearing, are_overruled};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Point};
+use crate::engine::tensor::Tensor;
 use crate::host::batch::Probe;
 use crate::host::dtype::binade;
 use crate::host::format::number;
@@ -14,7 +15,6 @@ use crate::host::hash::{hash, unit};
 use crate::host::shape::element_name;
 use crate::host::stencil::Estimate;
 use crate::host::thresholds::CLEAR_MARGIN;
-use crate::host::values::Values;
 use crate::report::{Finding, Kind};
 use crate::spec::settings::Method;
 
@@ -29,7 +29,7 @@ pub(super) struct Site<'a> {
     pub point: &'a Point,
     pub input: usize,
     /// Under the graded weight.
-    pub gradient: &'a Values,
+    pub gradient: &'a Tensor,
     pub baseline: &'a Baseline,
     pub fill: Fill,
 }
@@ -37,6 +37,9 @@ pub(super) struct Site<'a> {
 impl Site<'_> {
     pub fn probe<E: Executor>(&self, rig: &mut Rig<E>, planted: &[Planted]) -> Measured<Option<Remarks>> {
         let (thresholds, mut planted) = (rig.thresholds(self.input), planted.to_vec());
+        [self.gradient, &self.point[self.input]]
+            .iter()
+            .for_each(|tensor| tensor.fetch(planted.iter().map(|planted| planted.index)));
         let methods = [Method::Tangents, Method::Differences]
             .into_iter()
             .skip_while(|&method| method != self.baseline.approach.method);

@@ -3,9 +3,10 @@
 
 use crate::engine::executor::Executor;
 use crate::engine::measure::{Approach, Measured, Prober, nudged};
-use crate::engine::plan::Trial;
+use crate::engine::plan::{SHORT_STEPS, Trial};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Point, Variant};
+use crate::engine::tensor::Tensor;
 use crate::host::batch::Probe;
 use crate::host::dtype::Dtype;
 use crate::host::format::number;
@@ -14,7 +15,7 @@ use crate::report::{Finding, Kind};
 use crate::spec::settings::Method;
 
 /// Some hundred ulps of an f32, over the usual step.
-const SHORT: f64 = 219.0 / 65_536.0;
+const SHORT: f64 = SHORT_STEPS[1] / 65_536.0;
 
 /// What the gradient predicts for a shift of the whole input, and what the forward does.
 struct Shift {
@@ -25,16 +26,17 @@ struct Shift {
 
 impl Shift {
     /// `factor` scales the usual step. The noise is surveyed along that many `lines` first.
-    fn of(prober: &mut Prober, gradient: &Values, factor: f64, lines: usize) -> Measured<Self> {
+    fn of(prober: &mut Prober, gradient: &Tensor, factor: f64, lines: usize) -> Measured<Self> {
         prober.survey_noise(lines)?;
         let survey = prober.survey;
         let probe = Probe::new(0..gradient.len(), factor * survey.relative_step(2) * survey.scale);
-        let found = prober.measure(&[probe], 2)?.swap_remove(0);
+        let measured = prober.measure(&[probe], 2)?;
+        let Trial { found, reach, predictions } =
+            Trial::predict(prober, std::slice::from_ref(gradient), measured).swap_remove(0);
         let estimate = found.estimates[prober.weights.graded()];
-        let Trial { reach, predictions, .. } = Trial::predict(prober, std::slice::from_ref(gradient), found);
         let (predicted, size) = predictions[0];
         // Harmless errors add up over all components, but need not exceed a share of the largest few.
-        let largest = gradient.iter().fold(0.0, |largest, value| value.abs().max(largest));
+        let largest = gradient.summary().largest();
         let share = survey.precision.thresholds().tie_share;
         let slack = 8.0 * estimate.uncertainty() + share * (largest + (size + predicted.abs()) / 4.0);
         let is_telling = reach.least >= 0.5 && largest.max(estimate.slope.abs()) > 16.0 * prober.idle_noise;
@@ -52,7 +54,7 @@ pub(crate) fn tie_sum<E: Executor>(
     point: &Point,
     fill: Fill,
     input: usize,
-    gradient: &Values,
+    gradient: &Tensor,
     approach: &Approach,
 ) -> Measured<Option<Finding>> {
     let mut prober = Prober::new(rig, point, input)?;
@@ -94,7 +96,10 @@ pub(crate) fn tie_sum<E: Executor>(
             slot.name,
             number(tied.measured)
         );
-        let advice = format!("Tied elements must share one gradient{}", mistake(&point[input], gradient, &apart));
+        let advice = format!(
+            "Tied elements must share one gradient{}",
+            mistake(point[input].values(), gradient.values(), apart.values())
+        );
         Finding::new(Kind::Ties, message).advising(&advice).about(&slot.name)
     }))
 }

@@ -1,12 +1,12 @@
 //! Which special values are planted, and where.
 
 use crate::engine::subject::Slot;
+use crate::engine::tensor::Tensor;
 use crate::host::domain::{Domain, Trial};
 use crate::host::dtype::binade;
 use crate::host::hash::{hash, spread_sample};
-use crate::host::lanes::Lanes;
+use crate::host::lanes::{Digit, Lanes, Order};
 use crate::host::shape::stride;
-use crate::host::values::Values;
 
 const MOST_REPEATS: usize = 6;
 /// Values planted at one point. Most of the input stays ordinary.
@@ -52,22 +52,18 @@ impl Ground<'_> {
         self.domain.trials(self.slot.dtype).len().div_ceil(self.per_round()).min(MOST_ROUNDS)
     }
 
-    /// What an op may normalise over: the lane at `at`, or else the slices through that element.
-    fn slices(&self, at: usize) -> Vec<Vec<usize>> {
+    /// What an op may normalise over, as orders whose lanes those are, with an element that they all hold.
+    fn slices(&self, at: usize) -> (Vec<Order>, usize) {
         let (shape, len) = (&self.slot.shape, self.slot.len());
         if let Some(Lanes { input: order, count: 2.., .. }) = self.lanes {
-            let first = at - at % order.lane_size;
-            let lane: Vec<usize> = (first..first + order.lane_size).map(|position| order.index(position)).collect();
-            return Some(lane).filter(|lane| lane.len() > 1).into_iter().collect();
+            return (Vec::from_iter(Some(order.clone()).filter(|order| order.lane_size > 1)), order.index(at));
         }
         // Without lanes, the op may join any axes: those from some axis on, or all but one, as batch norm does.
         let row = shape.last().map_or(1, |&cols| cols);
-        let all_but = |axis: usize| {
-            let place = |index: usize| index / stride(shape, axis) % shape[axis];
-            (0..len).filter(|&index| place(index) == place(at)).collect::<Vec<_>>()
-        };
+        let all_but = |axis: usize| Digit { count: shape[axis], stride: stride(shape, axis) };
         let across = (0..shape.len()).filter(|&axis| shape.len() > 1 && shape[axis] > 1).map(all_but);
-        across.chain([(at - at % row..at - at % row + row).collect()]).filter(|slice| slice.len() > 1).collect()
+        let orders = across.chain([Digit { count: len / row, stride: row }]).map(|digit| Order::along(len, digit));
+        (orders.filter(|order| order.lane_size > 1).collect(), at)
     }
 }
 
@@ -87,7 +83,7 @@ impl Special {
     }
 
     /// Plants values in `x`, and says which to probe, the most telling first.
-    pub fn plant(self, x: &mut Values, ground: Ground, seed: u32) -> Vec<Planted> {
+    pub fn plant(self, x: &mut Tensor, ground: Ground, seed: u32) -> Vec<Planted> {
         let Ground { slot, domain, .. } = ground;
         let few = spread_sample(seed, x.len(), (x.len() / 3).clamp(1, MOST_REPEATS));
         let (values, probed): (Vec<(usize, f64)>, usize) = match self {
@@ -96,7 +92,7 @@ impl Special {
             Self::Zeros => (few.into_iter().map(|index| (index, 0.0)).collect(), 2),
             // The extremes are what a maximum, a minimum or a pooling picks. Each ties with its neighbours.
             Self::Ties => {
-                let ends = [f64::max, f64::min].map(|pick| x.iter().reduce(pick).unwrap_or(0.0));
+                let ends = [x.summary().highest, x.summary().lowest];
                 let tie = |(at, &index): (usize, &usize)| {
                     let neighbours = (0..slot.shape.len()).map(move |axis| index + stride(&slot.shape, axis));
                     neighbours
@@ -107,15 +103,14 @@ impl Special {
                 (few.iter().enumerate().flat_map(tie).collect(), 1)
             }
             Self::ZeroRows | Self::ConstantRows => {
-                let at = hash(seed, 0) as usize % x.len();
-                let level = if self == Self::ZeroRows { 0.0 } else { plain_value(x.get(at), domain) };
-                let members = ground.slices(at).concat();
-                let crossing = members.iter().copied().find(|&index| index == at);
-                (crossing.into_iter().chain(members).map(|index| (index, level)).collect(), 1)
+                let (slices, index) = ground.slices(hash(seed, 0) as usize % x.len());
+                let level = if self == Self::ZeroRows { 0.0 } else { plain_value(x.get(index), domain) };
+                slices.iter().for_each(|order| *x = x.with_runs(order, &[(order.lane_of(index), level)]));
+                return slices.first().map(|_| Planted { index, room: f64::INFINITY }).into_iter().collect();
             }
             Self::Magnitudes { round, reach } => return plant_trials(x, ground, round, reach, seed),
         };
-        values.iter().for_each(|&(index, value)| x.set(index, value));
+        *x = x.with(values.iter().copied());
         values.into_iter().take(probed).map(|(index, _)| Planted { index, room: f64::INFINITY }).collect()
     }
 }
@@ -126,20 +121,14 @@ fn plain_value(x: f64, domain: &Domain) -> f64 {
     Some((x / unit).round() * unit).filter(|&plain| domain.contains(plain)).unwrap_or(x)
 }
 
-fn plant_trials(x: &mut Values, ground: Ground, round: usize, [below, above]: [f64; 2], seed: u32) -> Vec<Planted> {
+fn plant_trials(x: &mut Tensor, ground: Ground, round: usize, [below, above]: [f64; 2], seed: u32) -> Vec<Planted> {
     let trials = ground.domain.trials(x.dtype());
     let trials = trials.chunks(ground.per_round()).nth(round).unwrap_or_default();
     // Whether a value matters may depend on what else is there.
     let trials = trials.repeat((ground.per_round() / trials.len().max(1)).min(3));
     let places = spread_sample(hash(seed, round as u32), x.len(), trials.len());
-    let plant = |(index, &Trial { value, room, .. }): (usize, &Trial)| {
-        x.set(index, value);
-        Planted { index, room }
-    };
-    places
-        .into_iter()
-        .zip(&trials)
-        .filter(|(_, trial)| (-below..=above).contains(&trial.deviation))
-        .map(plant)
-        .collect()
+    let kept: Vec<(usize, &Trial)> =
+        places.into_iter().zip(&trials).filter(|(_, trial)| (-below..=above).contains(&trial.deviation)).collect();
+    *x = x.with(kept.iter().map(|&(index, trial)| (index, trial.value)));
+    kept.into_iter().map(|(index, trial)| Planted { index, room: trial.room }).collect()
 }

@@ -1,16 +1,13 @@
 //! Turns an input's ledger into its report, and says why if that is no plain "ok".
 
-use std::collections::BTreeMap;
-
 use crate::engine::claim::{Claim, Form};
 use crate::engine::evidence::Coverage;
 use crate::engine::executor::Executor;
-use crate::engine::plan::{Conviction, Ledger, Probed, Standing};
+use crate::engine::plan::{Conviction, Ledger, Mark, Probed, Standing, Standings};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Route, Slot};
 use crate::host::dtype::Dtype;
-use crate::host::hash::spread_sample;
-use crate::host::stats::{quantile, rms};
+use crate::host::lanes::Order;
 use crate::host::thresholds::Thresholds;
 use crate::host::weights::Weights;
 use crate::report::{Abstentions, Finding, InputReport, Kind, Outcome, Picture};
@@ -21,7 +18,7 @@ pub(super) struct Summary<'a> {
     pub claim: &'a Claim,
     pub ledger: &'a Ledger,
     /// The ledger's, once limits that are too coarse no longer count.
-    pub standings: Vec<Standing>,
+    pub standings: Standings,
     /// Worst first.
     pub convictions: Vec<Conviction>,
     pub weights: &'a Weights,
@@ -104,36 +101,32 @@ impl Summary<'_> {
     fn report(mut self, finished: bool, findings: &mut Vec<Finding>) -> InputReport {
         let gradient = &self.claim.gradients[self.lead];
         let len = gradient.len();
-        let faulty = self.standings.contains(&Standing::Mismatched);
-        let gradient_rms = if faulty || !self.ledger.observed { self.ledger.numeric_rms } else { rms(gradient.iter()) };
-        let sample = spread_sample(1, len, 1 << 16);
-        let own_limit = |&index: &usize| {
-            if self.standings[index].is_covered() { self.ledger.limit(index).min(f64::MAX) } else { f64::NAN }
-        };
-        let reached = quantile(sample.iter().map(own_limit), 1.0 - self.thresholds.max_unchecked / 2.0).unwrap_or(0.0);
+        let faulty = self.standings.count(Standing::Mismatched) > 0;
+        let gradient_rms = if faulty || !self.ledger.observed { self.ledger.numeric_rms } else { gradient.rms() };
+        let reached =
+            self.standings.limit_at(1.0 - self.thresholds.max_unchecked / 2.0, Standing::is_covered).unwrap_or(0.0);
         let cut = if reached <= self.thresholds.asked * gradient_rms {
             self.thresholds.asked * gradient_rms
         } else {
             (2.0 * reached).min(self.thresholds.tolerated * gradient_rms)
         };
 
-        let mut limit = None::<f64>;
-        for index in 0..len {
-            let own = self.ledger.limit(index);
-            let standing = &mut self.standings[index];
-            match *standing {
-                Standing::Rough if own <= cut => *standing = Standing::Cleared,
-                Standing::Cleared if own > cut || !self.ledger.observed => *standing = Standing::Unreached,
-                _ => {}
-            }
-            if standing.is_covered() {
-                limit = Some(limit.map_or(own, |limit| limit.max(own)));
-            }
-        }
-        let [certified, cleared, mismatched] =
-            [Standing::Certified, Standing::Cleared, Standing::Mismatched].map(|standing| self.count(standing));
+        self.standings.regrade(|Mark { standing, limit }| match standing {
+            Standing::Rough if limit <= cut => Some(Standing::Cleared),
+            Standing::Cleared if limit > cut || !self.ledger.observed => Some(Standing::Unreached),
+            _ => None,
+        });
+        let limit = self
+            .standings
+            .runs()
+            .filter(|(_, mark)| mark.standing.is_covered())
+            .map(|(_, mark)| mark.limit)
+            .reduce(f64::max);
+        let [certified, cleared, mismatched] = [Standing::Certified, Standing::Cleared, Standing::Mismatched]
+            .map(|standing| self.standings.count(standing));
         let below = |limit: f64| {
-            sample.iter().filter(|&&index| gradient.get(index).abs() < limit).count() as f64 / sample.len() as f64
+            gradient.sample().iter().filter(|(_, value)| value.abs() < limit).count() as f64
+                / gradient.sample().len() as f64
         };
         let report = InputReport {
             plan: self.ledger.plan,
@@ -152,7 +145,7 @@ impl Summary<'_> {
             abstentions: self.abstentions(),
             faults: self.convictions.iter().map(|conviction| conviction.fault(self.weights)).collect(),
             observed: self.ledger.observed,
-            constant_within: self.constant_within(&sample),
+            constant_within: self.constant_within(),
             largest_claim: self.largest_claim(),
             picture: self.picture(),
             ..unprobed(self.slot, self.thresholds.rel_tol)
@@ -169,50 +162,42 @@ impl Summary<'_> {
     }
 
     /// Components on a kink, or never reached, may have any slope.
-    fn constant_within(&self, sample: &[usize]) -> f64 {
+    fn constant_within(&self) -> f64 {
         if !self.ledger.moved {
             return 0.0;
         }
-        let bounds = sample.iter().map(|&index| self.ledger.limit(index).min(f64::MAX));
-        quantile(bounds, 1.0 - self.thresholds.max_unchecked / 2.0).unwrap_or(f64::INFINITY)
+        self.standings.limit_at(1.0 - self.thresholds.max_unchecked / 2.0, |_| true).unwrap_or(f64::INFINITY)
     }
 
     fn largest_claim(&self) -> f64 {
         if self.ledger.observed {
             return f64::INFINITY;
         }
-        let sizes = self.claim.gradients.iter().enumerate().flat_map(|(weight, gradient)| {
-            let amplitude = self.weights.amplitude(weight);
-            gradient.iter().map(move |value| value.abs() / amplitude)
-        });
-        sizes.fold(0.0, f64::max)
+        (0..self.weights.len())
+            .map(|weight| self.claim.largest(weight) / self.weights.amplitude(weight))
+            .fold(0.0, f64::max)
     }
 
-    pub fn count(&self, standing: Standing) -> usize {
-        self.standings.iter().filter(|&&own| own == standing).count()
-    }
-
-    pub fn is_unchecked(&self, index: usize) -> bool {
-        !self.standings[index].is_covered() && self.standings[index] != Standing::Mismatched
+    /// The unchecked components, by how many of the `edges` their magnitude reaches.
+    pub fn unchecked_by_size(&self, edges: &[f32]) -> Vec<usize> {
+        let runs: Vec<_> =
+            self.standings.runs().filter(|(_, mark)| mark.standing.is_unchecked()).map(|(run, _)| run).collect();
+        self.claim.gradients[self.lead].histogram(&self.standings.order, &runs, edges)
     }
 
     fn abstentions(&self) -> Vec<Abstentions> {
-        let gradient = &self.claim.gradients[self.lead];
-        if !(0..gradient.len()).any(|index| self.is_unchecked(index)) {
+        if self.standings.count_where(|mark| mark.standing.is_unchecked()) == 0 {
             return Vec::new();
         }
-        let mut decades: BTreeMap<i32, (usize, usize)> = BTreeMap::new();
-        for (index, value) in gradient.iter().enumerate() {
-            let (count, of) =
-                decades.entry(((value.abs() as f32).log10().floor() + 1.0).clamp(-38.0, 39.0) as i32).or_default();
-            *count += usize::from(self.is_unchecked(index));
-            *of += 1;
-        }
-        let row = |(decade, (count, of)): (i32, (usize, usize))| Abstentions {
-            magnitude_below: format!("1e{decade}").parse().unwrap_or(f64::MAX),
-            count,
-            of,
-        };
-        decades.into_iter().filter(|(_, (count, _))| *count > 0).map(row).collect()
+        let decades: Vec<f64> = (-38..=39).map(|decade| format!("1e{decade}").parse().unwrap_or(f64::MAX)).collect();
+        let edges: Vec<f32> = decades[..decades.len() - 1].iter().map(|&edge| edge as f32).collect();
+        let (gradient, everything) = (&self.claim.gradients[self.lead], 0..self.slot.len());
+        let counts = self.unchecked_by_size(&edges).into_iter().zip(gradient.histogram(
+            &Order::flat(gradient.len()),
+            &[everything],
+            &edges,
+        ));
+        let row = |(magnitude_below, (count, of))| Abstentions { magnitude_below, count, of };
+        decades.into_iter().zip(counts).map(row).filter(|row| row.count > 0).collect()
     }
 }

@@ -25,10 +25,10 @@ impl Summary<'_> {
                 ),
             ));
         }
-        if let Some(index) = self.standings.iter().position(|&standing| standing == Standing::Suspected) {
+        if let Some(index) = self.standings.indices(|standing| standing == Standing::Suspected).next() {
             let message = format!(
                 "{} components, from {} on, disagree with the forward by too little to convict any. {finer_type}",
-                self.count(Standing::Suspected),
+                self.standings.count(Standing::Suspected),
                 place(index)
             );
             return Some(Finding::new(Kind::Unconfirmed, message));
@@ -74,7 +74,7 @@ impl Summary<'_> {
             report.components,
             percent(self.thresholds.max_unchecked)
         );
-        let [rough, unstable] = [Standing::Rough, Standing::Unstable].map(|standing| self.count(standing));
+        let [rough, unstable] = [Standing::Rough, Standing::Unstable].map(|standing| self.standings.count(standing));
         Some(if 2 * rough >= report.unchecked {
             Finding::new(Kind::NonSmooth, format!("{share}: they lie on kinks, jumps, ties or an edge of the domain"))
         } else if 2 * unstable >= report.unchecked {
@@ -121,12 +121,7 @@ impl Summary<'_> {
             );
             remarks.push(Finding::new(Kind::TinyComponents, message));
         }
-        let gradient = &self.claim.gradients[self.lead];
-        let large = (0..gradient.len())
-            .filter(|&index| {
-                report.unchecked > 0 && self.is_unchecked(index) && gradient.get(index).abs() > report.gradient_rms
-            })
-            .count();
+        let large = self.unchecked_by_size(&[(report.gradient_rms as f32).next_up()])[1];
         if large > 0 && self.ledger.observed {
             remarks.push(Finding::new(Kind::LargeAbstentions, format!("warning: {large} of the unchecked components are larger than the gradient's RMS, and nothing is claimed for them")));
         }

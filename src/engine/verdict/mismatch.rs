@@ -50,15 +50,12 @@ impl Summary<'_> {
         let wrong = ledger.disagreeing.iter().map(samples).filter(|samples| samples.iter().any(is_off));
         let some_are_right = ledger.agreeing.iter().map(samples).any(|samples| samples.iter().any(Sample::is_telling));
         let samples: Vec<Sample> = wrong.flatten().collect();
-        let implicated = (0..)
-            .zip(&self.standings)
-            .filter(|(_, standing)| matches!(standing, Standing::Mismatched | Standing::Suspected));
-        let implicated: Vec<u32> = implicated.map(|(index, _)| index).collect();
+        let implicated: Vec<u32> = self.standings.indices(Standing::is_accused).map(|index| index as u32).collect();
         let rest_is_checked = 10 * (report.certified + report.cleared + implicated.len()) >= 9 * report.components;
         let hints = diagnose(&Evidence {
             name: &slot.grad_name,
             shape: &slot.shape,
-            analytic: &self.claim.gradients,
+            analytic: &|weight, index| self.claim.gradients[weight].get(index),
             some_are_right,
             samples: &samples,
             implicated: &implicated,

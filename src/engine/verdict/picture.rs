@@ -1,10 +1,56 @@
 //! What the HTML report draws of an input.
 
 use super::coverage::Summary;
+use crate::engine::plan::Standings;
 use crate::report::{Picture, Shade};
 
 /// The most cells along each side of a heat map.
 const MAP_SIDE: usize = 96;
+
+/// A tensor as `height` rows of `width` elements, cut into `rows` of `columns` tiles.
+struct Tiles {
+    len: usize,
+    width: usize,
+    height: usize,
+    columns: usize,
+    rows: usize,
+}
+
+impl Tiles {
+    fn holding(&self, index: usize) -> usize {
+        index / self.width * self.rows / self.height * self.columns + index % self.width * self.columns / self.width
+    }
+
+    fn size(&self, tile: usize) -> usize {
+        let span =
+            |at: usize, parts: usize, whole: usize| (at * whole).div_ceil(parts)..((at + 1) * whole).div_ceil(parts);
+        let (down, across) =
+            (span(tile / self.columns, self.rows, self.height), span(tile % self.columns, self.columns, self.width));
+        // The last row may be short.
+        let missing = ((down.end - 1) * self.width + across.end).saturating_sub(self.len).min(across.len());
+        down.len() * across.len() - missing
+    }
+
+    /// The gravest shade in each tile. Only the components outside the commonest shade are visited.
+    fn shaded(&self, standings: &Standings) -> Vec<Shade> {
+        let shades = [Shade::Certified, Shade::Cleared, Shade::Unchecked, Shade::Suspected, Shade::Mismatched];
+        let common = shades
+            .into_iter()
+            .max_by_key(|&shade| standings.count_where(|mark| mark.standing.shade() == shade))
+            .unwrap_or(Shade::Empty);
+        let mut tiles = vec![(Shade::Empty, 0); self.columns * self.rows];
+        for (run, mark) in standings.runs().filter(|(_, mark)| mark.standing.shade() != common) {
+            for position in run {
+                let (shade, count) = &mut tiles[self.holding(standings.order.index(position))];
+                (*shade, *count) = (mark.standing.shade().max(*shade), *count + 1);
+            }
+        }
+        let whole = |(tile, (shade, count)): (usize, (Shade, usize))| {
+            if count < self.size(tile) { shade.max(common) } else { shade }
+        };
+        tiles.into_iter().enumerate().map(whole).collect()
+    }
+}
 
 impl Summary<'_> {
     pub fn picture(&self) -> Picture {
@@ -15,15 +61,7 @@ impl Summary<'_> {
         };
         let height = len.div_ceil(width);
         let (columns, rows) = (width.min(MAP_SIDE), height.min(MAP_SIDE));
-        let mut cells = vec![Shade::Empty; columns * rows];
-        let column_of: Vec<usize> = (0..width).map(|column| column * columns / width).collect();
-        for (row, standings) in self.standings.chunks(width).enumerate() {
-            let cells = &mut cells[row * rows / height * columns..];
-            standings
-                .iter()
-                .zip(&column_of)
-                .for_each(|(standing, &column)| cells[column] = cells[column].max(standing.shade()));
-        }
+        let cells = Tiles { len, width, height, columns, rows }.shaded(&self.standings);
         let worst = self.convictions.first();
         let weight = worst.map_or(self.lead, |worst| worst.weight);
         let points = [(&self.ledger.agreeing, false), (&self.ledger.disagreeing, true)].into_iter().flat_map(

@@ -56,8 +56,8 @@ fn add<'b>(address: Address<'b>, change: Value<'b>) {
     let builder = change.builder;
     let outcome = builder
         .edit(|module| module.generate_predeclared_type(PredeclaredType::AtomicCompareExchangeWeakResult(Scalar::U32)));
-    for (slot, change) in (0..2).filter_map(|half| Some((address.slot(half, true)?, change.member(half)))) {
-        builder.when(change.binary(naga::BinaryOperator::NotEqual, 0.0), || {
+    for (slot, change) in (0..2).filter_map(|half| Some((address.slot(half)?, change.member(half)))) {
+        builder.when(change.binary(naga::BinaryOperator::NotEqual, 0.0) & address.is_inside(), || {
             let ty = builder.add_type(TypeInner::Scalar(Scalar::U32));
             let seen = builder.add(E::LocalVariable(builder.add_local(LocalVariable { name: None, ty, init: None })));
             seen.store(slot.load());

@@ -10,8 +10,6 @@ use super::words::{pair, signed};
 use crate::shader::Unsupported;
 use crate::shader::rebuild::{Builder, Rebuilt, Value};
 
-/// Reads out of bounds find the first slot, which stays zero. Writes go to the second.
-pub(crate) const RESERVED_SLOTS: u32 = 2;
 /// The longest array that is loaded or stored whole. Each element takes its own code.
 const MOST_COPIED: u32 = 1024;
 
@@ -114,23 +112,29 @@ impl<'b> Address<'b> {
         }
     }
 
+    pub fn is_inside(self) -> Value<'b> {
+        self.offset.below(self.span.region.bytes)
+    }
+
     /// The slot of a word's half, or of a half by itself. The low half of a word has none where slots are words.
-    pub fn slot(self, half: u32, is_written: bool) -> Option<Value<'b>> {
-        let Region { start, bytes, slot_bytes } = self.span.region;
-        let within = (self.offset + 2 * half) / slot_bytes + start;
-        let slot = self.offset.below(bytes).pick(within, u32::from(is_written));
+    /// Out of bounds it is the region's first.
+    pub fn slot(self, half: u32) -> Option<Value<'b>> {
+        let Region { start, slot_bytes, .. } = self.span.region;
+        let slot = self.is_inside().pick((self.offset + 2 * half) / slot_bytes + start, start);
         (half == 1 || slot_bytes == 2)
             .then(|| self.builder().add(E::GlobalVariable(self.span.pool.variable)).element(slot))
     }
 
     fn read(self, half: u32) -> Value<'b> {
-        let Some(slot) = self.slot(half, false) else { return self.builder().float(0.0) };
-        if self.span.pool.is_atomic { slot.load().bitcast(ScalarKind::Float) } else { slot.load() }
+        let Some(slot) = self.slot(half) else { return self.builder().float(0.0) };
+        self.is_inside()
+            .pick(if self.span.pool.is_atomic { slot.load().bitcast(ScalarKind::Float) } else { slot.load() }, 0.0)
     }
 
     pub fn write(self, half: u32, tangent: Value<'b>) {
-        if let Some(slot) = self.slot(half, true) {
-            slot.store(if self.span.pool.is_atomic { tangent.bitcast(ScalarKind::Uint) } else { tangent });
+        if let Some(slot) = self.slot(half) {
+            let stored = if self.span.pool.is_atomic { tangent.bitcast(ScalarKind::Uint) } else { tangent };
+            self.builder().when(self.is_inside(), || slot.store(stored));
         }
     }
 

@@ -25,8 +25,8 @@ use naga::{
 pub(crate) use self::activity::Activity;
 use self::activity::Root;
 use self::function::Shadowing;
+pub(crate) use self::memory::Region;
 use self::memory::{Pool, Span};
-pub(crate) use self::memory::{RESERVED_SLOTS, Region};
 use self::shadow::{has_atomics, shadow_type};
 use super::Unsupported;
 use super::rebuild::{Builder, Original, Rebuilt, rebuild};
@@ -76,7 +76,7 @@ pub(crate) fn differentiate(
         let home = match regions.get(&handle) {
             Some(&region) => Home::Pooled(Span { pool, region }),
             None if has_atomics(original, global.ty) => {
-                let region = Region { start: RESERVED_SLOTS, bytes: inner.size(original.to_ctx()), slot_bytes: 2 };
+                let region = Region { start: 0, bytes: inner.size(original.to_ctx()), slot_bytes: 2 };
                 let size = region.end().try_into().map_or(ArraySize::Dynamic, ArraySize::Constant);
                 Home::Pooled(Span { pool: Pool::new(&builder, global.space, size, true), region })
             }

@@ -1,18 +1,20 @@
-//! Each shader stage in plain Rust. The host executor is made of these, and tests hold the shaders
-//! against them.
+//! The stages that move inputs and sum outputs.
 
-use super::batch::{Census, Probe, Sums, Tally};
-use super::dtype::Dtype;
-use super::lanes::{Lanes, Order};
-use super::values::{POISON, load, store};
-use super::weights::Recipe;
+use crate::host::batch::{Census, Probe, Sums, Tally};
+use crate::host::dtype::Dtype;
+use crate::host::lanes::{Lanes, Order};
+use crate::host::values::{POISON, load, store};
+use crate::host::weights::Recipe;
 
 /// `√70`: the noise of a fourth difference over that of one value.
 const FOURTH_DIFFERENCE_GAIN: f64 = 8.366_600_265;
-/// Rounding alone gives 0.29 ulp. This leaves room for a second rounding.
-const LEAST_NOISE_IN_ULPS: f64 = 0.4;
 /// What a capped line may multiply the noise by: kinks grow with the step, and noise does not.
 const CAPPED_GROWTH: f64 = 4.0;
+
+/// Rounding alone gives 0.29 ulp. This leaves room for a second rounding.
+fn least_noise(dtype: Dtype, output: f64) -> f64 {
+    0.4 * dtype.ulp(output)
+}
 
 /// Replicas of a tensor, `stride` elements apart.
 #[derive(Clone, Copy)]
@@ -63,7 +65,7 @@ pub(crate) fn noise(steps: [&Outputs; 2], replicas: [usize; 2], noise: &mut [f32
         let bend = |step: usize| {
             (steps[step].plus.at(replicas[step], index) - y) + (steps[step].minus.at(replicas[step], index) - y)
         };
-        let known = f64::from(*noise).max(LEAST_NOISE_IN_ULPS * base.dtype.ulp(y));
+        let known = f64::from(*noise).max(least_noise(base.dtype, y));
         let sample = (bend(1) - 4.0 * bend(0)).abs() / FOURTH_DIFFERENCE_GAIN;
         let cap = CAPPED_GROWTH * known;
         let sample = if !sample.is_finite() {
@@ -106,7 +108,7 @@ pub(crate) fn reduce(
         if up.to_bits() == y.to_bits() && down.to_bits() == y.to_bits() {
             continue;
         }
-        let noise = f64::from(noise[index]);
+        let noise = f64::from(noise[index]).max(least_noise(outputs.base.dtype, y));
         sums.moved += 1;
         sums.noise_sum += noise;
         squares += noise * noise;
@@ -124,10 +126,10 @@ pub(crate) fn reduce(
 }
 
 /// `shaders/seed.wgsl`: `shadows` are f32, and begin at the input's own.
-pub(crate) fn seed(base: Replicas, order: &Order, probes: &[Probe], shadows: &mut [u8], stride: usize, undo: bool) {
+pub(crate) fn seed(base: Replicas, order: &Order, probes: &[Probe], shadows: &mut [u8], stride: usize) {
     for probe in probes {
         for index in probe.positions().map(|position| order.index(position)) {
-            let tangent = if undo { 0.0 } else { probe.step() * probe.gain(index, base.at(0, index)) };
+            let tangent = probe.step() * probe.gain(index, base.at(0, index));
             store(Dtype::F32, shadows, probe.replica as usize * stride + index, tangent);
         }
     }

@@ -1,19 +1,23 @@
 //! Holds every shader against its twin, and against the compilers of other platforms.
 
+mod tensors;
+
 use std::time::Duration;
 
 use naga::back::{hlsl, msl, spv};
 use proptest::prelude::*;
 
 use super::adapter::Gpu;
-use super::executor::{DeviceExecutor, Launcher};
-use super::kernel::{Codec, Kernel, Walk};
+use super::executor::DeviceExecutor;
+use super::kernel::{Cells, Codec, Kernel, Walk};
+use super::launcher::Launcher;
 use super::session::Session;
 use crate::engine::control::{Controls, run_controls};
 use crate::engine::executor::{Executor, Meter, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
 use crate::engine::on_host::HostExecutor;
 use crate::error::{ErrorKind, Result};
 use crate::host::batch::{Census, Probe, Sums};
+use crate::host::digest::Motion;
 use crate::host::dtype::Dtype;
 use crate::host::hash::unit;
 use crate::host::lanes::{Digit, Lanes, Slicing};
@@ -44,7 +48,13 @@ pub(crate) fn assert_translates(module: &naga::Module) {
 
 #[test]
 fn every_shader_translates_to_msl_hlsl_and_spirv() {
-    let mut kernels = Vec::new();
+    let mut kernels = vec![Kernel::Screen];
+    for cells in [Cells::Quads, Cells::Words(Codec::Word), Cells::Words(Codec::F16), Cells::Words(Codec::Bf16)] {
+        kernels.extend(
+            [Kernel::Census, Kernel::Summary, Kernel::Contrast, Kernel::Cotangent, Kernel::Nudge, Kernel::Fill]
+                .map(|kernel| kernel(cells)),
+        );
+    }
     #[cfg(feature = "burn")]
     kernels.push(Kernel::Gather);
     for (codec, flat) in
@@ -53,12 +63,16 @@ fn every_shader_translates_to_msl_hlsl_and_spirv() {
         kernels.extend([
             Kernel::Tile(codec),
             Kernel::Noise(codec),
-            Kernel::Census(codec),
+            Kernel::Widen(codec),
+            Kernel::Pick(codec),
+            Kernel::Put { codec, flat },
+            Kernel::Histogram { codec, flat },
             Kernel::Perturb { codec, flat },
             Kernel::Seed { codec, flat },
         ]);
         for accumulator in [Accumulator::F64, Accumulator::Compensated] {
             kernels.push(Kernel::Project { flat, accumulator });
+            kernels.push(Kernel::Predict { codec, gradient: codec, flat, motion: Motion::Realized, accumulator });
             kernels.push(Kernel::Reduce { codec, walk: if flat { Walk::Flat } else { Walk::Digits }, accumulator });
         }
     }
@@ -110,14 +124,14 @@ fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, by_row: bool, draw
     let pool =
         Stack { buffer: executor.upload(&vec![0; 12 * (len + 5)]), dtype: Dtype::F32, len: len + 5, stride: len + 5 };
     let (shadow, input) = (|| Shadow { pool: &pool, start: 3 }, Stack::single(base.clone(), dtype, len));
-    executor.seed(&batch, &input, &shadow(), false);
+    executor.seed(&batch, &input, &shadow());
     let project = |quad| {
         let table = weights.table(quad, 0, len).map(|table| executor.upload(bytemuck::cast_slice(&table)));
         executor
             .project(&batch, &[Projection { shadow: shadow(), recipe: weights.recipe(quad, 0), table: table.as_ref() }])
     };
     let sums = executor.collect(vec![reduce(0), reduce(1), project(0), project(1)]).unwrap().concat();
-    executor.seed(&batch, &input, &shadow(), true);
+    executor.fill(&Stack::single(pool.buffer.clone(), Dtype::F32, 3 * pool.stride), 0);
     let shadows = executor.download(&[(&pool.buffer, 12 * pool.stride)]).unwrap().remove(0);
     let is_cleared = Values::from_bytes(Dtype::F32, 3 * pool.stride, shadows).iter().all(|tangent| tangent == 0.0);
     let mut spoiled = Values::poisoned(dtype, len);
@@ -150,7 +164,7 @@ proptest! {
         let accumulator = if launcher.gpu.has_f64() { accumulator } else { Accumulator::Compensated };
         // Down to f16's subnormals.
         let x = Values::from_fn(dtype, rows * cols, |index| (unit(1, index) - 0.5) * 10f64.powf(8.0 * unit(2, index) - 6.0));
-        let device = stages(&DeviceExecutor { launcher, accumulator }, &x, rows, by_row, draw, least_magnitude);
+        let device = stages(&DeviceExecutor::new(launcher, accumulator), &x, rows, by_row, draw, least_magnitude);
         let host = stages(&HostExecutor::default(), &x, rows, by_row, draw, least_magnitude);
 
         prop_assert!(device.stacks == host.stacks && device.restored && host.restored);
@@ -196,6 +210,10 @@ impl Launcher for Miscompiling {
         self.0.allocate_zeroed(size)
     }
 
+    fn write(&self, buffer: &wgpu::Buffer, offset: usize, bytes: &[u8]) {
+        self.0.write(buffer, offset, bytes);
+    }
+
     fn download(&self, buffers: &[(&wgpu::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
         self.0.download(buffers)
     }
@@ -214,7 +232,7 @@ impl Launcher for Miscompiling {
 #[test]
 fn the_controls_refuse_a_device_that_miscompiles() {
     let failure = |right, wrong| {
-        let executor = |accumulator| DeviceExecutor { launcher: Miscompiling(session(), right, wrong), accumulator };
+        let executor = |accumulator| DeviceExecutor::new(Miscompiling(session(), right, wrong), accumulator);
         let error = Controls::default().admit(Accumulator::Auto, false, executor).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Control);
         error.to_string()

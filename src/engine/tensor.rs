@@ -1,0 +1,289 @@
+//! An input, a cotangent or a gradient. A large one stays on the device, and the host sees only digests of
+//! it and the elements that it asks for.
+
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::error::Result;
+use crate::host::batch::Probe;
+use crate::host::digest::{BINS, BLOCK, Contrast, Likeness, Motion, Prediction, Summary};
+use crate::host::dtype::Dtype;
+use crate::host::hash::spread_sample;
+use crate::host::lanes::Order;
+use crate::host::twins;
+use crate::host::values::Values;
+
+/// The elements that stand for a tensor in medians and shares.
+const SAMPLE: usize = 1 << 14;
+/// After this many round trips for single elements, one for all of them is cheaper.
+const MOST_TRIPS: usize = 512;
+
+/// Where a tensor's elements are. `None` is a failure of the device, which its executor keeps. The twins in
+/// [`crate::host::twins`] say what each method does.
+pub(crate) trait Held {
+    fn as_any(&self) -> &dyn Any;
+    fn extent(&self) -> (Dtype, usize);
+    fn values(&self) -> Option<Values>;
+    fn pick(&self, indices: &[usize]) -> Option<Vec<f64>>;
+    fn summaries(&self) -> Option<Vec<Summary>>;
+    fn contrast(&self, others: [&Tensor; 2], likeness: &Likeness) -> Option<Contrast>;
+    fn predict(
+        &self,
+        gradients: [&Tensor; 4],
+        order: &Order,
+        probes: &[Probe],
+        motion: Motion,
+    ) -> Option<Vec<Prediction>>;
+    fn histogram(&self, order: &Order, runs: &[Range<usize>], edges: &[f32]) -> Option<Vec<usize>>;
+    fn nudged(&self, seed: u32, reach: f64) -> Tensor;
+    fn with(&self, order: &Order, runs: &[(Range<usize>, f64)]) -> Tensor;
+    fn repeating(&self, period: usize) -> Tensor;
+    fn widened(&self) -> Tensor;
+}
+
+/// Its contents never change. If the device fails it reads as zeros, and the executor's `status` then ends the
+/// case before any verdict.
+#[derive(Clone)]
+pub(crate) struct Tensor(Rc<Shared>);
+
+struct Shared {
+    held: Box<dyn Held>,
+    dtype: Dtype,
+    len: usize,
+    whole: OnceCell<Rc<Values>>,
+    known: RefCell<HashMap<usize, f64>>,
+    trips: Cell<usize>,
+    blocks: OnceCell<Vec<Summary>>,
+    sample: OnceCell<Vec<(usize, f64)>>,
+}
+
+/// The elements of a tensor that is held where another of its length is.
+pub(crate) fn beside<T: Any>(tensor: &Tensor) -> &T {
+    tensor.held_as().expect("an executor holds all tensors of one length in one place")
+}
+
+impl From<Values> for Tensor {
+    fn from(values: Values) -> Self {
+        let values = Rc::new(values);
+        let tensor = Self::new(values.clone());
+        tensor.0.whole.get_or_init(|| values);
+        tensor
+    }
+}
+
+impl Tensor {
+    pub fn new(held: impl Held + 'static) -> Self {
+        let (dtype, len) = held.extent();
+        let (whole, known, trips, blocks, sample) = Default::default();
+        Self(Rc::new(Shared { held: Box::new(held), dtype, len, whole, known, trips, blocks, sample }))
+    }
+
+    /// On the host. Each part but the last fills whole words.
+    pub fn joined(dtype: Dtype, len: usize, mut parts: impl Iterator<Item = Result<Values>>) -> Result<Self> {
+        let mut bytes = Vec::with_capacity(dtype.padded_size(len));
+        parts.try_for_each(|part| part.map(|part| bytes.extend_from_slice(part.bytes())))?;
+        Ok(Values::from_bytes(dtype, len, bytes).into())
+    }
+
+    pub fn held_as<T: Any>(&self) -> Option<&T> {
+        self.0.held.as_any().downcast_ref()
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub fn dtype(&self) -> Dtype {
+        self.0.dtype
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Brings all of it to the host.
+    pub fn values(&self) -> &Values {
+        self.0
+            .whole
+            .get_or_init(|| self.0.held.values().unwrap_or_else(|| Values::zeros(self.dtype(), self.len())).into())
+    }
+
+    /// A round trip, unless the element was fetched before.
+    #[inline]
+    pub fn get(&self, index: usize) -> f64 {
+        self.0.whole.get().map_or_else(|| self.get_from_afar(index), |values| values.get(index))
+    }
+
+    fn get_from_afar(&self, index: usize) -> f64 {
+        self.fetch([index]);
+        self.0.known.borrow().get(&index).copied().unwrap_or_else(|| self.values().get(index))
+    }
+
+    /// Makes these elements free to `get`, in one round trip.
+    pub fn fetch(&self, indices: impl IntoIterator<Item = usize>) {
+        if self.0.whole.get().is_some() {
+            return;
+        }
+        let mut known = self.0.known.borrow_mut();
+        let new: Vec<usize> = indices.into_iter().filter(|index| !known.contains_key(index)).collect();
+        if !new.is_empty() && (self.0.trips.replace(self.0.trips.get() + 1) >= MOST_TRIPS || new.len() > self.len() / 2)
+        {
+            self.values();
+        } else {
+            known.extend(new.iter().copied().zip(self.pick(&new)));
+        }
+    }
+
+    /// These elements, without keeping them.
+    pub fn pick(&self, indices: &[usize]) -> Vec<f64> {
+        match self.0.whole.get() {
+            Some(values) => indices.iter().map(|&index| values.get(index)).collect(),
+            None if indices.is_empty() => Vec::new(),
+            None => self.0.held.pick(indices).unwrap_or_else(|| vec![0.0; indices.len()]),
+        }
+    }
+
+    /// So many elements from all over it, at the same places in all tensors of its length.
+    pub fn spread(&self, count: usize) -> Vec<f64> {
+        self.pick(&spread_sample(1, self.len(), count))
+    }
+
+    /// Indices from all over it, with their elements.
+    pub fn sample(&self) -> &[(usize, f64)] {
+        self.0
+            .sample
+            .get_or_init(|| spread_sample(1, self.len(), SAMPLE).into_iter().zip(self.spread(SAMPLE)).collect())
+    }
+
+    fn blocks(&self) -> &[Summary] {
+        self.0.blocks.get_or_init(|| self.0.held.summaries().unwrap_or_default())
+    }
+
+    pub fn summary(&self) -> Summary {
+        self.blocks().iter().fold(Summary::EMPTY, Summary::joined)
+    }
+
+    pub fn rms(&self) -> f64 {
+        self.summary().rms()
+    }
+
+    pub fn is_finite(&self) -> bool {
+        self.summary().non_finite == 0
+    }
+
+    /// Ascending. Only the blocks that hold some are read.
+    pub fn non_finite(&self) -> Vec<usize> {
+        let within = |(number, block): (usize, &Summary)| {
+            let indices: Vec<usize> = (number * BLOCK..).take(block.len).collect();
+            let values = if block.non_finite == block.len { vec![f64::NAN; block.len] } else { self.pick(&indices) };
+            indices.into_iter().zip(values).filter(|(_, value)| !value.is_finite()).map(|(index, _)| index)
+        };
+        self.blocks().iter().enumerate().filter(|(_, block)| block.non_finite > 0).flat_map(within).collect()
+    }
+
+    pub fn contrast(&self, others: [&Self; 2], likeness: &Likeness) -> Contrast {
+        self.0.held.contrast(others, likeness).unwrap_or_default()
+    }
+
+    /// What up to four gradients at this input predict for each probe.
+    pub fn predict(&self, gradients: &[Self], order: &Order, probes: &[Probe], motion: Motion) -> Vec<Prediction> {
+        let quad = [0, 1, 2, 3].map(|at| gradients.get(at).or(gradients.first()).unwrap_or(self));
+        let found = (!probes.is_empty()).then(|| self.0.held.predict(quad, order, probes, motion));
+        found.flatten().unwrap_or_else(|| vec![Prediction::NONE; probes.len()])
+    }
+
+    /// How many elements of these runs reach none of the ascending `edges` in magnitude, one, two, and so on.
+    pub fn histogram(&self, order: &Order, runs: &[Range<usize>], edges: &[f32]) -> Vec<usize> {
+        (!runs.is_empty()).then(|| self.0.held.histogram(order, runs, edges)).flatten().unwrap_or_else(|| vec![0; BINS])
+    }
+
+    pub fn nudged(&self, seed: u32, reach: f64) -> Self {
+        self.0.held.nudged(seed, reach)
+    }
+
+    /// A copy in which each run of positions holds its value. Runs must not overlap.
+    pub fn with_runs(&self, order: &Order, runs: &[(Range<usize>, f64)]) -> Self {
+        if runs.is_empty() { self.clone() } else { self.0.held.with(order, runs) }
+    }
+
+    /// A copy with these elements. Of two for one index, the later counts.
+    pub fn with(&self, elements: impl IntoIterator<Item = (usize, f64)>) -> Self {
+        let distinct: HashMap<usize, f64> = elements.into_iter().collect();
+        let runs: Vec<_> = distinct.into_iter().map(|(index, value)| (index..index + 1, value)).collect();
+        self.with_runs(&Order::flat(self.len()), &runs)
+    }
+
+    /// Its first `period` elements, over and over.
+    pub fn repeating(&self, period: usize) -> Self {
+        self.0.held.repeating(period)
+    }
+
+    /// As f32, if it is in half precision.
+    pub fn widened(&self) -> Self {
+        if self.dtype().is_half() { self.0.held.widened() } else { self.clone() }
+    }
+}
+
+impl Held for Rc<Values> {
+    fn as_any(&self) -> &dyn Any {
+        &**self
+    }
+
+    fn extent(&self) -> (Dtype, usize) {
+        (self.dtype(), self.len())
+    }
+
+    fn values(&self) -> Option<Values> {
+        Some(Values::clone(self))
+    }
+
+    fn pick(&self, indices: &[usize]) -> Option<Vec<f64>> {
+        Some(indices.iter().map(|&index| self.get(index)).collect())
+    }
+
+    fn summaries(&self) -> Option<Vec<Summary>> {
+        Some(twins::summaries(self))
+    }
+
+    fn contrast(&self, others: [&Tensor; 2], likeness: &Likeness) -> Option<Contrast> {
+        Some(twins::contrast(self, others.map(Tensor::values), likeness))
+    }
+
+    fn predict(
+        &self,
+        gradients: [&Tensor; 4],
+        order: &Order,
+        probes: &[Probe],
+        motion: Motion,
+    ) -> Option<Vec<Prediction>> {
+        Some(
+            probes
+                .iter()
+                .map(|probe| twins::predict(self, gradients.map(Tensor::values), order, probe, motion))
+                .collect(),
+        )
+    }
+
+    fn histogram(&self, order: &Order, runs: &[Range<usize>], edges: &[f32]) -> Option<Vec<usize>> {
+        Some(twins::histogram(self, order, runs, edges))
+    }
+
+    fn nudged(&self, seed: u32, reach: f64) -> Tensor {
+        twins::nudged(self, seed, reach).into()
+    }
+
+    fn with(&self, order: &Order, runs: &[(Range<usize>, f64)]) -> Tensor {
+        twins::with(self, order, runs).into()
+    }
+
+    fn repeating(&self, period: usize) -> Tensor {
+        Values::from_fn(self.dtype(), self.len(), |index| self.get(index % period)).into()
+    }
+
+    fn widened(&self) -> Tensor {
+        self.converted(Dtype::F32).into()
+    }
+}

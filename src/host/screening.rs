@@ -1,0 +1,126 @@
+//! From a group's sums to a ruling on it. A group clears or is split; it never convicts.
+
+use super::batch::Sums;
+use super::digest::{Motion, Prediction, Reach};
+use super::stencil::{Estimate, NoiseLaw, Rung};
+
+/// A tangent is taken again along this multiple of its direction. The sign shows a kink, and the size
+/// makes it round another way.
+const OPPOSITE: f64 = -0.75;
+
+/// The forwards from which one slope comes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Gauge {
+    Tangents,
+    Stencil {
+        width: usize,
+        /// A typical output's noise: what a probe that moves nothing may hide.
+        idle_noise: f64,
+    },
+}
+
+impl Gauge {
+    /// The step of each rung, over the probe's own.
+    pub fn steps(self) -> &'static [f64] {
+        match self {
+            Self::Tangents => &[1.0, OPPOSITE],
+            Self::Stencil { width, .. } => &[1.0, 2.0, 4.0][..width],
+        }
+    }
+
+    /// The last rung is repeated where there are fewer than three.
+    pub fn rungs(self, law: &NoiseLaw, step: f64, sums: &[Sums], member: usize) -> [Rung; 3] {
+        let steps = self.steps();
+        let rung = |at: usize| law.rung(step * steps[at], &sums[at], member);
+        let second = rung(1);
+        [rung(0), second, if steps.len() > 2 { rung(2) } else { second }]
+    }
+
+    /// `rounding` is how far the forward may move the input by rounding it.
+    pub fn estimate(self, law: &NoiseLaw, rungs: &[Rung; 3], rounding: f64) -> Estimate {
+        let Self::Stencil { width, idle_noise } = self else { return Estimate::from_tangents([rungs[0], rungs[1]]) };
+        let idle = if rungs[0].moved { 0.0 } else { idle_noise * law.amplitude / rungs[0].step };
+        Estimate::from_rungs(&rungs[..width]).blurred(rounding / rungs[0].step).with_noise_at_least(idle)
+    }
+
+    pub fn motion(self) -> Motion {
+        if self == Self::Tangents { Motion::Nominal } else { Motion::Realized }
+    }
+
+    pub fn has_moved(self, sums: &[Sums]) -> bool {
+        sums[1].moved > 0 || (self == Self::Tangents && sums[0].moved > 0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct GroupRuling {
+    /// The largest residual over its threshold. Above one, the group is split.
+    pub alarm: f64,
+    /// The error in one member that would have raised the alarm.
+    pub limit: f64,
+    pub rough: bool,
+    /// Whether any output moved.
+    pub moved: bool,
+    /// Whether backward is not finite in some member.
+    pub broken: bool,
+}
+
+/// The errors that must not split a group.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Harmless {
+    /// A factor shared by all components.
+    pub factor: f64,
+    /// The relative size of errors that differ from component to component.
+    pub scatter: f64,
+    pub backward_noise: f64,
+}
+
+/// A group's slope under one weight, beside what the gradient predicts for it.
+pub(crate) struct Showing {
+    pub estimate: Estimate,
+    pub sum: f64,
+    pub size: f64,
+    pub reach: Reach,
+    pub amplitude: f64,
+    pub is_lead: bool,
+}
+
+impl Harmless {
+    pub fn weigh(&self, ruling: &mut GroupRuling, Showing { estimate, sum, size, reach, amplitude, is_lead }: Showing) {
+        let backward = self.backward_noise * amplitude * reach.squares.sqrt();
+        let threshold = 1.5 * estimate.uncertainty() + backward + 5.0 * self.scatter * size;
+        let residual = (estimate.slope - self.factor * sum).abs();
+        ruling.alarm = ruling.alarm.max(residual / threshold);
+        ruling.broken |= !sum.is_finite();
+        if is_lead {
+            // The coarser trial counts: two errors may cancel in the finer one.
+            let limit = (threshold + residual + estimate.uncertainty() / 2.0) / reach.least;
+            ruling.limit = ruling.limit.max(if limit.is_nan() { f64::INFINITY } else { limit });
+            ruling.rough |= estimate.is_rough();
+        }
+    }
+}
+
+/// All that it takes to rule on groups under one quad of weights.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Screening<'a> {
+    /// A stencil must have three rungs.
+    pub gauge: Gauge,
+    pub laws: &'a [NoiseLaw],
+    /// The lead weight's place in the quad, if it has one.
+    pub lead: Option<usize>,
+    pub harmless: Harmless,
+}
+
+impl Screening<'_> {
+    /// The twin of `shaders/screen.wgsl`. `sums` are those of each rung.
+    pub fn rule(&self, ruling: &mut GroupRuling, step: f64, sums: &[Sums], prediction: &Prediction) {
+        ruling.moved |= self.gauge.has_moved(sums);
+        for (member, law) in self.laws.iter().enumerate() {
+            let estimate = self.gauge.estimate(law, &self.gauge.rungs(law, step, sums, member), 0.0);
+            let ((sum, size), is_lead) = (prediction.under(member), self.lead == Some(member));
+            let showing = Showing { estimate, sum, size, reach: prediction.reach, amplitude: law.amplitude, is_lead };
+            self.harmless.weigh(ruling, showing);
+        }
+    }
+}
