@@ -29,6 +29,7 @@ const BROKEN: u32 = 4u;
 const UNKNOWN: u32 = 8u;
 const WRITTEN: u32 = 16u;
 const UNWRITTEN: u32 = 32u;
+const CURVED: u32 = 64u;
 
 @group(0) @binding(0) var<storage, read_write> params: Params;
 @group(0) @binding(1) var<storage, read_write> probes: array<Probe>;
@@ -94,6 +95,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
             ruling.flags |= UNKNOWN;
         }
         ruling.flags |= select(0u, ROUGH, !is_known || estimate.roughness[weight] > 8.0 * estimate.noise[weight]);
+        ruling.flags |= select(0u, CURVED, !is_known || estimate.roughness[weight] > 4.0 * estimate.noise[weight]);
     }
     ruling.flags |= select(0u, MOVED, b.moved > 1u || (p.by_tangents != 0u && a.moved > 1u)) | select(0u, BROKEN, predicted.broken != 0u);
     ruling.flags |= select(WRITTEN, UNWRITTEN, min(min(a.moved, b.moved), min(c.moved, predicted.members)) == 0u);

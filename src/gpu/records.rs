@@ -148,8 +148,9 @@ pub(super) struct RulingRecord {
 
 impl RulingRecord {
     pub fn ruling(&self) -> Option<GroupRuling> {
-        let [rough, moved, broken, unknown, written, unwritten] = std::array::from_fn(|bit| self.flags >> bit & 1 == 1);
+        let [rough, moved, broken, unknown, written, unwritten, curved] =
+            std::array::from_fn(|bit| self.flags >> bit & 1 == 1);
         let limit = if unknown { f64::INFINITY } else { self.limit.into() };
-        (written && !unwritten).then_some(GroupRuling { alarm: self.alarm.into(), limit, rough, moved, broken })
+        (written && !unwritten).then_some(GroupRuling { alarm: self.alarm.into(), limit, rough, curved, moved, broken })
     }
 }

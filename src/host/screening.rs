@@ -59,6 +59,8 @@ pub(crate) struct GroupRuling {
     /// The error in one member that would have raised the alarm.
     pub limit: f64,
     pub rough: bool,
+    /// Whether curvature blurs it more than rounding does.
+    pub curved: bool,
     /// Whether any output moved.
     pub moved: bool,
     /// Whether backward is not finite in some member.
@@ -97,6 +99,7 @@ impl Harmless {
             let limit = (threshold + residual + estimate.uncertainty() / 2.0) / reach.least;
             ruling.limit = ruling.limit.max(if limit.is_nan() { f64::INFINITY } else { limit });
             ruling.rough |= estimate.is_rough();
+            ruling.curved |= estimate.roughness > 4.0 * estimate.noise;
         }
     }
 }

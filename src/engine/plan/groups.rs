@@ -106,7 +106,7 @@ pub(crate) fn probe_groups(
         coarse: Vec::new(),
     };
     splitter.sort(&first, rulings);
-    splitter.try_groups(later)?;
+    splitter.try_groups(later, DRAWS)?;
     if 2 * splitter.alarmed.len() > count {
         splitter.sample_alarmed()?;
     }
@@ -167,17 +167,17 @@ impl Splitter<'_, '_> {
         }
     }
 
-    fn try_groups(&mut self, mut groups: Vec<Probe>) -> Measured<()> {
+    fn try_groups(&mut self, mut groups: Vec<Probe>, draws: usize) -> Measured<()> {
         // The same part of many lanes fits one replica, so those travel together.
         groups.sort_by_key(|group| group.start as usize % self.prober.lanes.input.lane_size);
         let is_screened = groups.len() > MOST_HEARD / 2 && groups.iter().all(|group| group.len <= LARGEST_SCREENED);
         for chunk in groups.chunks(if is_screened { SCREENED_AT_ONCE } else { PROBES_AT_ONCE / DRAWS }) {
-            let draws = [(); DRAWS].map(|()| self.prober.draw());
+            let draws: Vec<u32> = (0..draws).map(|_| self.prober.draw()).collect();
             let rulings = if is_screened {
                 self.prober.screen(chunk, &draws, &self.claim.gradients, self.harmless)?
             } else {
                 let trials = run_trials(self.prober, self.claim, chunk, &draws)?;
-                trials.chunks(DRAWS).map(|trials| rule(self.prober, &self.harmless, trials)).collect()
+                trials.chunks(draws.len()).map(|trials| rule(self.prober, &self.harmless, trials)).collect()
             };
             tracing::debug!(
                 groups = chunk.len(),
@@ -241,13 +241,28 @@ impl Splitter<'_, '_> {
         Ok(())
     }
 
+    /// For a group that is coarse only because its step was short: it moved nothing, or it drowns in the rounding of
+    /// outputs that its parts would all move too.
+    fn longer_step(&self, probe: &Probe, ruling: &GroupRuling) -> Option<f64> {
+        let is_within_lane = (2..=self.prober.lanes.input.lane_size).contains(&(probe.len as usize));
+        let drowns =
+            is_within_lane && !ruling.curved && !self.prober.has_tangents() && !self.prober.survey.precision.is_half();
+        let longer = probe.step()
+            * if !ruling.moved {
+                16.0
+            } else if drowns {
+                2.0
+            } else {
+                return None;
+            };
+        (ruling.alarm <= 1.0 && longer <= self.prober.step_range(probe).end).then_some(longer)
+    }
+
     /// A group's parts, or else its members. Rough groups go on at a smaller step.
     fn parts(&self, groups: &[Group]) -> (Vec<Probe>, Vec<usize>) {
         let (mut parts, mut members) = (Vec::new(), Vec::new());
         for Group { probe, ruling } in groups {
-            // A group that moved nothing is coarse only because its step was short.
-            let longer = 16.0 * probe.step();
-            if !ruling.moved && ruling.alarm <= 1.0 && longer <= self.prober.step_range(probe).end {
+            if let Some(longer) = self.longer_step(probe, ruling) {
                 parts.push(probe.with_step(longer));
                 continue;
             }
@@ -255,7 +270,10 @@ impl Splitter<'_, '_> {
                 members.extend(probe.positions());
                 continue;
             }
-            let blurred = ruling.rough && ruling.alarm <= 1.0;
+            // Slight roughness is as often rounding that the survey missed, which a shorter step makes worse.
+            let is_slight =
+                !self.prober.survey.precision.is_half() && ruling.limit <= self.thresholds.asked * self.bulk;
+            let blurred = ruling.rough && ruling.alarm <= 1.0 && !is_slight;
             let step =
                 if blurred { (probe.step() / 4.0).max(self.prober.step_range(probe).start) } else { probe.step() };
             let (len, lane_size) = (probe.len as usize, self.prober.lanes.input.lane_size);
@@ -299,7 +317,7 @@ impl Splitter<'_, '_> {
         let at_once = self.prober.lanes.count.min(PROBES_AT_ONCE / DRAWS / PARTS).max(self.effort as usize / 2000);
         let followed = self.alarmed.split_off(self.alarmed.len().saturating_sub(at_once));
         let (parts, members) = self.parts(&followed);
-        self.try_groups(parts)?;
+        self.try_groups(parts, DRAWS)?;
         self.try_lone(&members)?;
         // A loud alarm that none of the group's parts repeats came from another lane.
         let unexplained = |group: &Group| {
@@ -310,15 +328,16 @@ impl Splitter<'_, '_> {
         Ok(())
     }
 
-    /// Splits the coarse groups that `allowance` forwards pay for. Says whether there were any.
+    /// Splits the coarse groups that `allowance` forwards pay for, and says whether there were any. One direction
+    /// does, since two have cleared them of all but slight errors.
     fn sharpen(&mut self, allowance: u64) -> Measured<bool> {
         let mut coarse = std::mem::take(&mut self.coarse);
         coarse.sort_by(|a, b| b.ruling.limit.total_cmp(&a.ruling.limit));
         while !coarse.is_empty() {
             let (parts, members) = self.parts(&coarse);
             let lone: Vec<Probe> = members.iter().map(|&position| Probe::new(position..position + 1, 1.0)).collect();
-            if (WIDTH * DRAWS) as u64 * self.prober.cost(&parts, 1) + 4 * self.prober.cost(&lone, 1) <= allowance {
-                self.try_groups(parts)?;
+            if WIDTH as u64 * self.prober.cost(&parts, 1) + 4 * self.prober.cost(&lone, 1) <= allowance {
+                self.try_groups(parts, 1)?;
                 self.try_lone(&members)?;
                 return Ok(true);
             }
