@@ -60,6 +60,20 @@ impl Place {
         self.locate(Error::new(ErrorKind::Case, message))
     }
 
+    /// The file's name, the line and the column counted from 1, and the text of that line.
+    pub fn position(&self) -> Option<(&str, usize, usize, &str)> {
+        let (source, span) = self.0.as_ref()?;
+        let (before, after) = source.text.split_at(source.text.floor_char_boundary(span.start));
+        let line_start = before.rfind('\n').map_or(0, |at| at + 1);
+        let text = &source.text[line_start..before.len() + after.find('\n').unwrap_or(after.len())];
+        Some((
+            &source.name,
+            before.matches('\n').count() + 1,
+            before[line_start..].chars().count() + 1,
+            text.trim_end(),
+        ))
+    }
+
     /// Adds the file, the line and a snippet to an error that has none yet.
     pub fn locate(&self, error: Error) -> Error {
         let Some((source, span)) = self.0.as_ref().filter(|_| !error.placed) else { return error };

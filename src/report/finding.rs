@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Outcome;
+use super::{Location, Outcome};
 use crate::host::diagnosis::Hint;
 
 const SURROGATE: &str =
@@ -60,6 +60,7 @@ kinds! {
     Unconfirmed: "unconfirmed", Inconclusive;
     Incomplete: "incomplete", Inconclusive, "Nothing is claimed for it";
     UnusedParam: "unused_param", Inconclusive;
+    Guessed: "guessed", Inconclusive, "Put those right in the case file, and remove them from its `guesses`";
     Budget: "budget", Inconclusive, "Raise it";
     #[cfg_attr(not(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness"))), expect(dead_code))]
     Panic: "panic", Inconclusive;
@@ -99,6 +100,12 @@ pub struct Finding {
     pub buffer: Option<String>,
     /// What was seen, and what to do.
     pub message: String,
+    /// The line of a shader that it is about, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// For a race, the other access.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_location: Option<Location>,
     #[serde(skip)]
     pub(crate) of: Kind,
 }
@@ -107,7 +114,16 @@ impl Finding {
     /// The kind's own advice follows what was `seen`.
     pub(crate) fn new(of: Kind, seen: impl Into<String>) -> Self {
         let (kind, effect, advice) = of.traits();
-        let finding = Self { of, kind, effect, input: None, buffer: None, message: seen.into() };
+        let finding = Self {
+            of,
+            kind,
+            effect,
+            input: None,
+            buffer: None,
+            message: seen.into(),
+            location: None,
+            other_location: None,
+        };
         advice.into_iter().fold(finding, Self::advising)
     }
 
@@ -137,6 +153,11 @@ impl Finding {
     #[must_use]
     pub(crate) fn about(self, input: &str) -> Self {
         Self { input: Some(input.into()), ..self }
+    }
+
+    #[must_use]
+    pub(crate) fn at(self, location: Option<Location>) -> Self {
+        Self { location, ..self }
     }
 
     #[must_use]

@@ -5,6 +5,7 @@ mod finding;
 mod html;
 #[cfg(feature = "cli")]
 pub(crate) mod junit;
+mod location;
 pub(crate) mod text;
 
 pub use self::data::{
@@ -13,3 +14,4 @@ pub use self::data::{
 pub(crate) use self::data::{Picture, Shade};
 pub use self::finding::Finding;
 pub(crate) use self::finding::Kind;
+pub use self::location::Location;

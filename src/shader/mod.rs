@@ -1,6 +1,7 @@
 //! Shaders without a device: source to naga's IR, what it declares, and rewrites of it.
 
 pub(crate) mod landmarks;
+pub(crate) mod limits;
 mod rebuild;
 pub(crate) mod reflect;
 pub(crate) mod replicas;

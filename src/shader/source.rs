@@ -5,6 +5,7 @@ use std::sync::Arc;
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Module, Span};
 
+use super::limits::{self, Excess};
 use crate::error::place::{Place, Source};
 use crate::error::{Error, Result, with_causes};
 
@@ -31,6 +32,7 @@ impl Parsed {
     pub fn new(files: Vec<Source>) -> Result<Self> {
         let files: Vec<Arc<Source>> = files.into_iter().map(Arc::new).collect();
         let mut parsed = Self::join(&files, false);
+        limits::admit_text(&parsed.text).map_err(|excess| parsed.refusal(excess))?;
         let mut module = naga::front::wgsl::parse_str(&parsed.text);
         if module.is_err() && Self::join(&files, true).text != parsed.text {
             parsed = Self::join(&files, true);
@@ -42,6 +44,7 @@ impl Parsed {
                 [error.message()].into_iter().chain(details.filter(|detail| !detail.is_empty())).collect();
             parsed.error(error.labels().next().map(|(span, _)| span), &parts.join("; ")).caused_by(error.clone())
         })?;
+        limits::admit_module(&parsed.module).map_err(|excess| parsed.refusal(excess))?;
         validate(&parsed.module).map_err(|error| {
             parsed.error(error.spans().last().map(|(span, _)| *span), &with_causes(error.as_inner())).caused_by(*error)
         })?;
@@ -94,12 +97,21 @@ impl Parsed {
             )),
             false => Error::shader(message),
         };
-        let range = span.and_then(Span::to_range);
-        match range
-            .and_then(|range| self.parts.iter().rfind(|(_, start)| *start <= range.start).map(|part| (range, part)))
-        {
-            Some((range, (file, start))) => Place::new(file, range.start - start..range.end - start).locate(error),
+        match span.and_then(|span| self.place(span)) {
+            Some(place) => place.locate(error),
             None => error.within(self.name()),
         }
+    }
+
+    pub fn refusal(&self, Excess { span, message }: Excess) -> Error {
+        let error = Error::limit(message);
+        self.place(span).map_or_else(|| error.clone().within(self.name()), |place| place.locate(error.clone()))
+    }
+
+    /// Where a span of the module lies in the user's own files.
+    pub fn place(&self, span: Span) -> Option<Place> {
+        let range = span.to_range()?;
+        let (file, start) = self.parts.iter().rfind(|(_, start)| *start <= range.start)?;
+        Some(Place::new(file, range.start - start..range.end - start))
     }
 }

@@ -37,6 +37,7 @@ struct CaseFile {
     backward: Vec<PassTable>,
     surrogate: Vec<PassTable>,
     check: Option<Spanned<CheckTable>>,
+    guesses: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -99,6 +100,7 @@ pub(crate) fn parse(source: Source, path: &Path) -> Result<(Spec, Wgsl)> {
 
     let mut spec = Spec::new(path.file_stem().unwrap_or_default().to_string_lossy());
     spec.place = Place::new(&reader.source, 0..0);
+    spec.guesses.clone_from(&file.guesses);
     // A leading dash would read as a flag.
     let argument = if path.to_string_lossy().starts_with('-') { Path::new(".").join(path) } else { path.into() };
     spec.replay = Replay::Command(vec!["check".into(), argument.to_string_lossy().into()]);

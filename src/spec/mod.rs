@@ -35,6 +35,8 @@ pub(crate) struct Spec {
     /// About a module's parameters, by path.
     pub parameter_expectations: Vec<(String, Expectation)>,
     pub given_weights: Vec<(String, Vec<f64>)>,
+    /// What a draft is unsure of. While there is any, no fault counts.
+    pub guesses: Vec<String>,
     pub settings: Settings,
     pub replay: Replay,
     /// Where to point an error about the case as a whole.
@@ -49,6 +51,7 @@ impl Spec {
             tensors: Vec::new(),
             parameter_expectations: Vec::new(),
             given_weights: Vec::new(),
+            guesses: Vec::new(),
             settings: Settings::default(),
             replay: Replay::Builder,
             place: Place::default(),

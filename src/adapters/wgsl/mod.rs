@@ -1,6 +1,7 @@
 //! WGSL shaders as subjects, run as they were written.
 
 mod layout;
+mod limits;
 mod pipeline;
 pub(crate) mod program;
 mod replicas;

@@ -8,8 +8,9 @@ use naga::{Module, ShaderStage};
 use super::layout::Layout;
 use super::uniforms::{Filled, Filler};
 use crate::error::place::{Source, suggestion};
-use crate::error::{Error, ErrorKind, Result, with_causes};
-use crate::gpu::adapter::Gpu;
+use crate::error::{Error, Result, with_causes};
+use crate::shader::limits::admit_module;
+
 use crate::host::params::Params;
 use crate::shader::landmarks::landmarks;
 use crate::shader::reflect::{Element, Variable, takes_params, variables};
@@ -35,6 +36,8 @@ pub(crate) struct Step<'a> {
     pub workgroups: [u32; 3],
     /// Tells this module from every other.
     pub identity: String,
+    /// What the module's spans point into.
+    pub source: Rc<Parsed>,
     pub filled: Filled,
 }
 
@@ -97,73 +100,6 @@ impl<'a> Program<'a> {
         all.sort_by(f64::total_cmp);
         all.dedup_by(|a, b| (*a - *b).abs() <= 1e-6 * b.abs());
         all
-    }
-
-    pub fn check_limits(&self, gpu: &Gpu) -> Result<()> {
-        let (limits, adapter) = (gpu.device.limits(), &gpu.info.name);
-        let exceeded = |what: String, limit: &str, most: usize| {
-            Error::limit(format!("{what}, but {limit} is {most} on {adapter}"))
-        };
-        if let Some(buffer) = self.layout.buffers.iter().find(|buffer| buffer.size > gpu.largest_buffer()) {
-            let what = format!("`{}` needs {} bytes", buffer.name, buffer.size);
-            return Err(buffer.owner.place.locate(exceeded(
-                what,
-                "max_storage_buffer_binding_size",
-                gpu.largest_buffer(),
-            )));
-        }
-        for step in self.steps() {
-            let (entry, size) = (&step.pass.entry, step.module.entry_points[0].workgroup_size);
-            let demands = [
-                (
-                    "workgroups along one axis",
-                    step.workgroups.into_iter().max().unwrap_or(1) as usize,
-                    "max_compute_workgroups_per_dimension",
-                    limits.max_compute_workgroups_per_dimension,
-                ),
-                (
-                    "threads in a workgroup",
-                    size.into_iter().fold(1, |all: usize, size| all.saturating_mul(size as usize)),
-                    "max_compute_invocations_per_workgroup",
-                    limits.max_compute_invocations_per_workgroup,
-                ),
-                (
-                    "storage buffers",
-                    step.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count(),
-                    "max_storage_buffers_per_shader_stage",
-                    limits.max_storage_buffers_per_shader_stage,
-                ),
-                (
-                    "bind groups",
-                    step.bindings.iter().map(|(variable, _)| variable.group as usize + 1).max().unwrap_or(0),
-                    "max_bind_groups",
-                    limits.max_bind_groups,
-                ),
-            ];
-            if let Some((what, count, limit, most)) =
-                demands.into_iter().find(|&(_, count, _, most)| count > most as usize)
-            {
-                return Err(step.pass.place.locate(exceeded(
-                    format!("`{entry}` needs {count} {what}"),
-                    limit,
-                    most as usize,
-                )));
-            }
-            for (scalar, feature, name) in [
-                (naga::Scalar::F16, wgpu::Features::SHADER_F16, "f16"),
-                (naga::Scalar::F64, wgpu::Features::SHADER_F64, "f64"),
-            ] {
-                if !gpu.device.features().contains(feature)
-                    && step.module.types.iter().any(|(_, ty)| ty.inner.scalar() == Some(scalar))
-                {
-                    return Err(step.pass.place.locate(Error::new(
-                        ErrorKind::Adapter,
-                        format!("`{entry}` uses {name}, which {adapter} does not have"),
-                    )));
-                }
-            }
-        }
-        Ok(())
     }
 }
 
@@ -249,6 +185,7 @@ impl<'a> Resolver<'a, '_> {
         let (module, info) = naga::back::pipeline_constants::process_overrides(&module, &info, None, &constants)
             .map_err(|error| refused(&error).caused_by(error))?;
 
+        admit_module(&module).map_err(|excess| parsed.refusal(excess))?;
         let unbindable = |name| {
             pass.place.error(format!("`{entry}` uses `{name}`, but only uniform and storage buffers can be bound"))
         };
@@ -263,6 +200,7 @@ impl<'a> Resolver<'a, '_> {
             filled,
             workgroups: self.workgroups(pass, module.entry_points[0].workgroup_size)?,
             identity: format!("{entry} {constants:?} {}", parsed.text),
+            source: parsed.clone(),
             module: module.into_owned(),
             info: info.into_owned(),
         })

@@ -126,6 +126,7 @@ fn shadowed<'a>(
         bindings,
         workgroups: step.workgroups,
         identity,
+        source: step.source.clone(),
         filled: Filled::default(),
     })
 }
