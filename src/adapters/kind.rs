@@ -9,6 +9,7 @@ use crate::engine::run_case;
 use crate::engine::subject::Subject;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::params::Params;
+use crate::host::sizes::Sizes;
 use crate::report::{AdapterReport, CaseReport, Finding, Kind};
 use crate::spec::Spec;
 
@@ -18,6 +19,10 @@ pub(crate) const NO_F64_TENSORS: &str = "gradprobe's shaders do not read f64 ten
 pub(crate) trait OpKind {
     /// Finds what is wrong with a point without running anything.
     fn validate(&self, spec: &Spec, params: &Params) -> Result<()>;
+    /// The sizes around which the op may change its ways, as they are at a point.
+    fn sizes(&self, _spec: &Spec, _params: &Params) -> Result<Sizes> {
+        Ok(Sizes::default())
+    }
     /// A device's controls have passed by the time that `usage` gets its subject.
     fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output>;
 }

@@ -6,16 +6,21 @@ mod burn;
 #[cfg(feature = "cubecl")]
 mod cubecl;
 mod expectation;
+mod ranges;
 pub(crate) mod sweep;
 #[cfg(test)]
 mod tests;
+mod unreached;
 mod wgsl;
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use crate::error::place::Place;
 use crate::spec::Spec;
 use crate::spec::declaration::{Input, Role, expressions};
 use crate::spec::expr::Expr;
+use crate::spec::params::Param;
 use crate::spec::settings::{Accumulator, Method, Plan, Settings};
 
 /// A gradient check of one op, of kind `K`. Nothing runs until `run`.
@@ -55,6 +60,13 @@ impl<K> Check<K> {
     /// Runs a case for each value. Several sweeps give their product. See [`AWKWARD_SIZES`](crate::AWKWARD_SIZES).
     pub fn sweep(mut self, name: &str, values: impl IntoIterator<Item = impl Into<Expr>>) -> Self {
         self.spec.params.set(name, expressions(values));
+        self
+    }
+
+    /// Sweeps a param over whole numbers, at sizes that are picked from the shaders and the case. Several ranges
+    /// are covered in pairs.
+    pub fn range(mut self, name: &str, sizes: RangeInclusive<i64>) -> Self {
+        self.spec.params.0.insert(name.into(), Param::range(sizes, Place::default()));
         self
     }
 
@@ -138,6 +150,11 @@ impl<K> Check<K> {
     /// Whether to also try exact zeros, ties, level rows and unlikely magnitudes. The default is `true`.
     pub fn special_values(self, tried: bool) -> Self {
         self.set(|settings| settings.special_values = tried)
+    }
+
+    /// Whether shaders get an instrumented run, which finds races and stray accesses. The default is `true`.
+    pub fn sanitize(self, sanitize: bool) -> Self {
+        self.set(|settings| settings.sanitize = sanitize)
     }
 
     /// Whether a failing sweep looks for a smaller failing size. The default is `true`.

@@ -1,7 +1,7 @@
 //! Runs a check at every point of its sweep, and shrinks a failure.
 
-use super::Check;
 use super::expectation::{excuse, settle_sweep};
+use super::{Check, ranges, unreached};
 use crate::adapters::kind::{OpKind, RunCase};
 use crate::error::{Error, Result};
 use crate::host::params::{ParamValue, Params};
@@ -17,9 +17,9 @@ const SHRINK_STEPS: usize = 20;
 pub(crate) type Progress<'a> = &'a mut dyn FnMut(Option<(&AdapterReport, &CaseReport)>);
 
 /// The points of the sweep, once all of them have been validated.
-pub(crate) fn validated_points<K: OpKind>(Check { spec, kind }: &Check<K>) -> Result<Vec<Params>> {
+pub(crate) fn validated_points<K: OpKind>(check @ Check { spec, kind }: &Check<K>) -> Result<Vec<Params>> {
     spec.settings.validate(spec.given_weights.len())?;
-    let points = spec.params.points()?;
+    let points = ranges::points(check)?;
     points.iter().try_for_each(|point| kind.validate(spec, point).map_err(|error| at_point(spec, point, error)))?;
     Ok(points)
 }
@@ -58,6 +58,7 @@ pub(crate) fn run_points<K: OpKind>(
     };
     let failing = with_outcome(&report.cases, Outcome::Fault);
     settle_sweep(spec, &mut report.cases, result.is_ok());
+    unreached::gather(&mut report.cases);
     if result.is_ok() && points.len() > 1 && !failing.is_empty() {
         // A point at which the op is constant could not have failed.
         let telling = |case: &&CaseReport| case.outcome == Outcome::Ok && !case.has(Kind::Constant);
@@ -107,7 +108,8 @@ fn describe_failure<K: OpKind>(
             progress(None);
             case.filter(|(_, case)| case.outcome == Outcome::Fault).map(|(_, case)| smallest = case).is_some()
         };
-        shrink(failing_size / unit, &mut fails);
+        let least = spec.params.0[name].range.as_ref().map_or(1, |range| (range.start() / unit).max(1));
+        shrink(least, failing_size / unit, &mut fails);
     }
     let failing: Vec<Params> = failing.iter().map(|case| case.swept.clone()).collect();
     SweepFailure {
@@ -121,9 +123,9 @@ fn describe_failure<K: OpKind>(
 
 /// Tries ever smaller failing sizes: the very smallest first, which finds a failing remainder, and
 /// then by bisection, which finds a threshold.
-fn shrink(mut failing: i64, fails: &mut dyn FnMut(i64) -> bool) {
-    let mut passing = 3.min(failing - 1);
-    if (1..=passing).any(&mut *fails) {
+fn shrink(least: i64, mut failing: i64, fails: &mut dyn FnMut(i64) -> bool) {
+    let mut passing = (least + 2).min(failing - 1);
+    if (least..=passing).any(&mut *fails) {
         return;
     }
     for _ in 0..SHRINK_STEPS {

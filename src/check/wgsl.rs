@@ -74,6 +74,12 @@ impl Check<Wgsl> {
         self
     }
 
+    /// The caller may give these two one buffer, as `dx` over `dy`. The op is checked both ways.
+    pub fn may_alias(mut self, first: impl Into<String>, second: impl Into<String>) -> Self {
+        self.spec.aliases.push(([first.into(), second.into()], Default::default()));
+        self
+    }
+
     /// Runs the check.
     ///
     /// # Errors

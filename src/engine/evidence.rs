@@ -10,6 +10,7 @@ pub(crate) struct Evidence {
     /// What the adapter noticed before anything ran.
     pub setting: Vec<Finding>,
     pub forward: Option<Vec<Finding>>,
+    pub sanitizer: Option<Vec<Finding>>,
     pub backward: Option<Vec<Finding>>,
     pub variants: Option<Vec<Finding>>,
     pub inputs: Vec<InputEvidence>,
@@ -90,6 +91,7 @@ impl Evidence {
         Self {
             setting,
             forward: None,
+            sanitizer: None,
             backward: None,
             variants: None,
             inputs: vec![InputEvidence::default(); inputs],
@@ -98,7 +100,7 @@ impl Evidence {
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        let contracts = self.forward.iter().chain(&self.backward).flatten();
+        let contracts = self.sanitizer.iter().chain(&self.forward).chain(&self.backward).flatten();
         contracts
             .chain(self.inputs.iter().flat_map(InputEvidence::findings))
             .chain(self.variants.iter().flatten())

@@ -6,6 +6,7 @@ mod alone;
 mod claim;
 mod contracts;
 pub(crate) mod control;
+pub(crate) mod drill;
 mod evidence;
 pub(crate) mod executor;
 pub(crate) mod job;
@@ -13,6 +14,7 @@ pub(crate) mod measure;
 pub(crate) mod on_host;
 mod plan;
 pub(crate) mod rig;
+mod sanitize;
 mod special;
 pub(crate) mod subject;
 pub(crate) mod tensor;
@@ -22,7 +24,7 @@ use self::evidence::Evidence;
 use self::executor::Executor;
 use self::job::Job;
 use self::rig::Rig;
-use self::subject::Subject;
+use self::subject::{Fill, Subject};
 use crate::error::Result;
 use crate::report::{CaseReport, Finding};
 
@@ -43,6 +45,8 @@ fn gather<E: Executor>(rig: &mut Rig<E>, job: &Job, setting: Vec<Finding>) -> Re
 
     let forward = contracts::forward(rig, &job.point)?;
     evidence.forward = Some(forward.findings);
+    let mut sanitized = sanitize::sanitize(rig, &job.point)?;
+    evidence.sanitizer = Some(sanitized.findings.clone());
     if !forward.is_fit {
         return Ok(evidence);
     }
@@ -52,13 +56,19 @@ fn gather<E: Executor>(rig: &mut Rig<E>, job: &Job, setting: Vec<Finding>) -> Re
         return Ok(evidence);
     }
     let variants = contracts::variants(rig, &job.point, &backward)?;
+    // A gradient that is left unwritten would show whatever it lies over.
+    if backward.fill == Fill::Poison {
+        sanitized.try_aliases(rig, &job.point, &backward.claims)?;
+    }
+    evidence.sanitizer = Some(sanitized.findings);
+    let charges = || backward.charges.iter().chain(&variants.charges).chain(&sanitized.charges);
 
     let mut baselines = Vec::new();
     for (input, claim) in backward.claims.iter().enumerate() {
         let probed = plan::probe(rig, &job.point, input, claim, backward.fill)?;
         let probed = special::at_drawn_point(rig, &job.point, claim, backward.fill, probed)?;
         let own = &mut evidence.inputs[input];
-        own.consistency = Some(verdict::weigh(rig, &probed, backward.charges.iter().chain(&variants.charges)));
+        own.consistency = Some(verdict::weigh(rig, &probed, charges()));
         own.coverage = Some(verdict::cover(rig, claim, &probed));
         baselines.push(evidence.baseline(claim, probed));
     }
@@ -68,6 +78,9 @@ fn gather<E: Executor>(rig: &mut Rig<E>, job: &Job, setting: Vec<Finding>) -> Re
     let special = special::try_values(rig, job, backward.fill, &baselines)?;
     for (own, (alone, special)) in evidence.inputs.iter_mut().zip(alone.into_iter().zip(special)) {
         (own.alone, own.special) = (alone, special);
+    }
+    if evidence.inputs.iter().all(|own| own.special.is_some()) {
+        evidence.sanitizer.get_or_insert_default().extend(sanitize::unreached(rig));
     }
     evidence.spent = rig.spent();
     Ok(evidence)

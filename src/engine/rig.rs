@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::drill::{Drill, Drilled};
 use super::executor::{Executor, Pair, Stack};
 use super::job::Job;
 use super::measure::{Budget, Halt, Measured, Workspace};
@@ -186,10 +187,19 @@ impl<'a, E: Executor> Rig<'a, E> {
         Ok(cotangent)
     }
 
+    fn cotangents(&mut self, mix: &[(usize, f64)]) -> Result<Vec<Tensor>> {
+        (0..self.subject.signature().outputs.len()).map(|output| self.cotangent(mix, output)).collect()
+    }
+
+    /// Under the first weight. `None` for an op that has no drills.
+    pub fn drill(&mut self, drill: Drill) -> Result<Option<Drilled>> {
+        let cotangents = self.cotangents(&[(0, 1.0)])?;
+        self.subject.drills().map(|drills| drills.drill(drill, &cotangents)).transpose()
+    }
+
     /// Backward under a sum of multiples of at most two weight vectors.
     pub fn backward(&mut self, mix: &[(usize, f64)], fill: Fill, variant: Variant) -> Result<Backward<E::Buffer>> {
-        let outputs = 0..self.subject.signature().outputs.len();
-        let cotangents: Vec<Tensor> = outputs.map(|output| self.cotangent(mix, output)).collect::<Result<_>>()?;
+        let cotangents = self.cotangents(mix)?;
         self.executor().meter().add(|cost| cost.backwards += 1);
         let backward = self.subject.backward(&cotangents, fill, variant)?;
         Ok(Backward { tracked_outputs: backward.tracked_outputs.map(|outputs| self.watched(outputs)), ..backward })

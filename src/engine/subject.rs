@@ -1,5 +1,6 @@
 //! The op under test, as the engine sees it.
 
+use super::drill::Drills;
 use super::executor::{Executor, Pair, Stack};
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
@@ -213,6 +214,11 @@ pub(crate) trait Subject {
         _route: Route,
     ) -> Result<Shadowed<Buffer<Self>>> {
         Err(Error::device("this op has no tangents"))
+    }
+
+    /// `None` for an op whose code cannot be rewritten at all.
+    fn drills(&mut self) -> Option<&mut dyn Drills> {
+        None
     }
 
     /// The variants worth running, and those that the framework makes plain before the op sees them.

@@ -6,5 +6,6 @@ pub(crate) const EXPRESSION_BYTES: usize = 1000;
 pub(crate) const EXPRESSION_DEPTH: usize = 32;
 pub(crate) const PARAMS: usize = 1000;
 pub(crate) const SWEEP_POINTS: usize = 4096;
+pub(crate) const RANGES: usize = 8;
 pub(crate) const ELEMENTS: usize = 1 << 29;
 pub(crate) const RANK: usize = 16;

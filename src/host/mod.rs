@@ -17,6 +17,7 @@ pub(crate) mod reading;
 pub(crate) mod rule;
 pub(crate) mod screening;
 pub(crate) mod shape;
+pub(crate) mod sizes;
 pub(crate) mod stats;
 pub(crate) mod stencil;
 #[cfg(test)]

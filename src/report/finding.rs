@@ -43,6 +43,10 @@ kinds! {
     Layout: "layout", Fault, "Index by the tensor's strides, or make it contiguous first";
     UsedTwice: "graph", Fault, "Backward must add to a gradient, and must not change a tensor that another node holds";
     PartlyTracked: "graph", Fault, "Backward must keep its place among the inputs when some need no gradient";
+    OutOfBounds: "out_of_bounds", Fault;
+    Race: "race", Fault;
+    Uninitialized: "uninitialized", Fault;
+    Aliased: "aliased", Fault, "Read each element before the one that lies over it is written, or give them two buffers";
     SpecialValue: "special_value", Fault;
     Ties: "ties", Fault;
     ExpectedFaultGone: "expected_fault_gone", Fault, "Remove the expectation";
@@ -72,6 +76,8 @@ kinds! {
     TinyComponents: "tiny_components", Ok, "If they matter, choose an `init` that keeps to such values";
     Defaulted: "defaulted", Ok, "Give it a param, if zero is not meant";
     NoTangents: "no_tangents", Ok;
+    Unreached: "unreached", Ok, "The verdict says nothing of such code: choose sizes or an `init` that lead there";
+    Unwatched: "unwatched", Ok;
     Reordered: "reordered", Ok;
     Unbatched: "unbatched", Ok;
     LayoutUnreachable: "layout_unreachable", Ok;

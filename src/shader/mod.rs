@@ -1,10 +1,12 @@
 //! Shaders without a device: source to naga's IR, what it declares, and rewrites of it.
 
+pub(crate) mod constants;
 pub(crate) mod landmarks;
 pub(crate) mod limits;
 mod rebuild;
 pub(crate) mod reflect;
 pub(crate) mod replicas;
+pub(crate) mod sanitize;
 pub(crate) mod source;
 pub(crate) mod tangent;
 
@@ -25,6 +27,8 @@ pub(crate) enum Unsupported {
     Doubles,
     #[error("the shader's {0} has no tangent")]
     Operation(&'static str),
+    #[error("the shader has {0}")]
+    Unwatchable(&'static str),
     #[error("naga refuses the rewritten shader: {0}")]
     Invalid(String),
 }

@@ -91,6 +91,15 @@ impl Expr {
             .collect()
     }
 
+    /// The whole numbers that are written in it.
+    pub(crate) fn integers(&self) -> Vec<i64> {
+        match &self.form {
+            Form::Text(text) => pieces(text).filter_map(|piece| piece.parse().ok()).collect(),
+            Form::Value(ParamValue::Int(whole)) => vec![*whole],
+            Form::Value(_) => Vec::new(),
+        }
+    }
+
     pub(crate) fn evaluate(&self, params: &Params) -> Result<ParamValue> {
         let value = match &self.form {
             Form::Value(value) => Ok(*value),

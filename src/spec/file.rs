@@ -38,6 +38,7 @@ struct CaseFile {
     surrogate: Vec<PassTable>,
     check: Option<Spanned<CheckTable>>,
     guesses: Vec<String>,
+    may_alias: Vec<Spanned<Vec<String>>>,
 }
 
 #[derive(Deserialize)]
@@ -80,6 +81,7 @@ struct CheckTable {
     weights: Option<usize>,
     seed: Option<u64>,
     special_values: Option<bool>,
+    sanitize: Option<bool>,
     shrink: Option<bool>,
     method: Option<Spanned<String>>,
 }
@@ -105,10 +107,12 @@ pub(crate) fn parse(source: Source, path: &Path) -> Result<(Spec, Wgsl)> {
     let argument = if path.to_string_lossy().starts_with('-') { Path::new(".").join(path) } else { path.into() };
     spec.replay = Replay::Command(vec!["check".into(), argument.to_string_lossy().into()]);
     for (name, value) in &file.params {
-        let values = reader.list_or_one(value)?;
-        spec.params
-            .0
-            .insert(name.get_ref().clone(), Param { varied: values.len() != 1, values, place: reader.place(name) });
+        spec.params.0.insert(name.get_ref().clone(), reader.param(name, value)?);
+    }
+    for pair in &file.may_alias {
+        let place = reader.place(pair);
+        let names = pair.get_ref().clone().try_into().map_err(|_| place.error("`may_alias` lists pairs of buffers"))?;
+        spec.aliases.push((names, place));
     }
     let roles = [
         (Role::Input, &file.inputs),
@@ -180,6 +184,19 @@ impl Reader<'_> {
     fn list_or_one(&self, value: &Spanned<Value>) -> Result<Vec<Expr>> {
         let items = value.get_ref().as_array().map_or(std::slice::from_ref(value.get_ref()), Vec::as_slice);
         items.iter().map(|item| self.expr(item, &self.place(value))).collect()
+    }
+
+    fn param(&self, name: &Spanned<String>, value: &Spanned<Value>) -> Result<Param> {
+        let Some(table) = value.get_ref().as_table() else {
+            let values = self.list_or_one(value)?;
+            return Ok(Param { varied: values.len() != 1, values, range: None, place: self.place(name) });
+        };
+        match table.get("range").and_then(Value::as_array).map(Vec::as_slice) {
+            Some(&[Value::Integer(low), Value::Integer(high)]) if table.len() == 1 => {
+                Ok(Param::range(low..=high, self.place(value)))
+            }
+            _ => Err(self.place(value).error("a range is written `{ range = [lo, hi] }`, with two whole numbers")),
+        }
     }
 
     fn choice<T: Copy>(&self, key: &str, text: &Spanned<String>, choices: &[(&str, T)]) -> Result<T> {
@@ -342,6 +359,7 @@ impl Reader<'_> {
             weights: table.weights.unwrap_or(settings.weights),
             seed: table.seed.unwrap_or(settings.seed),
             special_values: table.special_values.unwrap_or(settings.special_values),
+            sanitize: table.sanitize.unwrap_or(settings.sanitize),
             shrink: table.shrink.unwrap_or(settings.shrink),
             ..settings.clone()
         };

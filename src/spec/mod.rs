@@ -37,6 +37,8 @@ pub(crate) struct Spec {
     pub given_weights: Vec<(String, Vec<f64>)>,
     /// What a draft is unsure of. While there is any, no fault counts.
     pub guesses: Vec<String>,
+    /// The pairs of buffers that may be one.
+    pub aliases: Vec<([String; 2], Place)>,
     pub settings: Settings,
     pub replay: Replay,
     /// Where to point an error about the case as a whole.
@@ -52,6 +54,7 @@ impl Spec {
             parameter_expectations: Vec::new(),
             given_weights: Vec::new(),
             guesses: Vec::new(),
+            aliases: Vec::new(),
             settings: Settings::default(),
             replay: Replay::Builder,
             place: Place::default(),

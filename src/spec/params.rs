@@ -1,6 +1,7 @@
 //! Declared params, and the points of the sweep that they span.
 
 use indexmap::IndexMap;
+use std::ops::RangeInclusive;
 
 use super::expr::Expr;
 use crate::error::place::{Place, suggestion};
@@ -15,10 +16,18 @@ pub const AWKWARD_SIZES: [usize; 24] =
 
 #[derive(Debug, Clone)]
 pub(crate) struct Param {
+    /// For a range, its ends.
     pub values: Vec<Expr>,
+    pub range: Option<RangeInclusive<i64>>,
     /// Whether a replay has to repeat it: it is swept, or replaces what the case declares.
     pub varied: bool,
     pub place: Place,
+}
+
+impl Param {
+    pub fn range(range: RangeInclusive<i64>, place: Place) -> Self {
+        Self { values: vec![(*range.start()).into(), (*range.end()).into()], range: Some(range), varied: true, place }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -27,7 +36,7 @@ pub(crate) struct ParamTable(pub IndexMap<String, Param>);
 impl ParamTable {
     pub fn set(&mut self, name: &str, values: Vec<Expr>) {
         let varied = values.len() != 1 || self.0.contains_key(name);
-        self.0.insert(name.into(), Param { values, varied, place: Place::default() });
+        self.0.insert(name.into(), Param { values, range: None, varied, place: Place::default() });
     }
 
     /// The same table with one point of its sweep chosen.

@@ -82,6 +82,7 @@ pub(crate) struct Settings {
     pub timeout: Duration,
     pub batched: bool,
     pub special_values: bool,
+    pub sanitize: bool,
     pub shrink: bool,
     pub require_device: bool,
     /// The host passes over a tensor of this many elements in about the time of a round trip to the device.
@@ -106,6 +107,7 @@ impl Default for Settings {
             timeout: Duration::from_secs(120),
             batched: true,
             special_values: true,
+            sanitize: true,
             shrink: true,
             require_device: false,
             most_on_host: 1 << 16,

@@ -2,6 +2,7 @@
 
 use crate::engine::subject::{Signature, Slot};
 use crate::error::Result;
+use crate::error::place::{Place, suggestion};
 use crate::host::dtype::Dtype;
 use crate::host::params::Params;
 use crate::host::shape::element_count;
@@ -34,6 +35,11 @@ impl BufferLayout<'_> {
     pub fn has_values(&self) -> bool {
         let role = self.owner.role;
         !self.is_gradient && (role == Role::Constant || (role == Role::Scratch && self.owner.init.is_some()))
+    }
+
+    /// Whether the forward finds values in it.
+    pub fn is_given(&self) -> bool {
+        self.has_values() || (!self.is_gradient && self.owner.role == Role::Input)
     }
 
     /// Whether it starts as poison. An input's values and an output's cotangent are given.
@@ -148,6 +154,27 @@ impl<'a> Layout<'a> {
 
     pub fn find(&self, name: &str) -> Option<usize> {
         self.buffers.iter().position(|buffer| buffer.name == name)
+    }
+
+    /// The two buffers of these names, if they can be one.
+    pub fn joinable(&self, names: &[String; 2], place: &Place) -> Result<[usize; 2]> {
+        let find = |name: &String| {
+            let known = suggestion(name, self.buffers.iter().map(|buffer| buffer.name));
+            self.find(name)
+                .ok_or_else(|| place.error(format!("`may_alias` names `{name}`, which is no buffer. {known}")))
+        };
+        let pair = [find(&names[0])?, find(&names[1])?];
+        let [a, b] = pair.map(|buffer| &self.buffers[buffer]);
+        let clash = if pair[0] == pair[1] {
+            "are the same buffer already"
+        } else if a.is_given() && b.is_given() {
+            "are both given to the forward"
+        } else if a.is_gradient && b.is_gradient && a.owner.role == b.owner.role {
+            "both hold a gradient at the same time"
+        } else {
+            return Ok(pair);
+        };
+        Err(place.error(format!("`{}` and `{}` {clash}, so they cannot be joined", a.name, b.name)))
     }
 
     /// Decides types and sizes, once every pass has added its views.

@@ -1,10 +1,12 @@
 //! WGSL shaders as subjects, run as they were written.
 
+mod drills;
 mod layout;
 mod limits;
 mod pipeline;
 pub(crate) mod program;
 mod replicas;
+mod rewritten;
 mod subject;
 mod tangents;
 mod uniforms;
@@ -23,8 +25,11 @@ use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
 use crate::host::dtype::Dtype;
 use crate::host::params::Params;
+use crate::host::sizes::Sizes;
 use crate::report::{Finding, Kind};
+use crate::shader::constants::integer_constants;
 use crate::spec::Spec;
+use crate::spec::expr::Expr;
 use crate::spec::settings::Settings;
 use crate::spec::wgsl::Wgsl;
 
@@ -46,6 +51,17 @@ impl OpKind for Wgsl {
         program.check_limits(&*Gpu::open(spec.settings.adapter.as_deref())?)
     }
 
+    fn sizes(&self, spec: &Spec, params: &Params) -> Result<Sizes> {
+        let (program, mut sizes) = (Program::new(self, spec, params)?, Sizes::default());
+        for step in program.steps() {
+            let (pass, workgroup) = (step.pass, step.module.entry_points[0].workgroup_size.map(i64::from));
+            sizes.workgroups.extend(workgroup.into_iter().chain([workgroup.iter().product()]));
+            let expressions = pass.threads.iter().chain(&pass.workgroups).chain(pass.params.values()).flatten();
+            sizes.constants.extend(expressions.flat_map(Expr::integers).chain(integer_constants(&step.module)));
+        }
+        Ok(sizes)
+    }
+
     fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output> {
         let program = Program::new(self, spec, params)?;
         let executor = admitted_executor(&spec.settings)?;
@@ -55,7 +71,7 @@ impl OpKind for Wgsl {
             executor.keeping_on_host(if has_f64 { usize::MAX } else { spec.settings.most_on_host }),
             &program,
             params,
-            spec.settings.seed,
+            &spec.settings,
         )?;
         let (mut job, landmarks) =
             (Job::new(subject.executor(), spec, params, subject.signature())?, program.landmarks());

@@ -60,6 +60,8 @@ pub(crate) struct Program<'a> {
     pub forward: Vec<Rc<Step<'a>>>,
     pub backward: Vec<Rc<Step<'a>>>,
     surrogate: Vec<Rc<Step<'a>>>,
+    /// The pairs of buffers that may be one.
+    pub aliases: Vec<[usize; 2]>,
     pub notes: Vec<String>,
 }
 
@@ -76,7 +78,8 @@ impl<'a> Program<'a> {
         let Resolver { mut layout, mut notes, .. } = resolver;
         layout.settle()?;
         notes.dedup();
-        Ok(Self { layout, forward, backward, surrogate, notes })
+        let aliases = spec.aliases.iter().map(|(names, place)| layout.joinable(names, place)).collect::<Result<_>>()?;
+        Ok(Self { layout, forward, backward, surrogate, aliases, notes })
     }
 
     pub fn has_surrogate(&self) -> bool {

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use super::drills::Rehearsal;
 use super::pipeline::Pipeline;
 use super::program::{Program, Step, writes};
 use super::replicas::{Passes, Replicas};
 use super::tangents::Tangents;
+use crate::engine::drill::Drills;
 use crate::engine::executor::{Executor, Pair, Stack};
 use crate::engine::job::drawn;
 use crate::engine::subject::{
@@ -19,10 +21,12 @@ use crate::gpu::session::Session;
 use crate::host::params::Params;
 use crate::host::values::POISON;
 use crate::spec::declaration::Role;
+use crate::spec::settings::Settings;
 
 pub(crate) struct WgslSubject<'a> {
-    executor: DeviceExecutor<Session>,
-    program: &'a Program<'a>,
+    pub(super) executor: DeviceExecutor<Session>,
+    pub(super) program: &'a Program<'a>,
+    pub(super) rehearsal: Rehearsal<'a>,
     signature: Signature,
     /// What each buffer holds before a run. No pass ever writes these.
     pristine: Vec<wgpu::Buffer>,
@@ -37,7 +41,7 @@ pub(crate) struct WgslSubject<'a> {
 }
 
 /// The same contents in a buffer of `size` bytes, since a shader can see the length of what it is given.
-fn fitted(executor: &DeviceExecutor<Session>, buffer: wgpu::Buffer, size: usize) -> wgpu::Buffer {
+pub(super) fn fitted(executor: &DeviceExecutor<Session>, buffer: wgpu::Buffer, size: usize) -> wgpu::Buffer {
     if buffer.size() as usize == size {
         return buffer;
     }
@@ -51,7 +55,7 @@ impl<'a> WgslSubject<'a> {
         executor: DeviceExecutor<Session>,
         program: &'a Program<'a>,
         params: &Params,
-        seed: u64,
+        settings: &Settings,
     ) -> Result<Self> {
         let session = &executor.launcher;
         let mut pristine = Vec::new();
@@ -60,7 +64,11 @@ impl<'a> WgslSubject<'a> {
             pristine.push(if owner.raw {
                 session.upload_padded(&owner.raw_bytes()?, buffer.size)
             } else if buffer.has_values() {
-                fitted(&executor, executor.buffer(&drawn(&executor, owner, buffer.dtype, params, seed)?), buffer.size)
+                fitted(
+                    &executor,
+                    executor.buffer(&drawn(&executor, owner, buffer.dtype, params, settings.seed)?),
+                    buffer.size,
+                )
             } else if buffer.is_blank() {
                 fitted(&executor, executor.filled(buffer.dtype, buffer.len(), POISON), buffer.size)
             } else {
@@ -75,6 +83,7 @@ impl<'a> WgslSubject<'a> {
         Ok(Self {
             executor,
             program,
+            rehearsal: Rehearsal::new(settings.sanitize),
             signature: program.layout.signature(),
             pristine,
             after_forward: None,
@@ -97,7 +106,7 @@ impl<'a> WgslSubject<'a> {
     }
 
     /// The buffers for one run: copies of those that `is_copied`, and the pristine ones otherwise.
-    fn state(&self, fill: Fill, is_copied: impl Fn(usize) -> bool) -> Vec<wgpu::Buffer> {
+    pub(super) fn state(&self, fill: Fill, is_copied: impl Fn(usize) -> bool) -> Vec<wgpu::Buffer> {
         let start = |(buffer, pristine): (usize, &wgpu::Buffer)| {
             if is_copied(buffer) || (fill != Fill::Poison && self.program.layout.buffers[buffer].is_blank()) {
                 self.fresh(buffer, pristine, fill)
@@ -117,7 +126,7 @@ impl<'a> WgslSubject<'a> {
     }
 
     /// The buffers after a forward, with copies of those that backward writes.
-    fn before_backward(&self, fill: Fill) -> Vec<wgpu::Buffer> {
+    pub(super) fn before_backward(&self, fill: Fill) -> Vec<wgpu::Buffer> {
         let Program { layout, forward, backward, .. } = self.program;
         let is_rewritten = |buffer| writes(backward, buffer) && !layout.buffers[buffer].is_gradient;
         if let Some(saved) = self.after_forward.as_ref().filter(|_| fill == Fill::Poison) {
@@ -129,6 +138,39 @@ impl<'a> WgslSubject<'a> {
         let state = self.state(fill, |buffer| writes(forward, buffer) || is_rewritten(buffer));
         self.run(&self.forward, &state);
         state
+    }
+
+    /// Readies a forward's buffers for backward, and says which of them it must leave alone.
+    pub(super) fn hand_over(
+        &self,
+        state: &mut [wgpu::Buffer],
+        cotangents: &[Tensor],
+        fill: Fill,
+    ) -> Vec<Guard<wgpu::Buffer>> {
+        let (program, layout) = (self.program, &self.program.layout);
+
+        for port in &layout.inputs {
+            state[port.gradient] = self.fresh(port.gradient, &self.pristine[port.gradient], fill);
+        }
+        let mut guards = self.input_guards(&program.backward, state);
+        for (port, cotangent) in layout.outputs.iter().zip(cotangents) {
+            let given = fitted(&self.executor, self.executor.buffer(cotangent), layout.buffers[port.gradient].size);
+            state[port.gradient] = given.clone();
+            if writes(&program.backward, port.gradient) {
+                state[port.gradient] = self.fresh(port.gradient, &given, Fill::Poison);
+                let may_change =
+                    port.declaration.in_place || layout.inputs.iter().any(|input| input.gradient == port.gradient);
+                guards.extend((!may_change).then(|| self.guard(port.gradient, &state[port.gradient], &given)));
+            }
+        }
+        guards
+    }
+
+    pub(super) fn gradients(&self, state: &[wgpu::Buffer]) -> Result<Vec<Tensor>> {
+        let ports = self.program.layout.inputs.iter().zip(&self.signature.inputs);
+        let gradients =
+            ports.map(|(port, slot)| Stack::single(state[port.gradient].clone(), slot.grad_dtype, slot.len()));
+        self.executor.hold(gradients.collect())
     }
 
     fn guard(&self, buffer: usize, now: &wgpu::Buffer, before: &wgpu::Buffer) -> Guard<wgpu::Buffer> {
@@ -202,27 +244,10 @@ impl Subject for WgslSubject<'_> {
     }
 
     fn backward(&mut self, cotangents: &[Tensor], fill: Fill, _: Variant) -> Result<Backward<wgpu::Buffer>> {
-        let (program, layout) = (self.program, &self.program.layout);
         let mut state = self.before_backward(fill);
-        for port in &layout.inputs {
-            state[port.gradient] = self.fresh(port.gradient, &self.pristine[port.gradient], fill);
-        }
-        let mut guards = self.input_guards(&program.backward, &state);
-        for (port, cotangent) in layout.outputs.iter().zip(cotangents) {
-            let given = fitted(&self.executor, self.executor.buffer(cotangent), layout.buffers[port.gradient].size);
-            state[port.gradient] = given.clone();
-            if writes(&program.backward, port.gradient) {
-                state[port.gradient] = self.fresh(port.gradient, &given, Fill::Poison);
-                let may_change =
-                    port.declaration.in_place || layout.inputs.iter().any(|input| input.gradient == port.gradient);
-                guards.extend((!may_change).then(|| self.guard(port.gradient, &state[port.gradient], &given)));
-            }
-        }
+        let guards = self.hand_over(&mut state, cotangents, fill);
         self.run(&self.backward, &state);
-        let ports = layout.inputs.iter().zip(&self.signature.inputs);
-        let gradients =
-            ports.map(|(port, slot)| Stack::single(state[port.gradient].clone(), slot.grad_dtype, slot.len()));
-        let gradients = self.executor.hold(gradients.collect())?.into_iter().map(Gradient::Found).collect();
+        let gradients = self.gradients(&state)?.into_iter().map(Gradient::Found).collect();
         Ok(Backward { gradients, tracked_outputs: None, guards })
     }
 
@@ -248,6 +273,10 @@ impl Subject for WgslSubject<'_> {
         };
         let mut outputs = replicas.run(&self.executor, &self.pristine, pool, count, route, 0)?;
         Ok(Shadowed { pool: outputs.pop().expect("the pool is an output"), outputs })
+    }
+
+    fn drills(&mut self) -> Option<&mut dyn Drills> {
+        Some(self)
     }
 
     fn restores_inputs(&self) -> bool {

@@ -3,15 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use naga::{AddressSpace, ResourceBinding};
-
 use super::program::{Program, Resource, Step};
 use super::replicas::{Extent, Passes};
-use super::uniforms::Filled;
+
 use crate::gpu::adapter::Gpu;
 use crate::host::dtype::Dtype;
-use crate::shader::reflect::variables;
-use crate::shader::source::validate;
+
 use crate::shader::tangent::{Activity, Region, differentiate};
 
 pub(super) struct Tangents<'a> {
@@ -75,7 +72,7 @@ impl<'a> Tangents<'a> {
             });
             let regions: Vec<_> = regions.collect();
             *step = Rc::new(shadowed(step, &activity, &regions, number)?);
-            check_limits(step, gpu)?;
+            step.fits(gpu)?;
         }
         let size = pool.slots * size_of::<f32>();
         if size > gpu.largest_buffer() {
@@ -102,45 +99,8 @@ fn shadowed<'a>(
     regions: &[(naga::Handle<naga::GlobalVariable>, Region)],
     pool: usize,
 ) -> Result<Step<'a>, String> {
-    let is_taken =
-        |binding| step.bindings.iter().any(|(variable, _)| (variable.group, variable.binding) == (0, binding));
-    let binding = ResourceBinding { group: 0, binding: (0..).find(|&binding| !is_taken(binding)).unwrap_or(0) };
-    let module = differentiate(&step.module, &step.info, activity, &regions.iter().copied().collect(), binding)
-        .map_err(|why| why.to_string())?;
-    let info = validate(&module).map_err(|error| error.to_string())?;
-    let resource = |handle| {
-        step.bindings
-            .iter()
-            .find(|(known, _)| known.handle == handle)
-            .map_or(Resource::Buffer(pool), |(_, resource)| resource.clone())
-    };
-    let bindings = variables(&module, &info, 0)?
-        .into_iter()
-        .map(|variable| (variable.clone(), resource(variable.handle)))
-        .collect();
-    let identity = format!("tangents {regions:?} {}", step.identity);
-    Ok(Step {
-        pass: step.pass,
-        module,
-        info,
-        bindings,
-        workgroups: step.workgroups,
-        identity,
-        source: step.source.clone(),
-        filled: Filled::default(),
-    })
-}
-
-fn check_limits(step: &Step, gpu: &Gpu) -> Result<(), String> {
-    let (limits, module, entry) = (gpu.device.limits(), &step.module, &step.pass.entry);
-    let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
-    let bytes: u32 = shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx())).sum();
-    let buffers = step.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count();
-    if bytes > limits.max_compute_workgroup_storage_size {
-        Err(format!("`{entry}` would need {bytes} bytes of workgroup memory, more than the adapter has"))
-    } else if buffers > limits.max_storage_buffers_per_shader_stage as usize {
-        Err(format!("`{entry}` has all the storage buffers that the adapter allows, and they need one more"))
-    } else {
-        Ok(())
-    }
+    let module =
+        differentiate(&step.module, &step.info, activity, &regions.iter().copied().collect(), step.free_binding())
+            .map_err(|why| why.to_string())?;
+    step.rewritten(module, &format!("tangents {regions:?}"), pool)
 }

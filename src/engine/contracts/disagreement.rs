@@ -44,7 +44,7 @@ impl Disagreement {
     }
 
     /// The clearest example that matters.
-    fn described(&self, slot: &Slot, matters: impl Fn(usize, f64) -> bool) -> Option<String> {
+    pub fn described(&self, slot: &Slot, matters: impl Fn(usize, f64) -> bool) -> Option<String> {
         let gap =
             |&(_, expected, got): &(usize, f64, f64)| if got.is_nan() { f64::INFINITY } else { (got - expected).abs() };
         let matters = |example: &&(usize, f64, f64)| matters(example.0, gap(example));

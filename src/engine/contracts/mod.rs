@@ -7,6 +7,6 @@ mod stale;
 mod variants;
 
 pub(crate) use self::backward::backward;
-pub(crate) use self::disagreement::Charge;
+pub(crate) use self::disagreement::{Charge, Disagreement};
 pub(crate) use self::forward::forward;
 pub(crate) use self::variants::variants;

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::executor::{HostBuffer, HostExecutor};
+use crate::engine::drill::Drills;
 use crate::engine::executor::{Executor, Pair, Stack};
 use crate::engine::subject::{
     Backward, Buffer, Fill, Forward, Guard, Point, Route, Shadows, Signature, Stacking, Subject, Variant,
@@ -98,6 +99,10 @@ impl<S: Subject> Subject for ViaHost<S> {
 
     fn shadows(&mut self, input: usize, route: Route) -> Option<std::result::Result<Shadows, String>> {
         self.subject.shadows(input, route).map(|shadows| shadows.and(Err("its tensors are probed on the host".into())))
+    }
+
+    fn drills(&mut self) -> Option<&mut dyn Drills> {
+        self.subject.drills()
     }
 
     fn variants(&self) -> (Vec<Variant>, Vec<Variant>) {

@@ -16,6 +16,7 @@ use super::executor::Executor;
 use super::job::Job;
 use super::measure::{Measured, Prober, within_budget};
 use super::rig::Rig;
+use super::sanitize::reach_further;
 use super::subject::{Fill, Point, Variant};
 use crate::error::Result;
 use crate::host::format::number;
@@ -185,6 +186,7 @@ impl<E: Executor> Trials<'_, '_, E> {
     fn examine(&mut self, Planting { special, point, planted }: &Planting) -> Measured<bool> {
         let (special, weight) = (*special, self.rig.weights.graded());
         let gradients = self.rig.gradients(&[(weight, 1.0)], self.fill, Variant::Plain)?;
+        reach_further(self.rig)?;
         let mut found = Vec::new();
         for (input, gradient) in gradients.iter().enumerate() {
             let Some(gradient) = gradient else { continue };

@@ -81,6 +81,7 @@ fn lack(evidence: &Evidence, input: usize, max_unchecked: f64) -> Option<&'stati
     });
     let needs = [
         (evidence.forward.is_some(), "the forward's contracts were not checked"),
+        (evidence.sanitizer.is_some(), "the sanitizer did not finish"),
         (evidence.backward.is_some(), "the backward's contracts were not checked"),
         (is_covered, "the probes did not cover the gradient"),
         (consistency.is_some() && evidence.variants.is_some(), "runs of backward were not compared"),

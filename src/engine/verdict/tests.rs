@@ -13,8 +13,8 @@ use crate::report::{Cost, Finding, InputReport, Kind, Outcome};
 use crate::spec::settings::Settings;
 
 const NAMES: [&str; 2] = ["a", "b"];
-/// Three stages of the whole case, and four of each input.
-const STAGES: usize = 3 + 4 * NAMES.len();
+/// Four stages of the whole case, and four of each input.
+const STAGES: usize = 4 + 4 * NAMES.len();
 
 fn slot(name: &str) -> Slot {
     Slot::plain(name, &[100], Dtype::F32)
@@ -26,7 +26,7 @@ fn outcome(found: &[Option<Vec<Kind>>], report: impl Fn(InputReport) -> InputRep
         Some(found[stage].as_ref()?.iter().map(|&kind| Finding::new(kind, "").about(name)).collect())
     };
     let input = |(at, name): (usize, &str)| {
-        let own = |stage| findings(3 + 4 * at + stage, name);
+        let own = |stage| findings(4 + 4 * at + stage, name);
         let remarks = |stage| own(stage).map(|findings| Remarks { findings, faults: Vec::new() });
         let whole = InputReport {
             cleared: 100,
@@ -42,6 +42,7 @@ fn outcome(found: &[Option<Vec<Kind>>], report: impl Fn(InputReport) -> InputRep
         forward: findings(0, "a"),
         backward: findings(1, "b"),
         variants: findings(2, "a"),
+        sanitizer: findings(3, "b"),
         inputs: NAMES.into_iter().enumerate().map(input).collect(),
         ..Evidence::new(Vec::new(), 0)
     };

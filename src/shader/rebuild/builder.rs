@@ -48,6 +48,10 @@ impl Builder {
         self.span.set(span);
     }
 
+    pub fn span(&self) -> Span {
+        self.span.get()
+    }
+
     pub fn add_type(&self, inner: TypeInner) -> Handle<Type> {
         self.edit(|module| module.types.insert(Type { name: None, inner }, Span::UNDEFINED))
     }
@@ -124,6 +128,18 @@ impl Builder {
         let outer = std::mem::take(&mut self.function.borrow_mut().body);
         let result = write();
         (std::mem::replace(&mut self.function.borrow_mut().body, outer), result)
+    }
+
+    pub fn named_type_of(&self, handle: Expr) -> Handle<Type> {
+        let inner = self.type_of(handle);
+        let named = self.types.borrow()[handle].handle();
+        named.unwrap_or_else(|| self.add_type(inner))
+    }
+
+    /// What a pointer points at, or the type of any other value.
+    pub fn pointee(&self, handle: Expr) -> TypeInner {
+        let ty = self.type_of(handle);
+        ty.pointer_base_type().map_or(ty, |base| self.edit(|module| base.inner_with(&module.types).clone()))
     }
 
     /// A bool for an expression that has no type, which validation then refuses.

@@ -4,6 +4,9 @@
 //! renumbering every reference. Whatever is made for an expression or a statement gets its span.
 
 mod builder;
+mod composite;
+mod entry;
+mod library;
 mod operands;
 mod value;
 
@@ -11,6 +14,9 @@ use naga::valid::{FunctionInfo, ModuleInfo};
 use naga::{Block, Expression, Function, Handle, LocalVariable, Module, Statement};
 
 pub(crate) use self::builder::Builder;
+pub(crate) use self::composite::{part, part_count};
+pub(crate) use self::entry::{TRIPLE, wrap};
+pub(crate) use self::library::Library;
 use self::operands::is_result;
 pub(crate) use self::operands::{operands, parts, statements};
 pub(crate) use self::value::Value;

@@ -4,17 +4,16 @@
 //! into it is clamped, so that no replica can reach its neighbour. The entry point becomes an ordinary
 //! function, called with the builtins that it would have seen alone.
 
-mod entry;
 mod function;
 
 use std::num::NonZeroU32;
 
 use naga::valid::ModuleInfo;
-use naga::{AddressSpace, ArraySize, GlobalVariable, Handle, Module, Span, Type, TypeInner};
+use naga::{AddressSpace, ArraySize, BuiltIn, Expression, GlobalVariable, Handle, Module, Span, Type, TypeInner};
 
 use self::function::Redirect;
 use super::Unsupported;
-use super::rebuild::{Builder, Original, Rebuilt, rebuild};
+use super::rebuild::{Builder, Original, Rebuilt, TRIPLE, Value, rebuild, wrap};
 use super::source::validate;
 
 /// A storage variable of which each replica gets its own copy.
@@ -64,10 +63,29 @@ pub(crate) fn replicate(
     for function in Original::all(original, info) {
         rebuild(&builder, function, || Ok(Redirect::new(&builder, function, &targets, replica)))?;
     }
-    entry::wrap(&builder, replica, layers)?;
+    wrap_entry(&builder, replica, layers)?;
     let module = builder.into_module();
     validate(&module).map_err(|_| Unsupported::WholeBuffer)?;
     Ok(module)
+}
+
+/// The new entry point works out its replica, and hides the others from the old one.
+fn wrap_entry<'b>(builder: &'b Builder, replica: Handle<GlobalVariable>, layers: u32) -> Rebuilt<()> {
+    let depth = layers * builder.edit(|module| module.entry_points[0].workgroup_size[2]);
+    let as_seen_alone = |builtin, id: Value<'b>| {
+        let z = match builtin {
+            BuiltIn::WorkGroupId => id.member(2) % layers,
+            BuiltIn::GlobalInvocationId => id.member(2) % depth,
+            BuiltIn::NumWorkGroups => builder.word(layers),
+            _ => return id,
+        };
+        builder.compose(TRIPLE, &[id.member(0), id.member(1), z])
+    };
+    wrap(builder, as_seen_alone, |call| {
+        let workgroup = builder.builtin(BuiltIn::WorkGroupId, TRIPLE);
+        builder.add(Expression::GlobalVariable(replica)).store(workgroup.member(2) / layers);
+        call();
+    })
 }
 
 fn retype(module: &mut Module, copy: &Replicated) -> Rebuilt<Target> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use naga::{Expression as E, FunctionArgument, Handle, LocalVariable, Statement as S, TypeInner, UnaryOperator};
+use naga::{Expression as E, FunctionArgument, Handle, LocalVariable, Statement as S, UnaryOperator};
 
 use super::activity::{Activity, Root};
 use super::memory::Address;
@@ -60,13 +60,6 @@ impl<'a> Shadowing<'a> {
         Dual { value: self.builder.value(handle), shadow: self.shadows.get(&handle).copied() }
     }
 
-    fn pointee(&self, pointer: Expr) -> TypeInner {
-        let base = self.builder.type_of(pointer).pointer_base_type();
-        base.map_or(TypeInner::Scalar(naga::Scalar::BOOL), |base| {
-            self.builder.edit(|module| base.inner_with(&module.types).clone())
-        })
-    }
-
     /// Where a pointer points in a pool, if it does.
     fn address(&self, expression: &E) -> Option<Address<'a>> {
         match *expression {
@@ -74,9 +67,11 @@ impl<'a> Shadowing<'a> {
                 &Home::Pooled(span) => Some(Address { span, offset: self.builder.word(0) }),
                 Home::Variable(_) => None,
             },
-            E::AccessIndex { base, index } => Some(self.addresses.get(&base)?.member(&self.pointee(base), index)),
+            E::AccessIndex { base, index } => {
+                Some(self.addresses.get(&base)?.member(&self.builder.pointee(base), index))
+            }
             E::Access { base, index } => {
-                Some(self.addresses.get(&base)?.element(&self.pointee(base), self.builder.value(index)))
+                Some(self.addresses.get(&base)?.element(&self.builder.pointee(base), self.builder.value(index)))
             }
             _ => None,
         }

@@ -7,11 +7,8 @@ use naga::{AddressSpace, ArraySize, Expression as E, GlobalVariable, Handle, Sca
 
 use super::shadow::{Dual, is_integer, shadow_type};
 use super::words::{pair, signed};
-use crate::shader::Unsupported;
-use crate::shader::rebuild::{Builder, Rebuilt, Value};
 
-/// The longest array that is loaded or stored whole. Each element takes its own code.
-const MOST_COPIED: u32 = 1024;
+use crate::shader::rebuild::{Builder, Rebuilt, Value, part, part_count};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Region {
@@ -62,34 +59,6 @@ pub(super) struct Address<'b> {
     pub span: Span,
     /// In bytes, from the start of the variable.
     pub offset: Value<'b>,
-}
-
-/// The type and the offset of each part of a composite.
-fn part(builder: &Builder, ty: &TypeInner, index: u32) -> Option<(TypeInner, u32)> {
-    let inner = |handle| builder.edit(|module| module.types[handle].inner.clone());
-    match *ty {
-        TypeInner::Vector { scalar, .. } => Some((TypeInner::Scalar(scalar), index * u32::from(scalar.width))),
-        TypeInner::Matrix { rows, scalar, .. } => Some((
-            TypeInner::Vector { size: rows, scalar },
-            index * (rows as u32).next_power_of_two() * u32::from(scalar.width),
-        )),
-        TypeInner::Array { base, stride, .. } => Some((inner(base), index.saturating_mul(stride))),
-        TypeInner::Struct { ref members, .. } => {
-            members.get(index as usize).map(|member| (inner(member.ty), member.offset))
-        }
-        _ => None,
-    }
-}
-
-/// `None` for a scalar.
-fn part_count(ty: &TypeInner) -> Rebuilt<Option<u32>> {
-    Ok(Some(match *ty {
-        TypeInner::Vector { size, .. } | TypeInner::Matrix { columns: size, .. } => size as u32,
-        TypeInner::Array { size: ArraySize::Constant(len), .. } if len.get() <= MOST_COPIED => len.get(),
-        TypeInner::Array { .. } => return Err(Unsupported::WholeBuffer),
-        TypeInner::Struct { ref members, .. } => members.len() as u32,
-        _ => return Ok(None),
-    }))
 }
 
 impl<'b> Address<'b> {

@@ -1,0 +1,201 @@
+// What an instrumented shader calls. src/shader/sanitize/ledger.rs lays out the ledger and reads it.
+// It has no loops, since lavapipe would count their rounds against the user's.
+
+struct Orders {
+    is_reversed: u32,
+    // The site whose reads out of bounds give `stand_in`. Zero means all of them.
+    stand_in_site: u32,
+    stand_in: vec2<u32>,
+    zero: f32,
+    first_record: u32,
+    // The bits that tell the invocations of a workgroup apart.
+    local_bits: u32,
+}
+
+// The history of some memory. A unit is a slot of storage, or one workgroup's copy of a variable.
+struct Region {
+    start: u32,
+    units: u32,
+    // So many units at each end have a history.
+    kept: u32,
+    slots_per_unit: u32,
+    words_per_slot: u32,
+    is_local: u32,
+    // Where a stamp's count of barriers begins.
+    epoch_shift: u32,
+}
+
+struct Ledger {
+    orders: Orders,
+    regions: array<Region, 64>,
+    words: array<atomic<u32>>,
+}
+
+// What an invocation will report when it ends. Zero is no record.
+struct Pending {
+    record: u32,
+    facts: vec4<u32>,
+}
+
+@group(0) @binding(0) var<storage, read_write> ledger: Ledger;
+var<private> orders: Orders;
+var<private> own_workgroup: u32;
+var<private> own_index: u32;
+// The barriers passed so far, for storage and for workgroup memory.
+var<private> epochs: vec2<u32>;
+var<private> pending_stray: Pending;
+var<private> pending_race: Pending;
+
+const RECORD_WORDS = 6u;
+const ORDERED = 0u;
+const SAME_WORKGROUP = 1u;
+const OTHER_WORKGROUP = 2u;
+
+fn as_scheduled(workgroup: vec3<u32>, grid: vec3<u32>) -> vec3<u32> {
+    return select(workgroup, grid - 1u - workgroup, ledger.orders.is_reversed != 0u);
+}
+
+fn begin(workgroup: vec3<u32>, grid: vec3<u32>, index: u32) {
+    orders = ledger.orders;
+    own_workgroup = (workgroup.z * grid.y + workgroup.y) * grid.x + workgroup.x;
+    own_index = index;
+}
+
+fn region_numbered(number: u32) -> Region {
+    return ledger.regions[number];
+}
+
+// No compiler can know this, so it cannot drop what is multiplied by a sum with it.
+fn opaque_zero() -> f32 {
+    return orders.zero;
+}
+
+fn pass_barrier(storage_step: u32, workgroup_step: u32) {
+    epochs += vec2(storage_step, workgroup_step);
+}
+
+// A site has two records, and the odd one is the graver. The first of the gravest stays.
+fn graver(known: Pending, happened: bool, record: u32, facts: vec4<u32>) -> Pending {
+    let takes = happened & ((known.record == 0u) | ((record & 1u) > (known.record & 1u)));
+    return Pending(select(known.record, record, takes), select(known.facts, facts, takes));
+}
+
+// `bound` is an index and a length. The result is what a read gives in place of the device's own answer.
+fn on_index(site: u32, bound: vec2<u32>, writes: u32) -> vec2<u32> {
+    pending_stray = graver(pending_stray, bound.x >= bound.y, 2u * site + writes, vec4(bound, 0u, 0u));
+    return select(vec2(0u), orders.stand_in, (orders.stand_in_site == site) | (orders.stand_in_site == 0u));
+}
+
+// A slot's history is pairs of a stamp and a detail: of the last writer, the last reader, and readers that were
+// unordered with a later one, in its workgroup and outside it. Zero is for a slot without a history.
+fn history_of(region: Region, slot: u32, is_inside: bool) -> u32 {
+    let is_local = region.is_local != 0u;
+    let unit = select(slot, own_workgroup, is_local);
+    let is_early = unit < region.kept;
+    let place = select(unit + 2u * region.kept - region.units, unit, is_early) * region.slots_per_unit;
+    let at = region.start + (place + select(0u, slot, is_local)) * region.words_per_slot;
+    return select(0u, at, is_inside & (is_early | (unit + region.kept >= region.units)));
+}
+
+fn epoch_in(region: Region) -> u32 {
+    return min(select(epochs.x, epochs.y, region.is_local != 0u), 0xffffffffu >> region.epoch_shift);
+}
+
+// From the top: the epoch, the workgroup counted from one, the invocation, and whether the access is atomic.
+fn stamp_in(region: Region, is_atomic: u32) -> u32 {
+    let workgroup = select(own_workgroup, 0u, region.is_local != 0u) + 1u;
+    return (epoch_in(region) << region.epoch_shift) | (((workgroup << orders.local_bits) | own_index) << 1u) | is_atomic;
+}
+
+fn separation(region: Region, own: u32, other: u32) -> u32 {
+    let apart = ((own ^ other) & ((1u << region.epoch_shift) - 1u)) >> 1u;
+    let epoch = own >> region.epoch_shift;
+    // The last epoch that a stamp can hold stands for all later ones.
+    let is_level = (epoch == other >> region.epoch_shift) & (epoch != 0xffffffffu >> region.epoch_shift);
+    let found = select(select(ORDERED, SAME_WORKGROUP, is_level), OTHER_WORKGROUP, apart >> orders.local_bits != 0u);
+    return select(found, ORDERED, (other == 0u) | (apart == 0u) | ((own & other & 1u) == 1u));
+}
+
+// From the top: the site in 14 bits, the epoch in 4, and a hash of what was written in 14.
+fn detail_of(region: Region, site: u32, bits: u32) -> u32 {
+    return (site << 18u) | ((epoch_in(region) & 15u) << 14u) | (((bits ^ (bits >> 15u)) * 0x9e3779b1u) >> 18u);
+}
+
+fn writes_other_bits(own: u32, other: u32, apart: u32) -> bool {
+    let is_level = ((own ^ other) >> 14u & 15u) == 0u;
+    return (other != 0u) & (is_level | (apart == OTHER_WORKGROUP)) & (((own ^ other) & 0x3fffu) != 0u);
+}
+
+fn note_race(happened: bool, site: u32, is_harmful: bool, slot: u32, own: u32, other: u32, detail: u32) {
+    pending_race = graver(pending_race, happened, 2u * site + u32(is_harmful), vec4(slot, own, other, detail >> 18u));
+}
+
+fn on_write(region: Region, slot: u32, is_inside: bool, site: u32, is_atomic: u32, bits: u32, is_read: u32) {
+    let at = history_of(region, slot, is_inside);
+    if at != 0u {
+        let own = stamp_in(region, is_atomic);
+        let detail = detail_of(region, site, bits);
+        // The detail goes first, so that whoever meets a stamp finds its detail too: before or after its own.
+        let before = atomicExchange(&ledger.words[at + 1u], detail);
+        let writer = atomicExchange(&ledger.words[at], own);
+        let apart = separation(region, own, writer);
+        let after = atomicLoad(&ledger.words[at + 1u]);
+        let differs = writes_other_bits(detail, before, apart) | writes_other_bits(detail, after, apart);
+        note_race(apart != ORDERED, site, differs, slot, own, writer, select(before, after, before == 0u));
+        if is_read != 0u {
+            against_readers(region, slot, site, at, own);
+        }
+    }
+}
+
+fn against_readers(region: Region, slot: u32, site: u32, at: u32, own: u32) {
+    var met = vec2(0u, at + 2u);
+    met = or_if_unordered(met, region, own, at + 6u);
+    met = or_if_unordered(met, region, own, at + 4u);
+    met = or_if_unordered(met, region, own, at + 2u);
+    note_race(met.x != 0u, site, true, slot, own, met.x, atomicLoad(&ledger.words[met.y + 1u]));
+}
+
+fn or_if_unordered(met: vec2<u32>, region: Region, own: u32, at: u32) -> vec2<u32> {
+    let reader = atomicLoad(&ledger.words[at]);
+    return select(met, vec2(reader, at), separation(region, own, reader) != ORDERED);
+}
+
+fn on_read(region: Region, slot: u32, is_inside: bool, site: u32, is_atomic: u32) {
+    let at = history_of(region, slot, is_inside);
+    if at != 0u {
+        let own = stamp_in(region, is_atomic);
+        let detail = atomicExchange(&ledger.words[at + 3u], site << 18u);
+        let reader = atomicExchange(&ledger.words[at + 2u], own);
+        let apart = separation(region, own, reader);
+        if apart != ORDERED {
+            atomicStore(&ledger.words[at + 3u + 2u * apart], detail);
+            atomicStore(&ledger.words[at + 2u + 2u * apart], reader);
+        }
+        let writer = atomicLoad(&ledger.words[at]);
+        let is_race = separation(region, own, writer) != ORDERED;
+        note_race(is_race, site, true, slot, own, writer, atomicLoad(&ledger.words[at + 1u]));
+    }
+}
+
+fn raise_flags(word: u32, flags: u32) {
+    if (flags & ~atomicLoad(&ledger.words[word])) != 0u {
+        atomicOr(&ledger.words[word], flags);
+    }
+}
+
+fn report(pending: Pending) {
+    let at = orders.first_record + pending.record * RECORD_WORDS;
+    if pending.record != 0u && atomicExchange(&ledger.words[at], 1u) == 0u {
+        atomicStore(&ledger.words[at + 1u], own_workgroup);
+        atomicStore(&ledger.words[at + 2u], pending.facts.x);
+        atomicStore(&ledger.words[at + 3u], pending.facts.y);
+        atomicStore(&ledger.words[at + 4u], pending.facts.z);
+        atomicStore(&ledger.words[at + 5u], pending.facts.w);
+    }
+}
+
+fn end() {
+    report(pending_stray);
+    report(pending_race);
+}

@@ -1,0 +1,55 @@
+//! Steps that run a rewrite of their module, which may take one further buffer.
+
+use naga::{AddressSpace, Module, ResourceBinding};
+
+use super::program::{Resource, Step};
+use super::uniforms::Filled;
+use crate::error::with_causes;
+use crate::gpu::adapter::Gpu;
+use crate::shader::reflect::variables;
+use crate::shader::source::validate;
+
+impl<'a> Step<'a> {
+    pub fn free_binding(&self) -> ResourceBinding {
+        let is_taken =
+            |binding| self.bindings.iter().any(|(variable, _)| (variable.group, variable.binding) == (0, binding));
+        ResourceBinding { group: 0, binding: (0..).find(|&binding| !is_taken(binding)).unwrap_or(0) }
+    }
+
+    /// `label` tells the rewrite from all others, and `further` is the number of the buffer that it adds.
+    pub fn rewritten(&self, module: Module, label: &str, further: usize) -> Result<Step<'a>, String> {
+        let info = validate(&module)
+            .map_err(|error| format!("naga refuses the rewritten shader: {}", with_causes(error.as_inner())))?;
+        let resource = |handle| {
+            let known = self.bindings.iter().find(|(known, _)| known.handle == handle);
+            known.map_or(Resource::Buffer(further), |(_, resource)| resource.clone())
+        };
+        let bindings =
+            variables(&module, &info, 0)?.into_iter().map(|variable| (variable.clone(), resource(variable.handle)));
+        Ok(Step {
+            pass: self.pass,
+            bindings: bindings.collect(),
+            module,
+            info,
+            workgroups: self.workgroups,
+            identity: format!("{label} {}", self.identity),
+            source: self.source.clone(),
+            filled: Filled::default(),
+        })
+    }
+
+    /// The error says which limit a rewritten step is past.
+    pub fn fits(&self, gpu: &Gpu) -> Result<(), String> {
+        let (limits, module, entry) = (gpu.device.limits(), &self.module, &self.pass.entry);
+        let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
+        let bytes: u32 = shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx())).sum();
+        let buffers = self.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count();
+        if bytes > limits.max_compute_workgroup_storage_size {
+            Err(format!("`{entry}` would need {bytes} bytes of workgroup memory, more than the adapter has"))
+        } else if buffers > limits.max_storage_buffers_per_shader_stage as usize {
+            Err(format!("`{entry}` has all the storage buffers that the adapter allows, and one more is needed"))
+        } else {
+            Ok(())
+        }
+    }
+}

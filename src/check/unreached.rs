@@ -1,0 +1,27 @@
+//! Says once for a whole sweep which lines of backward none of its points reached.
+
+use crate::report::{CaseReport, Finding, Kind, Location};
+
+/// Lines this close belong to one stretch of code.
+const GAP: usize = 2;
+
+/// Replaces each case's note for each line with one in the last case for each stretch.
+pub(super) fn gather(cases: &mut [CaseReport]) {
+    let take = |case: &mut CaseReport| -> Vec<Location> {
+        case.findings.extract_if(.., |finding| finding.is(Kind::Unreached)).filter_map(|note| note.location).collect()
+    };
+    let is_same_line = |a: &Location, b: &Location| (&a.file, a.line) == (&b.file, b.line);
+    let common = cases.iter_mut().map(take).reduce(|mut common, own| {
+        common.retain(|line| own.iter().any(|other| is_same_line(line, other)));
+        common
+    });
+    let Some((lines, last)) = common.zip(cases.last_mut()) else { return };
+    for stretch in lines.chunk_by(|a, b| a.file == b.file && b.line - a.line <= GAP) {
+        let what = match stretch {
+            [first, .., last] => format!("lines {} to {} of {}", first.line, last.line, first.file),
+            _ => format!("a statement in line {} of {}", stretch[0].line, stretch[0].file),
+        };
+        let note = Finding::new(Kind::Unreached, format!("no run of backward reached {what}"));
+        last.findings.push(note.at(Some(stretch[0].clone())));
+    }
+}

@@ -1,0 +1,92 @@
+//! Finds out whether undefined values reach a result, by running again with others in their place.
+
+use crate::engine::contracts::Disagreement;
+use crate::engine::drill::{Drill, Drilled, Sighting, Source, StandIn};
+use crate::engine::executor::Executor;
+use crate::engine::rig::Rig;
+use crate::engine::subject::{Signature, Slot};
+use crate::engine::tensor::Tensor;
+use crate::error::Result;
+use crate::host::values::POISON;
+use crate::report::Finding;
+
+/// NaN survives a product with zero, and one of the huge values a `max`, a `min` or a comparison. The bits mean
+/// the same in every float type. Integers stay small, since they may bound a loop.
+const STAND_INS: [StandIn; 3] = [[POISON, 1], [0x7b00_7b00, 7], [0xfb00_fb00, 1000]];
+const ZERO: Drill = Drill::StandIn { only: None, value: [0; 2] };
+
+/// A result that a stand-in changes: an output, or the gradient of `input`.
+struct Change {
+    name: String,
+    input: Option<String>,
+}
+
+/// A fault for each source that reaches a result, and a note for a read out of bounds that does not.
+pub(super) fn judge<E: Executor>(rig: &mut Rig<E>, sightings: &[Sighting]) -> Result<Vec<Finding>> {
+    let mut suspects: Vec<(Source, &Finding)> = Vec::new();
+    for Sighting { finding, source } in sightings {
+        let is_new = |source: &Source| suspects.iter().all(|(known, _)| known != source);
+        suspects.extend(source.filter(is_new).map(|source| (source, finding)));
+    }
+    let Some(usual) = (!suspects.is_empty()).then(|| rig.drill(ZERO)).transpose()?.flatten() else {
+        return Ok(Vec::new());
+    };
+    let mut changed = |drill| -> Result<Vec<Change>> {
+        Ok(rig.drill(drill)?.map(|other| changes(&rig.signature, &usual, &other)).unwrap_or_default())
+    };
+    let mut reached: Vec<Vec<Change>> = suspects.iter().map(|_| Vec::new()).collect();
+    for value in STAND_INS {
+        if changed(Drill::StandIn { only: None, value })?.is_empty() {
+            continue;
+        }
+        let unsteady = changed(ZERO)?;
+        for (&(source, _), reached) in suspects.iter().zip(&mut reached).filter(|(_, reached)| reached.is_empty()) {
+            *reached = changed(Drill::StandIn { only: Some(source), value })?;
+            reached.retain(|change| unsteady.iter().all(|known| known.name != change.name));
+        }
+        if reached.iter().all(|changes| !changes.is_empty()) {
+            break;
+        }
+    }
+    Ok(suspects
+        .into_iter()
+        .zip(reached)
+        .flat_map(|((source, finding), changes)| verdicts(source, finding, &changes))
+        .collect())
+}
+
+fn verdicts(source: Source, sighted: &Finding, changes: &[Change]) -> Vec<Finding> {
+    let with =
+        |consequence: String| Finding { message: format!("{}, {consequence}", sighted.message), ..sighted.clone() };
+    let advice = match source {
+        Source::Read { .. } if changes.is_empty() => {
+            return vec![with("but no result depends on what it gets".into()).noted()];
+        }
+        Source::Read { .. } => {
+            "What such a read gives differs between devices: guard it, or drop its value with `select`"
+        }
+        Source::Blank(_) => {
+            "Write those elements first; or, if the buffer is meant to start at zero, say `zeroed = true` on it"
+        }
+    };
+    // A changed output comes first, and is about no input.
+    let blamed = if changes.first().is_some_and(|change| change.input.is_none()) { &changes[..1] } else { changes };
+    let fault = |Change { name, input }: &Change| Finding {
+        input: input.clone(),
+        ..with(format!("and {name} depends on what it gets")).advising(advice)
+    };
+    blamed.iter().map(fault).collect()
+}
+
+fn changes(signature: &Signature, usual: &Drilled, other: &Drilled) -> Vec<Change> {
+    // A comparison passes over what is not finite in the tensor that it expects.
+    let differ = |(_, (a, b)): &(&Slot, (&Tensor, &Tensor))| {
+        [(a, b), (b, a)].into_iter().any(|(expected, got)| Disagreement::between(expected, got, got.dtype()).count > 0)
+    };
+    let outputs = signature.outputs.iter().zip(usual.outputs.iter().zip(&other.outputs)).filter(differ);
+    let gradients = signature.inputs.iter().zip(usual.gradients.iter().zip(&other.gradients)).filter(differ);
+    let outputs = outputs.map(|(slot, _)| Change { name: slot.name.clone(), input: None });
+    outputs
+        .chain(gradients.map(|(slot, _)| Change { name: slot.grad_name.clone(), input: Some(slot.name.clone()) }))
+        .collect()
+}

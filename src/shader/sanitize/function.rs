@@ -1,0 +1,173 @@
+//! Watches one function's indices, accesses and statements.
+
+use std::collections::HashMap;
+
+use naga::{
+    AddressSpace, ArraySize, AtomicFunction, Barrier, BinaryOperator, Expression as E, FunctionArgument,
+    MathFunction as M, Scalar, ScalarKind, Statement as S, TypeInner, VectorSize,
+};
+
+use super::Watch;
+use super::watcher::{Path, Watcher, holds};
+use crate::shader::Unsupported;
+use crate::shader::rebuild::{Builder, Expr, Original, Rebuilt, Rewrite, Value, part};
+
+const BOUND: TypeInner = TypeInner::Vector { size: VectorSize::Bi, scalar: Scalar::U32 };
+
+pub(super) struct Watching<'a> {
+    watcher: &'a Watcher<'a>,
+    original: Original<'a>,
+    /// Each pointer argument brings its bound along, after the function's own arguments.
+    bounds: HashMap<u32, Value<'a>>,
+    /// By the new handle of a pointer.
+    paths: HashMap<Expr, Path<'a>>,
+}
+
+impl<'a> Watching<'a> {
+    pub fn new(watcher: &'a Watcher<'a>, original: Original<'a>) -> Rebuilt<Self> {
+        let (builder, mut bounds) = (watcher.builder, HashMap::new());
+        for (at, argument) in (0..).zip(&original.function.arguments) {
+            match original.module.types[argument.ty].inner.pointer_space() {
+                Some(AddressSpace::Function | AddressSpace::Private) => {
+                    let bound = FunctionArgument { name: None, ty: builder.add_type(BOUND), binding: None };
+                    bounds.insert(at, builder.argument(bound));
+                }
+                Some(_) => return Err(Unsupported::Unwatchable("an argument that points into shared memory")),
+                None => {}
+            }
+        }
+        Ok(Self { watcher, original, bounds, paths: HashMap::new() })
+    }
+
+    fn path(&self, pointer: Expr) -> Path<'a> {
+        self.paths.get(&pointer).cloned().unwrap_or_default()
+    }
+
+    fn is_pointer(&self, handle: Expr) -> bool {
+        self.watcher.builder.type_of(handle).pointer_space().is_some()
+    }
+
+    /// `None` for a struct.
+    fn length(&self, base: Expr) -> Option<Value<'a>> {
+        let builder = self.watcher.builder;
+        match builder.pointee(base) {
+            TypeInner::Vector { size, .. } | TypeInner::Matrix { columns: size, .. } => Some(builder.word(size as u32)),
+            TypeInner::Array { size: ArraySize::Constant(len), .. } => Some(builder.word(len.get())),
+            TypeInner::Array { .. } => Some(builder.add(E::ArrayLength(base))),
+            _ => None,
+        }
+    }
+
+    fn element(&self, base: Expr, index: Value<'a>) -> Path<'a> {
+        let (builder, path, index) = (self.watcher.builder, self.path(base), index.convert(Scalar::U32));
+        let stride = part(builder, &builder.pointee(base), 1).map_or(0, |(_, stride)| stride);
+        let own = self.length(base).map(|length| builder.compose(BOUND, &[index, length]));
+        Path {
+            shared: path.shared.map(|(memory, offset)| (memory, offset + index * stride)),
+            bound: path.bound.zip(own).map(|(outer, own)| holds(outer).pick(own, outer)).or(own),
+            ..path
+        }
+    }
+
+    fn member(&self, base: Expr, index: u32) -> Path<'a> {
+        let (builder, path) = (self.watcher.builder, self.path(base));
+        let ty = builder.pointee(base);
+        if index > 0 && matches!(ty, TypeInner::Array { size: ArraySize::Dynamic, .. }) {
+            return self.element(base, builder.word(index));
+        }
+        let within = part(builder, &ty, index).map_or(0, |(_, offset)| offset);
+        Path { shared: path.shared.map(|(memory, offset)| (memory, offset + within)), ..path }
+    }
+
+    /// A driver folds `0 * x` to zero where it can see the zero, and another does not.
+    fn hide_zeros(&self, expression: &mut E) {
+        let factors = match expression {
+            E::Binary { op: BinaryOperator::Multiply, left, right } => vec![left, right],
+            E::Math { fun: M::Fma | M::Dot, arg, arg1: Some(other), .. } => vec![arg, other],
+            E::Math { fun: M::Mix, arg2: Some(share), .. } => vec![share],
+            _ => return,
+        };
+        let builder = self.watcher.builder;
+        for factor in factors {
+            if let TypeInner::Scalar(scalar) | TypeInner::Vector { scalar, .. } = builder.type_of(*factor)
+                && scalar.kind == ScalarKind::Float
+            {
+                let zero = self.watcher.library.call(builder, "opaque_zero", &[]).convert(scalar);
+                *factor = (builder.value(*factor) - zero).handle;
+            }
+        }
+    }
+
+    fn write(&self, pointer: Expr, value: Expr) {
+        let (builder, path) = (self.watcher.builder, self.path(pointer));
+        self.watcher.check_bound(Watch::WriteIndex, &path);
+        self.watcher.check_order(&path, builder.value(pointer), builder.value(value), true);
+    }
+}
+
+impl Rewrite for Watching<'_> {
+    fn expression(&mut self, _: &Builder, old: Expr, mut copy: E) -> Rebuilt<Expr> {
+        let (watcher, builder, function) = (self.watcher, self.watcher.builder, self.original.function);
+        self.hide_zeros(&mut copy);
+        let result = builder.add(copy.clone());
+        let named = |name: &Option<String>| Path { name: name.clone(), ..Path::default() };
+        let path = match copy {
+            E::GlobalVariable(global) => watcher.path_of(global),
+            E::LocalVariable(local) => named(&function.local_variables[local].name),
+            E::FunctionArgument(at) => {
+                Path { bound: self.bounds.get(&at).copied(), ..named(&function.arguments[at as usize].name) }
+            }
+            E::Constant(constant) => named(&self.original.module.constants[constant].name),
+            E::Access { base, index } if self.is_pointer(base) => self.element(base, builder.value(index)),
+            E::AccessIndex { base, index } if self.is_pointer(base) => self.member(base, index),
+            E::Access { base, index } => {
+                return Ok(watcher.bounded(&self.element(base, builder.value(index)), result)?.handle);
+            }
+            E::Load { pointer } => {
+                let path = self.path(pointer);
+                watcher.check_written(&path, || result);
+                watcher.check_order(&path, builder.value(pointer), result, false);
+                return Ok(watcher.bounded(&path, result)?.handle);
+            }
+            _ => named(&function.named_expressions.get(&old).cloned()),
+        };
+        self.paths.insert(result.handle, path);
+        Ok(result.handle)
+    }
+
+    fn statement(&mut self, _: &Builder, mut copy: S) -> Rebuilt<()> {
+        let (watcher, builder) = (self.watcher, self.watcher.builder);
+        let is_users = match copy {
+            // A variable without a name is naga's own, for `&&` and `||`.
+            S::Store { pointer, .. } => self.path(pointer).name.is_some() || self.path(pointer).global.is_some(),
+            S::Atomic { .. } | S::Call { .. } | S::Return { value: Some(_) } => true,
+            _ => false,
+        };
+        if is_users {
+            watcher.flag(Watch::Statement, &Path::default(), None);
+        }
+        match &mut copy {
+            &mut S::Store { pointer, value } => self.write(pointer, value),
+            &mut S::Atomic { pointer, value, fun, result } => {
+                if result.is_some() || !matches!(fun, AtomicFunction::Exchange { .. }) {
+                    watcher.check_written(&self.path(pointer), || builder.value(pointer).load());
+                }
+                self.write(pointer, value);
+            }
+            // It loads between two barriers, where nothing can race with it.
+            &mut S::WorkGroupUniformLoad { pointer, .. } => {
+                watcher.check_bound(Watch::SharedIndex, &self.path(pointer));
+                watcher.pass_barrier(Barrier::WORK_GROUP)?;
+            }
+            &mut S::ControlBarrier(kinds) => watcher.pass_barrier(kinds)?,
+            S::Call { arguments, .. } => {
+                let unbounded = || builder.compose(BOUND, &[builder.word(0), builder.word(1)]);
+                let pointers = arguments.clone().into_iter().filter(|&argument| self.is_pointer(argument));
+                arguments.extend(pointers.map(|pointer| self.path(pointer).bound.unwrap_or_else(unbounded).handle));
+            }
+            _ => {}
+        }
+        builder.push(copy);
+        Ok(())
+    }
+}
