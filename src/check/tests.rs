@@ -1,5 +1,7 @@
 //! The rewrites of every labelled kernel are valid on every platform, and keep their spans.
 
+use crate::shader::reflect::Variable;
+use crate::shader::sanitize::{View, instrument};
 use crate::spec::settings::Method;
 use std::collections::HashSet;
 use std::ops::Range;
@@ -73,6 +75,18 @@ fn tangents() {
         differentiate(&step.module, &step.info, &activity, &regions, ResourceBinding { group: 0, binding: 99 }).ok()
     };
     assert!(try_on("correct", rewrite) >= 40 && try_on("tricky", rewrite) >= 80);
+}
+
+#[test]
+fn instruments() {
+    let rewrite = |program: &Program, step: &Step| {
+        let view = |(variable, resource): &(Variable, Resource)| {
+            let &Resource::Buffer(buffer) = resource else { return None };
+            Some((variable.handle, View::Of { buffer, dtype: program.layout.buffers[buffer].dtype, is_blank: true }))
+        };
+        Some(instrument(&step.module, &step.bindings.iter().filter_map(view).collect(), step.free_binding()).unwrap().0)
+    };
+    assert!(try_on("memory", rewrite) >= 64 && try_on("tricky", rewrite) >= 80);
 }
 
 #[test]

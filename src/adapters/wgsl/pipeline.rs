@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::program::{Resource, Step};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, catch_panic};
 use crate::gpu::launcher::Launcher;
 use crate::gpu::session::Session;
 
@@ -21,7 +21,7 @@ impl<'a> Pipeline<'a> {
     pub fn new(session: &Session, step: &Rc<Step<'a>>, module: &naga::Module, variation: &str) -> Result<Self> {
         session.status()?;
         let groups = step.bindings.iter().map(|(variable, _)| variable.group + 1).max().unwrap_or(0);
-        let compiled = session.cached_pipeline(format!("{variation} {}", step.identity), || {
+        let compile = || {
             let layout = session.guarded(|device| {
                 let layouts: Vec<_> = (0..groups).map(|group| group_layout(device, step, group)).collect();
                 let bind_group_layouts = &layouts.iter().map(Some).collect::<Vec<_>>();
@@ -32,7 +32,12 @@ impl<'a> Pipeline<'a> {
                 })
             });
             session.compile(&step.pass.entry, wgpu::ShaderSource::Naga(Cow::Owned(module.clone())), Some(&layout))
-        });
+        };
+        // naga panics on some valid shaders, such as one that passes a pointer to an element of a local array.
+        let compiled = catch_panic("the shader compiler", || {
+            session.cached_pipeline(format!("{variation} {}", step.identity), compile)
+        })
+        .map_err(|error| step.pass.place.locate(Error::shader(&error).caused_by(error)))?;
         session.status().map_err(|error| step.pass.place.locate(Error::shader(&error).caused_by(error)))?;
         let fill = |(_, resource): &(_, Resource)| {
             if let Resource::Bytes(bytes) = resource { Some(session.upload(bytes)) } else { None }

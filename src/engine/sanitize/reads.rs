@@ -16,6 +16,7 @@ const STAND_INS: [StandIn; 3] = [[POISON, 1], [0x7b00_7b00, 7], [0xfb00_fb00, 10
 const ZERO: Drill = Drill::StandIn { only: None, value: [0; 2] };
 
 /// A result that a stand-in changes: an output, or the gradient of `input`.
+#[derive(Clone)]
 struct Change {
     name: String,
     input: Option<String>,
@@ -35,18 +36,26 @@ pub(super) fn judge<E: Executor>(rig: &mut Rig<E>, sightings: &[Sighting]) -> Re
         Ok(rig.drill(drill)?.map(|other| changes(&rig.signature, &usual, &other)).unwrap_or_default())
     };
     let mut reached: Vec<Vec<Change>> = suspects.iter().map(|_| Vec::new()).collect();
+    let mut jointly = Vec::new();
     for value in STAND_INS {
-        if changed(Drill::StandIn { only: None, value })?.is_empty() {
+        let mut all = changed(Drill::StandIn { only: None, value })?;
+        let unsteady = if all.is_empty() { Vec::new() } else { changed(ZERO)? };
+        let is_steady = |change: &Change| unsteady.iter().all(|known| known.name != change.name);
+        all.retain(is_steady);
+        if all.is_empty() {
             continue;
         }
-        let unsteady = changed(ZERO)?;
+        jointly = all;
         for (&(source, _), reached) in suspects.iter().zip(&mut reached).filter(|(_, reached)| reached.is_empty()) {
-            *reached = changed(Drill::StandIn { only: Some(source), value })?;
-            reached.retain(|change| unsteady.iter().all(|known| known.name != change.name));
+            reached.extend(changed(Drill::StandIn { only: Some(source), value })?.into_iter().filter(is_steady));
         }
         if reached.iter().all(|changes| !changes.is_empty()) {
             break;
         }
+    }
+    // Two that are multiplied, or compared with each other, may matter only together.
+    if reached.iter().all(Vec::is_empty) {
+        reached.fill(jointly);
     }
     Ok(suspects
         .into_iter()

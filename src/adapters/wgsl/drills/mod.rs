@@ -23,13 +23,15 @@ pub(super) struct Rehearsal<'a> {
     is_watched: bool,
     /// The forward's and then the backward's, by the pair that they take as one.
     passes: BTreeMap<Option<[usize; 2]>, Vec<Drilling<'a>>>,
+    /// The sources that the watched run read from.
+    suspects: Vec<Source>,
     /// Whether each statement of backward has run.
     reached: BTreeMap<Location, bool>,
 }
 
 impl Rehearsal<'_> {
     pub fn new(is_watched: bool) -> Self {
-        Self { is_watched, passes: BTreeMap::new(), reached: BTreeMap::new() }
+        Self { is_watched, passes: BTreeMap::new(), suspects: Vec::new(), reached: BTreeMap::new() }
     }
 }
 
@@ -87,6 +89,9 @@ impl Drills for WgslSubject<'_> {
                         events.binary_search_by_key(&site, |(site, _)| *site).is_ok();
                 }
             }
+        }
+        if drill == Drill::Watch {
+            self.rehearsal.suspects = drilled.sightings.iter().filter_map(|sighting| sighting.source).collect();
         }
         Ok(drilled)
     }
@@ -162,7 +167,9 @@ impl WgslSubject<'_> {
             self.program.layout.buffers.iter().enumerate().filter(|(at, buffer)| buffer.is_blank() && is_wanted(*at))
         {
             let word = if buffer.dtype.is_float() { float } else { integer };
-            let word = if only.is_none_or(|only| only == Source::Blank(at)) { word } else { 0 };
+            let is_chosen =
+                only.as_ref().map_or(&self.rehearsal.suspects[..], std::slice::from_ref).contains(&Source::Blank(at));
+            let word = if is_chosen { word } else { 0 };
             state[at] = fitted(&self.executor, self.executor.filled(buffer.dtype, buffer.len(), word), buffer.size);
         }
     }
