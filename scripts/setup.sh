@@ -23,6 +23,10 @@ ensure_linker() {
     command -v cc >/dev/null || install_packages "Rust needs a C linker" gcc libc6-dev
 }
 
+ensure_glslc() {
+    command -v glslc >/dev/null || install_packages "GLSL shaders are compiled by glslc" glslc
+}
+
 # Needs the command to be built.
 ensure_adapter() {
     if [[ "$("$gradprobe" doctor 2>&1)" == *"no GPU adapter was found"* ]]; then

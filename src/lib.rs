@@ -11,14 +11,14 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | none | WGSL shaders and case files |
+//! | none | WGSL, GLSL and SPIR-V shaders, case files, and ops on your own wgpu device |
 //! | `burn` | burn closures and modules, without a backend |
 //! | `burn-wgpu`, `burn-flex`, `burn-ndarray` | `burn`, and that backend |
 //! | `cubecl` | CubeCL kernels |
 //! | `harness` | Case files and the burn suite as ordinary tests |
 //! | `cli` | The `gradprobe` command |
 #![warn(missing_docs)]
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod adapters;
 mod check;
@@ -63,6 +63,8 @@ pub use spec::wgsl::{Pass, Shader, Wgsl};
 mod manual {
     #[doc = include_str!("../docs/wgsl.md")]
     struct Wgsl;
+    #[doc = include_str!("../docs/glsl.md")]
+    struct Glsl;
     #[cfg(feature = "harness")]
     #[doc = include_str!("../docs/ci.md")]
     struct Ci;

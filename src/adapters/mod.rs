@@ -5,4 +5,5 @@ pub mod burn;
 #[cfg(feature = "cubecl")]
 pub mod cubecl;
 pub(crate) mod kind;
+pub mod runtime;
 pub(crate) mod wgsl;

@@ -6,6 +6,7 @@ mod burn;
 #[cfg(feature = "cubecl")]
 mod cubecl;
 mod expectation;
+mod runtime;
 pub(crate) mod sweep;
 #[cfg(test)]
 mod tests;

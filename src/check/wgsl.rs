@@ -1,16 +1,16 @@
 //! The builder's methods for WGSL shaders.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::agreement::{self, Evaluation};
 use super::{Check, sweep};
 use crate::error::Result;
-use crate::error::place::Source;
+use crate::error::place::{Place, Source};
 use crate::report::CheckReport;
 use crate::spec::Spec;
 use crate::spec::declaration::{Buffer, Role};
 use crate::spec::expr::Expr;
-use crate::spec::wgsl::{Pass, Shader, Wgsl};
+use crate::spec::wgsl::{Insert, Pass, Shader, Wgsl};
 
 impl Check<Wgsl> {
     /// Reads a case file.
@@ -62,15 +62,40 @@ impl Check<Wgsl> {
         self
     }
 
-    /// Puts more WGSL before every shader.
+    /// Puts more code before every shader, unless that imports or includes it.
     pub fn prelude(mut self, shader: Shader) -> Self {
         self.kind.prelude.push(shader);
         self
     }
 
-    /// Puts a value in place of each occurrence of `text`, before the shaders are parsed.
+    /// Puts a value in place of each occurrence of `text`, before the shaders are parsed. Several calls with the
+    /// same text fill its places in order, one each.
     pub fn replace(mut self, text: impl Into<String>, value: impl Into<Expr>) -> Self {
-        self.kind.replacements.push((text.into(), value.into()));
+        self.kind.replacements.push((text.into(), Insert::Value(value.into())));
+        self
+    }
+
+    /// As [`replace`](Self::replace), with other text, such as a type.
+    pub fn replace_text(mut self, text: impl Into<String>, other: impl Into<String>) -> Self {
+        self.kind.replacements.push((text.into(), Insert::text(other)));
+        self
+    }
+
+    /// Defines a name for the preprocessor. `#ifdef` does not see one that is `false`.
+    pub fn define(mut self, name: impl Into<String>, value: impl Into<Expr>) -> Self {
+        self.kind.defines.insert(name.into(), Insert::Value(value.into()));
+        self
+    }
+
+    /// As [`define`](Self::define), with text, such as a type.
+    pub fn define_text(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.kind.defines.insert(name.into(), Insert::text(text));
+        self
+    }
+
+    /// Adds a folder in which `#include` and `#import` look.
+    pub fn include(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.kind.include.push((folder.into(), Place::default()));
         self
     }
 

@@ -5,6 +5,7 @@ use super::{say, status};
 use crate::adapters::wgsl::admitted_executor;
 use crate::error::Result;
 use crate::gpu::adapter::{adapters, choose};
+use crate::shader::glsl;
 use crate::spec::settings::{Accumulator, Settings};
 
 pub(super) fn run(device: &Device) -> Result<i32> {
@@ -43,5 +44,7 @@ pub(super) fn run(device: &Device) -> Result<i32> {
         ));
     }
     say(format!("Accumulator: {}\n", admit(device.accumulator)?.accumulator.key()));
+    let missing = || format!("not found, so GLSL cannot be checked. {}", glsl::HOW_TO_GET);
+    say(format!("glslc: {}\n", glsl::version().unwrap_or_else(missing)));
     Ok(status::OK)
 }

@@ -25,7 +25,7 @@ pub(super) fn each_output<E: Executor>(
         baselines.iter().map(|baseline| baseline.as_ref().map(|_| Remarks::default())).collect();
     // A user who gave all the weights has said which outputs count.
     let outputs = if rig.settings.weights == 0 { 0 } else { rig.signature.outputs.len() };
-    for output in (0..outputs).filter(|_| outputs > 1) {
+    for output in (0..outputs).filter(|&output| outputs > 1 && job.weights.can_isolate(output)) {
         let _span = tracing::debug_span!("alone", output).entered();
         if within_budget(rig.with_only(output, |rig| check_output(rig, job, fill, baselines, &mut found)))?.is_none() {
             return Ok(found.into_iter().map(|remarks| remarks.filter(|remarks| !remarks.are_notes())).collect());

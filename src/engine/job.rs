@@ -30,7 +30,12 @@ impl<'a> Job<'a> {
             domains.push(input.init.clone().unwrap_or_default().domain(slot.dtype, params)?);
         }
         let given = spec.given_weights.iter().map(|(name, values)| given_weight(name, values, signature));
-        let weights = Weights::new(settings.seed, settings.weights, given.collect::<Result<_>>()?);
+        let weights = match terminal_outputs(spec, signature)? {
+            terminal if terminal.is_empty() => {
+                Weights::new(settings.seed, settings.weights, given.collect::<Result<_>>()?)
+            }
+            terminal => Weights::with_terminal(settings.seed, settings.weights, signature.outputs.len(), terminal),
+        };
         Ok(Self { settings, weights, point, domains })
     }
 }
@@ -44,6 +49,17 @@ pub(crate) fn drawn(
     seed: u64,
 ) -> Result<Tensor> {
     executor.assemble(dtype, element_count(&declaration.shape(params)?), declaration.parts(dtype, params, seed)?)
+}
+
+fn terminal_outputs(spec: &Spec, signature: &Signature) -> Result<Vec<usize>> {
+    let terminal = || spec.with_role(Role::Output).filter(|output| output.is_terminal);
+    if let Some(output) = terminal().next().filter(|_| !spec.given_weights.is_empty()) {
+        return Err(Error::case(format!(
+            "the cotangent of `{}` is 1, so the check takes no weight of your own",
+            output.name
+        )));
+    }
+    Ok(terminal().filter_map(|output| signature.outputs.iter().position(|slot| slot.name == output.name)).collect())
 }
 
 fn given_weight(name: &str, values: &[f64], signature: &Signature) -> Result<Weight> {

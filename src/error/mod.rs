@@ -94,6 +94,11 @@ impl Error {
     }
 
     #[must_use]
+    pub(crate) fn followed_by(self, next: &Self) -> Self {
+        Self { message: format!("{self}\n{next}"), ..self }
+    }
+
+    #[must_use]
     pub(crate) fn within(self, place: impl fmt::Display) -> Self {
         Self { message: format!("{place}: {self}"), ..self }
     }

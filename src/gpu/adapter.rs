@@ -99,9 +99,14 @@ impl Gpu {
             | F::SHADER_FLOAT32_ATOMIC
             | F::SUBGROUP
             | F::SUBGROUP_BARRIER;
+        let for_spirv = F::PASSTHROUGH_SHADERS
+            | F::SHADER_I16
+            | F::SHADER_INT64_ATOMIC_ALL_OPS
+            | F::MEMORY_DECORATION_COHERENT
+            | F::MEMORY_DECORATION_VOLATILE;
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("gradprobe"),
-            required_features: adapter.features() & useful,
+            required_features: adapter.features() & (useful | for_spirv),
             required_limits: adapter.limits(),
             ..Default::default()
         };

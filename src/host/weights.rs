@@ -70,13 +70,31 @@ impl Ingredient {
 pub(crate) struct Weights {
     seed: u64,
     list: Vec<Weight>,
+    /// The outputs whose backward reads no cotangent. Every vector is all ones there.
+    terminal: Vec<usize>,
 }
 
 impl Weights {
     /// `count` generated vectors, the last of several being all ones, and then the user's.
     pub fn new(seed: u64, count: usize, given: Vec<Weight>) -> Self {
         let generated = (0..count).map(|at| if at > 0 && at + 1 == count { Weight::Ones } else { Weight::Signs(at) });
-        Self { seed, list: generated.chain(given).collect() }
+        Self { seed, list: generated.chain(given).collect(), terminal: Vec::new() }
+    }
+
+    /// Generated vectors for `outputs` of which some are `terminal`. If all are, there is one vector.
+    pub fn with_terminal(seed: u64, count: usize, outputs: usize, terminal: Vec<usize>) -> Self {
+        let list = if terminal.len() == outputs { vec![Weight::Ones] } else { Self::new(seed, count, Vec::new()).list };
+        Self { seed, list, terminal }
+    }
+
+    /// Whether backward can be given any cotangent, and so must be linear in it.
+    pub fn are_free(&self) -> bool {
+        self.terminal.is_empty()
+    }
+
+    /// Whether backward can be given a cotangent on this output alone.
+    pub fn can_isolate(&self, output: usize) -> bool {
+        self.terminal.iter().all(|&terminal| terminal == output)
     }
 
     pub fn len(&self) -> usize {
@@ -97,12 +115,12 @@ impl Weights {
 
     /// Whether the outputs' rounding errors add up in squares. Otherwise they may all pull one way.
     pub fn is_random(&self, weight: usize) -> bool {
-        matches!(self.list[weight], Weight::Signs(_))
+        self.are_free() && matches!(self.list[weight], Weight::Signs(_))
     }
 
     /// A weight whose sizes vary, if there is one: the errors of tied elements do not cancel under it.
     pub fn graded(&self) -> usize {
-        usize::from(self.len() > 1 && self.is_random(1))
+        usize::from(matches!(self.list.get(1), Some(Weight::Signs(_))))
     }
 
     fn members(&self, quad: usize) -> &[Weight] {
@@ -110,6 +128,9 @@ impl Weights {
     }
 
     pub fn recipe(&self, quad: usize, output: usize) -> Recipe {
+        if self.terminal.contains(&output) {
+            return Recipe::ONES;
+        }
         let seed = stream(self.seed, &format!("weights {quad} {output}"));
         let (mut keep, mut force) = ([0; 4], [8; 4]);
         for (byte, weight) in self.members(quad).iter().enumerate() {

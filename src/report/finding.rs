@@ -71,6 +71,7 @@ kinds! {
 
     TinyComponents: "tiny_components", Ok, "If they matter, choose an `init` that keeps to such values";
     Defaulted: "defaulted", Ok, "Give it a param, if zero is not meant";
+    IgnoresCotangent: "ignores_cotangent", Ok, "If the output is a final loss, say `cotangent = 1` on it in place of `grad`";
     NoTangents: "no_tangents", Ok;
     Reordered: "reordered", Ok;
     Unbatched: "unbatched", Ok;

@@ -1,12 +1,19 @@
 //! Shaders without a device: source to naga's IR, what it declares, and rewrites of it.
 
+pub(crate) mod adapt;
+pub(crate) mod files;
+pub(crate) mod glsl;
 pub(crate) mod landmarks;
 pub(crate) mod limits;
+mod preprocess;
 mod rebuild;
 pub(crate) mod reflect;
 pub(crate) mod replicas;
 pub(crate) mod source;
+pub(crate) mod spirv;
 pub(crate) mod tangent;
+pub(crate) mod text;
+mod tokens;
 
 /// Why a shader cannot be rewritten. The check goes on without that rewrite.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -60,6 +60,8 @@ pub(crate) struct Element {
     /// `None` if it mixes scalar types, or has gaps.
     pub dtype: Option<Dtype>,
     pub has_gaps: bool,
+    /// Whether it is made of 8-bit or 16-bit integers alone, which may be the bits of floats.
+    pub is_narrow: bool,
     /// The bytes before a runtime-sized array, or all of them if there is none.
     pub fixed: usize,
     /// The stride of the runtime-sized array.
@@ -75,6 +77,7 @@ impl Element {
         let whole = Self {
             dtype: dense_scalar(module, ty).map(|(dtype, _)| dtype),
             has_gaps: filled_bytes(module, ty) < size,
+            is_narrow: is_narrow(module, ty),
             fixed: size,
             stride: None,
             unit: size,
@@ -112,6 +115,14 @@ pub(crate) fn dtype_of(scalar: naga::Scalar) -> Option<Dtype> {
         (ScalarKind::Uint, 4) => Some(Dtype::U32),
         (ScalarKind::Sint, 4) => Some(Dtype::I32),
         _ => None,
+    }
+}
+
+fn is_narrow(module: &Module, ty: Handle<Type>) -> bool {
+    match &module.types[ty].inner {
+        TypeInner::Array { base, .. } => is_narrow(module, *base),
+        TypeInner::Struct { members, .. } => members.iter().all(|member| is_narrow(module, member.ty)),
+        other => other.scalar().is_some_and(|scalar| scalar.width < 4 && scalar.kind != ScalarKind::Float),
     }
 }
 

@@ -1,95 +1,110 @@
-//! Joins a shader with its prelude, parses it, and points naga's errors at the user's own lines.
+//! A shader as naga's IR, and the way from its spans back to the user's own lines.
 
-use std::sync::Arc;
+use std::borrow::Cow;
 
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Module, Span};
 
+use super::adapt;
+use super::files::Files;
 use super::limits::{self, Excess};
+use super::preprocess::{plain_names, preprocess};
+use super::spirv::Native;
+use super::text::Text;
 use crate::error::place::{Place, Source};
 use crate::error::{Error, Result, with_causes};
 
 /// What naga says when valid WGSL is beyond it.
 const NAGA_LIMITS: [&str; 5] =
     ["not yet", "unimplemented", "not implemented", "can't be passed into functions", "recursion limit"];
+/// Each takes a parse of its own.
+const MOST_ATOMIC_READS: usize = 256;
 
+#[derive(Default)]
 pub(crate) struct Parsed {
-    pub text: String,
+    pub text: Text,
     pub module: Module,
     pub dropped_subgroups: bool,
-    /// Each file, with where it starts in `text`.
-    parts: Vec<(Arc<Source>, usize)>,
+    /// The SPIR-V that `module` was read from, if it was.
+    pub native: Option<Native>,
+    pub(super) name: String,
 }
 
 pub(crate) fn validate(
     module: &Module,
 ) -> std::result::Result<ModuleInfo, Box<naga::WithSpan<naga::valid::ValidationError>>> {
-    Validator::new(ValidationFlags::all(), Capabilities::all()).validate(module).map_err(Box::new)
+    let module: Cow<Module> = adapt::with_flat_sizes(module);
+    Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module).map_err(Box::new)
 }
 
 impl Parsed {
-    /// `files` are the prelude and then the shader.
-    pub fn new(files: Vec<Source>) -> Result<Self> {
-        let files: Vec<Arc<Source>> = files.into_iter().map(Arc::new).collect();
-        let mut parsed = Self::join(&files, false);
+    /// WGSL with no case around it. `files` are the prelude and then the shader.
+    #[cfg(feature = "cli")]
+    pub fn new(mut files: Vec<Source>) -> Result<Self> {
+        let shader = files.pop().ok_or_else(|| Error::case("there is no shader"))?;
+        let around = super::files::Surroundings { prelude: files, ..Default::default() };
+        Self::wgsl(&shader, &mut Files::new(&shader, &around)?)
+    }
+
+    pub fn wgsl(shader: &Source, files: &mut Files) -> Result<Self> {
+        let (text, dropped_subgroups) = adapt::directives_first(&preprocess(shader, files)?)?;
+        let mut parsed = Self { text, dropped_subgroups, name: shader.name.clone(), ..Self::default() };
         limits::admit_text(&parsed.text).map_err(|excess| parsed.refusal(excess))?;
-        let mut module = naga::front::wgsl::parse_str(&parsed.text);
-        if module.is_err() && Self::join(&files, true).text != parsed.text {
-            parsed = Self::join(&files, true);
-            module = naga::front::wgsl::parse_str(&parsed.text);
-        }
-        parsed.module = module.map_err(|error| {
+        let mut module = parsed.parse()?;
+        limits::admit_module(&module).map_err(|excess| parsed.refusal(excess))?;
+        adapt::bind_immediates(&mut module);
+        adapt::specialise_pointers(&mut module).map_err(|excess| parsed.refusal(excess))?;
+        let variables = module.global_variables.iter_mut().map(|(_, variable)| &mut variable.name);
+        let overrides = module.overrides.iter_mut().map(|(_, constant)| &mut constant.name);
+        let entries = module.entry_points.iter_mut().map(|point| &mut point.name);
+        variables.chain(overrides).flatten().chain(entries).for_each(|name| *name = plain_names(name));
+        validate(&module).map_err(|error| {
+            parsed.error(error.spans().last().map(|(span, _)| *span), &with_causes(error.as_inner())).caused_by(*error)
+        })?;
+        Ok(Self { module, ..parsed })
+    }
+
+    /// Older toolchains let an atomic be read like any variable. naga says where, one place at a time.
+    fn parse(&mut self) -> Result<Module> {
+        let mut repairs = 0..MOST_ATOMIC_READS;
+        loop {
+            let error = match naga::front::wgsl::parse_str(&self.text) {
+                Ok(module) => return Ok(module),
+                Err(error) => error,
+            };
+            let span = error.labels().next().map(|(span, _)| span);
+            let is_read = error.message().starts_with("atomic variables cannot be accessed directly");
+            // Behind `&` it is a pointer that is read elsewhere.
+            let read =
+                span.and_then(|span| span.to_range()).filter(|read| is_read && !self.text[..read.start].ends_with('&'));
+            if let Some((read, _)) = read.zip(repairs.next()) {
+                self.text = self.text.edited([(read.start..read.start, "atomicLoad(&"), (read.end..read.end, ")")])?;
+                continue;
+            }
             let details = error.labels().map(|(_, label)| label).chain(error.notes());
             let parts: Vec<&str> =
                 [error.message()].into_iter().chain(details.filter(|detail| !detail.is_empty())).collect();
-            parsed.error(error.labels().next().map(|(span, _)| span), &parts.join("; ")).caused_by(error.clone())
-        })?;
-        limits::admit_module(&parsed.module).map_err(|excess| parsed.refusal(excess))?;
-        validate(&parsed.module).map_err(|error| {
-            parsed.error(error.spans().last().map(|(span, _)| *span), &with_causes(error.as_inner())).caused_by(*error)
-        })?;
-        Ok(parsed)
-    }
-
-    /// Directives must precede every declaration, so they move ahead of the prelude. Blanks take their
-    /// place, which keeps every offset.
-    fn join(files: &[Arc<Source>], dropped_subgroups: bool) -> Self {
-        let (mut directives, mut body, mut starts) = (String::new(), String::new(), Vec::new());
-        for (number, file) in files.iter().enumerate() {
-            starts.push(body.len());
-            let mut in_header = true;
-            for line in file.text.split_inclusive('\n') {
-                let code = line.trim_start();
-                let end = line.find(';').filter(|_| {
-                    in_header && ["enable ", "requires ", "diagnostic("].iter().any(|word| code.starts_with(word))
-                });
-                in_header &= !["@", "fn ", "var", "struct ", "const "].iter().any(|word| code.starts_with(word));
-                let Some(end) = end.filter(|_| number > 0 || (dropped_subgroups && line.contains("subgroups"))) else {
-                    body += line;
-                    continue;
-                };
-                let directive = line[..end].trim();
-                match directive.strip_prefix("enable ") {
-                    Some(names) => names
-                        .split(',')
-                        .map(str::trim)
-                        .filter(|name| !(name.is_empty() || dropped_subgroups && *name == "subgroups"))
-                        .for_each(|name| directives += &format!("enable {name};")),
-                    None => directives += &format!("{directive};"),
-                }
-                body += &(" ".repeat(end + 1) + &line[end + 1..]);
-            }
-            body += "\n";
+            return Err(self.error(span, &parts.join("; ")).caused_by(error.clone()));
         }
-        let parts = files.iter().cloned().zip(starts.into_iter().map(|start| directives.len() + start)).collect();
-        Self { text: directives + &body, module: Module::default(), dropped_subgroups, parts }
     }
 
     pub fn name(&self) -> &str {
-        self.parts.last().map_or("", |(file, _)| &file.name)
+        &self.name
+    }
+
+    /// Why `module` holds only the declarations and none of the code, if it does.
+    pub fn opaque(&self) -> Option<&str> {
+        self.native.as_ref()?.opaque.as_deref()
+    }
+
+    /// The names by which a case may mean its variables.
+    pub fn variable_names(&self) -> impl Iterator<Item = &str> {
+        let own = self.module.global_variables.iter().filter_map(|(_, global)| global.name.as_deref());
+        own.chain(self.native.iter().flat_map(|native| &native.names).map(String::as_str))
     }
 
     pub fn error(&self, span: Option<Span>, message: &str) -> Error {
+        let message = plain_names(message);
         let is_limit = NAGA_LIMITS.iter().any(|limit| message.to_lowercase().contains(limit));
         let error = match is_limit {
             true => Error::shader(format!(
@@ -104,14 +119,17 @@ impl Parsed {
     }
 
     pub fn refusal(&self, Excess { span, message }: Excess) -> Error {
-        let error = Error::limit(message);
+        let error = Error::limit(plain_names(&message));
         self.place(span).map_or_else(|| error.clone().within(self.name()), |place| place.locate(error.clone()))
     }
 
-    /// Where a span of the module lies in the user's own files.
+    /// Where a span of the module lies in the user's own files. In GLSL it is the whole line, and a `.spv` file
+    /// has none.
     pub fn place(&self, span: Span) -> Option<Place> {
         let range = span.to_range()?;
-        let (file, start) = self.parts.iter().rfind(|(_, start)| *start <= range.start)?;
-        Some(Place::new(file, range.start - start..range.end - start))
+        match &self.native {
+            Some(native) => self.text.place(self.text.line(native.line_at(range.start)?)?),
+            None => self.text.place(range),
+        }
     }
 }

@@ -43,6 +43,8 @@ pub(crate) struct Declaration {
     pub raw: bool,
     pub grad: Option<String>,
     pub grad_dtype: Option<Dtype>,
+    /// Whether backward reads no cotangent for this output, and means ones.
+    pub is_terminal: bool,
     pub zeroed: bool,
     pub in_place: bool,
     pub expect: Option<Expectation>,
@@ -51,6 +53,12 @@ pub(crate) struct Declaration {
 }
 
 impl Declaration {
+    /// The cotangent's buffer gets a name that no shader can bind.
+    #[must_use]
+    pub fn terminal(self) -> Self {
+        Self { grad: Some(format!("the cotangent of {}", self.name)), is_terminal: true, ..self }
+    }
+
     pub fn shape(&self, params: &Params) -> Result<Vec<usize>> {
         if self.raw && self.role != Role::Constant {
             return Err(self.place.error(format!("`{}` is raw, which only a constant can be", self.name)));
@@ -272,7 +280,12 @@ impl Buffer {
     /// The buffer from which a WGSL backward reads this output's cotangent. Without one, a WGSL output
     /// is not differentiated.
     pub fn grad(self, buffer: impl Into<String>) -> Self {
-        Input(self.0).grad(buffer).into()
+        Input(Declaration { is_terminal: false, ..self.0 }).grad(buffer).into()
+    }
+
+    /// A terminal loss, in place of [`grad`](Self::grad): backward reads no cotangent, and means 1.
+    pub fn cotangent_one(self) -> Self {
+        Self(self.0.terminal())
     }
 
     /// Its element type, where that is not the shader's own, or not `f32`.

@@ -1,5 +1,6 @@
 //! Reads a case file into the same description that the Rust builder makes.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use super::expr::Expr;
 use super::init::Init;
 use super::params::Param;
 use super::settings::{Method, Settings};
-use super::wgsl::{Pass, Shader, Wgsl};
+use super::wgsl::{Insert, Pass, Shader, Wgsl};
 use super::{Replay, Spec};
 use crate::error::Result;
 use crate::error::place::{Place, Source, suggestion};
@@ -21,13 +22,17 @@ use crate::host::dtype::Dtype;
 
 type Table<T> = IndexMap<Spanned<String>, T>;
 type List = Vec<Spanned<Value>>;
+/// Not pairs, whose surplus serde would drop.
+type Replacements = Vec<Spanned<List>>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct CaseFile {
     shader: Option<Spanned<PathBuf>>,
     prelude: Vec<Spanned<PathBuf>>,
-    replace: Vec<(Spanned<String>, Spanned<Value>)>,
+    include: Vec<Spanned<PathBuf>>,
+    defines: Table<Spanned<Value>>,
+    replace: Replacements,
     params: Table<Spanned<Value>>,
     inputs: Table<BufferTable>,
     constants: Table<BufferTable>,
@@ -48,6 +53,7 @@ struct BufferTable {
     dtype: Option<Spanned<String>>,
     grad: Option<Spanned<String>>,
     grad_dtype: Option<Spanned<String>>,
+    cotangent: Option<Spanned<f64>>,
     zeroed: Option<Spanned<bool>>,
     in_place: Option<Spanned<bool>>,
     expect: Option<Spanned<String>>,
@@ -67,6 +73,10 @@ struct PassTable {
     params: IndexMap<String, Spanned<Value>>,
     #[serde(default)]
     unused: Vec<String>,
+    #[serde(default)]
+    defines: Table<Spanned<Value>>,
+    #[serde(default)]
+    replace: Replacements,
 }
 
 #[derive(Deserialize)]
@@ -93,8 +103,10 @@ struct Reader<'a> {
 pub(crate) fn parse(source: Source, path: &Path) -> Result<(Spec, Wgsl)> {
     let reader = Reader { source: Arc::new(source), folder: path.parent().unwrap_or(Path::new("")) };
     let file: CaseFile = toml::from_str(&reader.source.text).map_err(|error| {
-        Place::new(&reader.source, error.span().unwrap_or(0..0))
-            .error(with_suggestion(error.message()))
+        let span = error.span().unwrap_or(0..0);
+        let message = with_brackets(&reader.source.text, &span, error.message());
+        Place::new(&reader.source, span)
+            .error(message.unwrap_or_else(|| with_suggestion(error.message())))
             .caused_by(error)
     })?;
 
@@ -125,18 +137,30 @@ pub(crate) fn parse(source: Source, path: &Path) -> Result<(Spec, Wgsl)> {
         reader.settings(table, &mut spec.settings)?;
     }
     let passes = |tables: &[PassTable]| tables.iter().map(|table| reader.pass(table)).collect::<Result<Vec<_>>>();
-    let replacement = |(text, value): &(Spanned<String>, Spanned<Value>)| {
-        Ok((text.get_ref().clone(), reader.expr(value.get_ref(), &reader.place(value))?))
-    };
     let kind = Wgsl {
         shader: file.shader.as_ref().map(|path| reader.shader(path)),
         prelude: file.prelude.iter().map(|path| reader.shader(path)).collect(),
-        replacements: file.replace.iter().map(replacement).collect::<Result<_>>()?,
+        include: file.include.iter().map(|path| (reader.folder.join(path.get_ref()), reader.place(path))).collect(),
+        defines: reader.defines(&file.defines)?,
+        replacements: reader.replacements(&file.replace)?,
         forward: passes(&file.forward)?,
         backward: passes(&file.backward)?,
         surrogate: passes(&file.surrogate)?,
     };
     Ok((spec, kind))
+}
+
+/// For a header with one pair of brackets too few or too many, of which serde knows only the type.
+fn with_brackets(text: &str, span: &Range<usize>, message: &str) -> Option<String> {
+    let line = text.get(..span.start)?.rfind('\n').map_or(0, |at| at + 1);
+    let (header, _) = text[line..].trim_start().strip_prefix('[')?.split_once(']')?;
+    let name = header.trim_start_matches('[').trim();
+    match (["forward", "backward", "surrogate"].contains(&name), header.starts_with('[')) {
+        _ if !message.starts_with("invalid type") && !message.starts_with("duplicate key") => None,
+        (true, false) => Some(format!("write `[[{name}]]`, with two pairs of brackets: there may be several passes")),
+        (false, true) => Some(format!("write `[{name}]`, with one pair of brackets: only passes have two")),
+        _ => None,
+    }
 }
 
 /// serde lists the keys that it expected, in backticks after the one that it did not.
@@ -173,6 +197,29 @@ impl Reader<'_> {
         Ok(expr.at(place.clone()))
     }
 
+    fn insert(&self, value: &Spanned<Value>) -> Result<Insert> {
+        let place = self.place(value);
+        let Value::Table(table) = value.get_ref() else { return self.expr(value.get_ref(), &place).map(Insert::Value) };
+        match table.get("text").and_then(Value::as_str).filter(|_| table.len() == 1) {
+            Some(text) => Ok(Insert::Text(text.into(), place)),
+            None => Err(place.error("text is written as { text = \"f32\" }")),
+        }
+    }
+
+    fn defines(&self, table: &Table<Spanned<Value>>) -> Result<IndexMap<String, Insert>> {
+        table.iter().map(|(name, value)| Ok((name.get_ref().clone(), self.insert(value)?))).collect()
+    }
+
+    fn replacements(&self, list: &Replacements) -> Result<Vec<(String, Insert)>> {
+        let pair = |entry: &Spanned<List>| match &entry.get_ref()[..] {
+            [text, value] if let Some(text) = text.get_ref().as_str() => Ok((text.into(), self.insert(value)?)),
+            _ => {
+                Err(self.place(entry).error("an entry of `replace` is a text and its value, as in [\"{}\", \"rows\"]"))
+            }
+        };
+        list.iter().map(pair).collect()
+    }
+
     fn list(&self, list: &List) -> Result<Vec<Expr>> {
         list.iter().map(|value| self.expr(value.get_ref(), &self.place(value))).collect()
     }
@@ -183,20 +230,22 @@ impl Reader<'_> {
     }
 
     fn choice<T: Copy>(&self, key: &str, text: &Spanned<String>, choices: &[(&str, T)]) -> Result<T> {
-        let chosen = choices.iter().find(|(name, _)| name == text.get_ref()).map(|(_, value)| *value);
+        let chosen =
+            choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.get_ref())).map(|(_, value)| *value);
         let names = choices.iter().map(|(name, _)| *name);
         chosen.ok_or_else(|| {
             self.place(text).error(format!(
                 "`{key}` cannot be `{}`. {}",
                 text.get_ref(),
-                suggestion(text.get_ref(), names)
+                suggestion(&text.get_ref().to_lowercase(), names)
             ))
         })
     }
 
     fn declaration(&self, role: Role, name: &Spanned<String>, table: &BufferTable) -> Result<Declaration> {
         use Role::{Constant, Input, Output, Scratch};
-        let keys: [(&str, Option<_>, &[Role]); 7] = [
+        let keys: [(&str, Option<_>, &[Role]); 8] = [
+            ("cotangent", table.cotangent.as_ref().map(Spanned::span), &[Output]),
             ("init", table.init.as_ref().map(Spanned::span), &[Input, Constant, Scratch]),
             ("grad", table.grad.as_ref().map(Spanned::span), &[Input, Output]),
             ("grad_dtype", table.grad_dtype.as_ref().map(Spanned::span), &[Input, Output]),
@@ -219,7 +268,8 @@ impl Reader<'_> {
             ("u32", Dtype::U32),
             ("i32", Dtype::I32),
         ];
-        let raw = role == Constant && table.dtype.as_ref().is_some_and(|dtype| dtype.get_ref() == "raw");
+        let raw =
+            role == Constant && table.dtype.as_ref().is_some_and(|dtype| dtype.get_ref().eq_ignore_ascii_case("raw"));
         let expect = match &table.expect {
             Some(expect) if self.choice("expect", expect, &[("fault", true), ("zero", false)])? => {
                 let reason = table
@@ -239,8 +289,9 @@ impl Reader<'_> {
                     .error(format!("`{}` needs a `shape`; a scalar has `shape = []`", name.get_ref())));
             }
         };
-        Ok(Declaration {
+        let declaration = Declaration {
             name: name.get_ref().clone(),
+            is_terminal: false,
             role,
             shape,
             init: table.init.as_ref().map(|init| self.init(init.get_ref(), &self.place(init))).transpose()?,
@@ -262,7 +313,12 @@ impl Reader<'_> {
             expect,
             place: self.place(name),
             init_place: table.init.as_ref().map(|init| self.place(init)),
-        })
+        };
+        match &table.cotangent {
+            None => Ok(declaration),
+            Some(one) if *one.get_ref() == 1.0 && table.grad.is_none() => Ok(declaration.terminal()),
+            Some(other) => Err(self.place(other).error("`cotangent` can only be 1, and stands in place of `grad`")),
+        }
     }
 
     fn init(&self, init: &Value, place: &Place) -> Result<Init> {
@@ -313,6 +369,8 @@ impl Reader<'_> {
         pass.workgroups = table.workgroups.as_ref().map(|list| self.list(list)).transpose()?;
         pass.bind = table.bind.clone();
         pass.unused = table.unused.clone();
+        pass.defines = self.defines(&table.defines)?;
+        pass.replacements = self.replacements(&table.replace)?;
         for (name, value) in &table.params {
             // A matrix may be written column by column.
             let items = value.get_ref().as_array().map_or(std::slice::from_ref(value.get_ref()), Vec::as_slice);

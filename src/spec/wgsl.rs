@@ -1,15 +1,20 @@
 //! The shaders and passes of a WGSL case.
 
-use std::path::PathBuf;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
 use super::declaration::expressions;
 use super::expr::Expr;
-use crate::error::Result;
-use crate::error::place::{Place, Source};
+use crate::error::place::{Place, Source, open_limited};
+use crate::error::{Error, Result};
+use crate::host::limits::TEXT_FILE_BYTES;
+use crate::host::params::Params;
+use crate::shader::files::Language;
 
-/// WGSL text, in a file or in a string.
+/// A shader, in a file or in a string: WGSL, Vulkan GLSL (`.comp`, `.glsl`, or text with a `#version`), or a
+/// `.spv` file.
 #[derive(Debug, Clone)]
 pub struct Shader {
     origin: Origin,
@@ -37,10 +42,58 @@ impl Shader {
         Self { place, ..self }
     }
 
+    /// The path and the bytes of a `.spv` file.
+    pub(crate) fn read_binary(&self) -> Result<Option<(&Path, Vec<u8>)>> {
+        let Origin::Path(path) = &self.origin else { return Ok(None) };
+        let read = |mut file: std::fs::File| {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)
+                .map(|_| (path.as_path(), bytes))
+                .map_err(|error| Error::unreadable(path, error))
+        };
+        let is_binary = Language::of_path(path) == Some(Language::Spirv);
+        is_binary
+            .then(|| open_limited(path, TEXT_FILE_BYTES).and_then(read))
+            .transpose()
+            .map_err(|error| self.place.locate(error))
+    }
+
     pub(crate) fn read(&self) -> Result<Source> {
         match &self.origin {
             Origin::Path(path) => Source::read(path).map_err(|error| self.place.locate(error)),
             Origin::Text(text) => Ok(Source::new("shader", text)),
+        }
+    }
+}
+
+/// What goes in place of a placeholder or a define.
+#[derive(Debug, Clone)]
+pub(crate) enum Insert {
+    Value(Expr),
+    Text(String, Place),
+}
+
+impl Insert {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text(text.into(), Place::default())
+    }
+
+    pub fn place(&self) -> &Place {
+        match self {
+            Self::Value(value) => &value.place,
+            Self::Text(_, place) => place,
+        }
+    }
+
+    /// The params that it mentions.
+    pub fn names(&self) -> Vec<&str> {
+        if let Self::Value(value) = self { value.names() } else { Vec::new() }
+    }
+
+    pub fn evaluate(&self, params: &Params) -> Result<String> {
+        match self {
+            Self::Value(value) => value.evaluate(params).map(|value| value.to_string()),
+            Self::Text(text, _) => Ok(text.clone()),
         }
     }
 }
@@ -56,6 +109,8 @@ pub struct Pass {
     pub(crate) bind: IndexMap<String, String>,
     pub(crate) params: IndexMap<String, Vec<Expr>>,
     pub(crate) unused: Vec<String>,
+    pub(crate) defines: IndexMap<String, Insert>,
+    pub(crate) replacements: Vec<(String, Insert)>,
     pub(crate) place: Place,
 }
 
@@ -97,6 +152,30 @@ impl Pass {
         self.param_list(name, [value])
     }
 
+    /// As [`Check::define`](crate::Check::define), for this pass only.
+    pub fn define(mut self, name: impl Into<String>, value: impl Into<Expr>) -> Self {
+        self.defines.insert(name.into(), Insert::Value(value.into()));
+        self
+    }
+
+    /// As [`Check::define_text`](crate::Check::define_text), for this pass only.
+    pub fn define_text(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.defines.insert(name.into(), Insert::text(text));
+        self
+    }
+
+    /// As [`Check::replace`](crate::Check::replace), for this pass, and in place of what the check has for `text`.
+    pub fn replace(mut self, text: impl Into<String>, value: impl Into<Expr>) -> Self {
+        self.replacements.push((text.into(), Insert::Value(value.into())));
+        self
+    }
+
+    /// As [`replace`](Self::replace), with other text.
+    pub fn replace_text(mut self, text: impl Into<String>, other: impl Into<String>) -> Self {
+        self.replacements.push((text.into(), Insert::text(other)));
+        self
+    }
+
     /// Gives a vector, matrix or array field its values.
     pub fn param_list(mut self, name: impl Into<String>, values: impl IntoIterator<Item = impl Into<Expr>>) -> Self {
         self.params.insert(name.into(), expressions(values));
@@ -104,13 +183,28 @@ impl Pass {
     }
 }
 
-/// The kind of a [`Check`](crate::Check) of WGSL shaders.
+/// The kind of a [`Check`](crate::Check) of shaders, in any of the languages that a [`Shader`] may have.
 #[derive(Debug, Clone, Default)]
 pub struct Wgsl {
     pub(crate) shader: Option<Shader>,
     pub(crate) prelude: Vec<Shader>,
-    pub(crate) replacements: Vec<(String, Expr)>,
+    pub(crate) include: Vec<(PathBuf, Place)>,
+    pub(crate) defines: IndexMap<String, Insert>,
+    pub(crate) replacements: Vec<(String, Insert)>,
     pub(crate) forward: Vec<Pass>,
     pub(crate) backward: Vec<Pass>,
     pub(crate) surrogate: Vec<Pass>,
+}
+
+impl Wgsl {
+    /// The pass's own, and those of the case that it does not override.
+    pub(crate) fn defines_of<'a>(&'a self, pass: &'a Pass) -> IndexMap<&'a String, &'a Insert> {
+        self.defines.iter().chain(&pass.defines).collect()
+    }
+
+    /// As [`Self::defines_of`].
+    pub(crate) fn replacements_of<'a>(&'a self, pass: &'a Pass) -> impl Iterator<Item = &'a (String, Insert)> {
+        let shared = self.replacements.iter().filter(|(text, _)| !pass.replacements.iter().any(|(own, _)| own == text));
+        pass.replacements.iter().chain(shared)
+    }
 }

@@ -1,5 +1,7 @@
 //! The buffers of a case: their names, types and sizes, settled between declarations and shaders.
 
+use std::sync::LazyLock;
+
 use crate::engine::subject::{Signature, Slot};
 use crate::error::Result;
 use crate::host::dtype::Dtype;
@@ -24,11 +26,17 @@ pub(crate) struct BufferLayout<'a> {
     pub size: usize,
     /// How each pass that uses it declares it.
     pub views: Vec<Element>,
+    /// For a struct of settings that a pass writes: its variable, and what params fill it with.
+    pub settings: Option<(String, Vec<u8>)>,
 }
 
 impl BufferLayout<'_> {
     pub fn len(&self) -> usize {
         element_count(&self.shape)
+    }
+
+    pub fn can_be_bound(&self) -> bool {
+        self.settings.is_none() && !(self.is_gradient && self.owner.is_terminal)
     }
 
     pub fn has_values(&self) -> bool {
@@ -56,11 +64,18 @@ impl BufferLayout<'_> {
         let floats: Vec<Dtype> =
             self.views.iter().filter_map(|view| view.dtype).filter(|dtype| dtype.is_float()).collect();
         let is_differentiated = self.owner.grad.is_some();
-        if is_differentiated && self.views.iter().any(|view| view.dtype.is_none()) {
+        if is_differentiated && self.views.iter().any(|view| view.dtype.is_none() && !view.is_narrow) {
             return Err(place.error(format!("`{name}` is differentiated, so its elements must be one scalar type without gaps; vec3 and mixed structs are not")));
         }
+        if declared.or(owner_dtype).is_none()
+            && !self.owner.raw
+            && self.views.iter().any(|view| view.is_narrow)
+            && floats.is_empty()
+        {
+            return Err(place.error(format!("`{name}` is made of 8-bit or 16-bit integers. Say with `{key}` which float its bits are, or give it as `u32` words")));
+        }
         let has_values = self.owner.role == Role::Constant || self.owner.init.is_some();
-        let is_unclear = |view: &Element| view.dtype.is_none() && (has_values || view.has_gaps);
+        let is_unclear = |view: &Element| view.dtype.is_none() && !view.is_narrow && (has_values || view.has_gaps);
         if declared.is_none() && !self.owner.raw && self.views.iter().any(is_unclear) {
             return Err(place.error(format!("`{name}` has gaps or mixes types, so the shader does not say what its words hold. Give it a `dtype`, and count the gaps in its `shape`: a vec3 takes four places")));
         }
@@ -127,6 +142,7 @@ impl<'a> Layout<'a> {
                 dtype: Dtype::F32,
                 size: 0,
                 views: Vec::new(),
+                settings: None,
             });
             return Ok(self.buffers.len() - 1);
         };
@@ -150,9 +166,37 @@ impl<'a> Layout<'a> {
         self.buffers.iter().position(|buffer| buffer.name == name)
     }
 
+    /// The buffer of a struct that params fill, from the first pass that writes it. It is then state like any
+    /// scratch: restored for each run, and seen by later passes that start it alike.
+    pub fn settings(&mut self, variable: &str, bytes: &[u8], is_written: bool, view: Element) -> Option<usize> {
+        static OWNER: LazyLock<Declaration> =
+            LazyLock::new(|| Declaration { role: Role::Scratch, zeroed: true, ..Declaration::default() });
+        let settings = Some((variable.to_owned(), bytes.to_vec()));
+        let known = self.buffers.iter().position(|buffer| buffer.settings == settings);
+        if known.is_none() && is_written {
+            let (shape, size, views) = (vec![bytes.len() / 4], bytes.len(), Vec::new());
+            self.buffers.push(BufferLayout {
+                name: "the settings",
+                owner: &OWNER,
+                is_gradient: false,
+                shape,
+                dtype: Dtype::U32,
+                size,
+                views,
+                settings,
+            });
+        }
+        let buffer = known.or(is_written.then(|| self.buffers.len() - 1))?;
+        self.buffers[buffer].views.push(view);
+        Some(buffer)
+    }
+
     /// Decides types and sizes, once every pass has added its views.
     pub fn settle(&mut self) -> Result<()> {
         for at in 0..self.buffers.len() {
+            if self.buffers[at].settings.is_some() {
+                continue;
+            }
             let owner = self.find(&self.buffers[at].owner.name).filter(|_| self.buffers[at].is_gradient);
             let owner_dtype = owner.map(|owner| self.buffers[owner].dtype);
             let buffer = &mut self.buffers[at];

@@ -1,14 +1,20 @@
-//! WGSL shaders as subjects, run as they were written.
+//! Shaders as subjects, run as they were written.
 
-mod layout;
+pub(super) mod layout;
 mod limits;
+mod native;
 mod pipeline;
 pub(crate) mod program;
 mod replicas;
+mod resolver;
+mod shaders;
+pub(super) mod start;
 mod subject;
 mod tangents;
 mod uniforms;
 mod unread;
+
+use std::sync::Arc;
 
 use self::program::Program;
 use self::subject::WgslSubject;
@@ -30,9 +36,11 @@ use crate::spec::wgsl::Wgsl;
 
 /// An executor on the chosen adapter, once the controls have passed there.
 pub(crate) fn admitted_executor(settings: &Settings) -> Result<DeviceExecutor<Session>> {
-    let gpu = Gpu::open(settings.adapter.as_deref())?;
+    admitted_on(&Gpu::open(settings.adapter.as_deref())?, settings)
+}
+
+pub(super) fn admitted_on(gpu: &Arc<Gpu>, settings: &Settings) -> Result<DeviceExecutor<Session>> {
     let within = |timeout| {
-        let gpu = &gpu;
         move |accumulator| DeviceExecutor::new(Session::new(gpu.clone(), Meter::default(), timeout), accumulator)
     };
     gpu.controls
@@ -43,7 +51,9 @@ pub(crate) fn admitted_executor(settings: &Settings) -> Result<DeviceExecutor<Se
 impl OpKind for Wgsl {
     fn validate(&self, spec: &Spec, params: &Params) -> Result<()> {
         let program = Program::new(self, spec, params)?;
-        program.check_limits(&*Gpu::open(spec.settings.adapter.as_deref())?)
+        let gpu = Gpu::open(spec.settings.adapter.as_deref())?;
+        program.check_native(&gpu)?;
+        program.check_limits(&gpu)
     }
 
     fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output> {

@@ -31,7 +31,10 @@ impl<'a> Pipeline<'a> {
                     immediate_size: 0,
                 })
             });
-            session.compile(&step.pass.entry, wgpu::ShaderSource::Naga(Cow::Owned(module.clone())), Some(&layout))
+            let is_unchanged = step.is_original && std::ptr::eq(module, &step.module);
+            is_unchanged.then(|| super::native::compile(session, step, &layout)).flatten().unwrap_or_else(|| {
+                session.compile(&step.pass.entry, wgpu::ShaderSource::Naga(Cow::Owned(module.clone())), Some(&layout))
+            })
         });
         session.status().map_err(|error| step.pass.place.locate(Error::shader(&error).caused_by(error)))?;
         let fill = |(_, resource): &(_, Resource)| {

@@ -139,6 +139,7 @@ impl<'a> Replicas<'a> {
 
     /// The step's module for many replicas, and what sets it apart from other rewrites of that module.
     fn rewrite(&self, step: &Step) -> std::result::Result<(naga::Module, String), String> {
+        step.opaque().map_or(Ok(()), Err)?;
         let replicated = step.bindings.iter().filter_map(|(variable, resource)| match *resource {
             Resource::Buffer(buffer) if self.is_replicated(buffer) => Some(Replicated {
                 variable: variable.handle,

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use super::pipeline::Pipeline;
 use super::program::{Program, Step, writes};
 use super::replicas::{Passes, Replicas};
+use super::start::{fitted, starting_buffers};
 use super::tangents::Tangents;
-use crate::engine::executor::{Executor, Pair, Stack};
-use crate::engine::job::drawn;
+use crate::engine::executor::{Executor, Stack};
 use crate::engine::subject::{
     Backward, Fill, Forward, Gradient, Guard, Point, Route, Shadowed, Shadows, Signature, Stacking, Subject, Variant,
 };
@@ -17,8 +17,6 @@ use crate::error::{Error, Result};
 use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
 use crate::host::params::Params;
-use crate::host::values::POISON;
-use crate::spec::declaration::Role;
 
 pub(crate) struct WgslSubject<'a> {
     executor: DeviceExecutor<Session>,
@@ -36,16 +34,6 @@ pub(crate) struct WgslSubject<'a> {
     tangents: HashMap<usize, std::result::Result<(Tangents<'a>, Replicas<'a>), String>>,
 }
 
-/// The same contents in a buffer of `size` bytes, since a shader can see the length of what it is given.
-fn fitted(executor: &DeviceExecutor<Session>, buffer: wgpu::Buffer, size: usize) -> wgpu::Buffer {
-    if buffer.size() as usize == size {
-        return buffer;
-    }
-    let padded = executor.allocate_zeroed(size);
-    executor.launcher.copy(&buffer, &padded, size.min(buffer.size() as usize));
-    padded
-}
-
 impl<'a> WgslSubject<'a> {
     pub fn new(
         executor: DeviceExecutor<Session>,
@@ -54,19 +42,7 @@ impl<'a> WgslSubject<'a> {
         seed: u64,
     ) -> Result<Self> {
         let session = &executor.launcher;
-        let mut pristine = Vec::new();
-        for buffer in &program.layout.buffers {
-            let owner = buffer.owner;
-            pristine.push(if owner.raw {
-                session.upload_padded(&owner.raw_bytes()?, buffer.size)
-            } else if buffer.has_values() {
-                fitted(&executor, executor.buffer(&drawn(&executor, owner, buffer.dtype, params, seed)?), buffer.size)
-            } else if buffer.is_blank() {
-                fitted(&executor, executor.filled(buffer.dtype, buffer.len(), POISON), buffer.size)
-            } else {
-                executor.allocate_zeroed(buffer.size)
-            });
-        }
+        let pristine = starting_buffers(&executor, &program.layout, params, seed)?;
         let compile = |steps: &[Rc<Step<'a>>]| {
             steps.iter().map(|step| Pipeline::new(session, step, &step.module, "")).collect::<Result<Vec<_>>>()
         };
@@ -131,23 +107,10 @@ impl<'a> WgslSubject<'a> {
         state
     }
 
-    fn guard(&self, buffer: usize, now: &wgpu::Buffer, before: &wgpu::Buffer) -> Guard<wgpu::Buffer> {
-        let (layout, input) = (
-            &self.program.layout.buffers[buffer],
-            self.program.layout.inputs.iter().position(|port| port.value == buffer),
-        );
-        let pair = Pair { subject: Stack::single(now.clone(), layout.dtype, layout.len()), reference: before.clone() };
-        Guard { name: layout.name.into(), input, shape: layout.shape.clone(), pair }
-    }
-
     fn input_guards(&self, steps: &[Rc<Step>], state: &[wgpu::Buffer]) -> Vec<Guard<wgpu::Buffer>> {
-        let at_risk = self.program.layout.buffers.iter().enumerate().filter(|(at, buffer)| {
-            matches!(buffer.owner.role, Role::Input | Role::Constant)
-                && !buffer.is_gradient
-                && !buffer.owner.in_place
-                && writes(steps, *at)
-        });
-        at_risk.map(|(at, _)| self.guard(at, &state[at], &self.pristine[at])).collect()
+        let layout = &self.program.layout;
+        let at_risk = (0..state.len()).filter(|&at| layout.buffers[at].must_be_kept() && writes(steps, at));
+        at_risk.map(|at| layout.guard(at, &state[at], &self.pristine[at])).collect()
     }
 }
 
@@ -213,9 +176,9 @@ impl Subject for WgslSubject<'_> {
             state[port.gradient] = given.clone();
             if writes(&program.backward, port.gradient) {
                 state[port.gradient] = self.fresh(port.gradient, &given, Fill::Poison);
-                let may_change =
-                    port.declaration.in_place || layout.inputs.iter().any(|input| input.gradient == port.gradient);
-                guards.extend((!may_change).then(|| self.guard(port.gradient, &state[port.gradient], &given)));
+                guards.extend(
+                    layout.keeps_cotangent(port).then(|| layout.guard(port.gradient, &state[port.gradient], &given)),
+                );
             }
         }
         self.run(&self.backward, &state);

@@ -64,6 +64,7 @@ impl<'a> Tangents<'a> {
             if seeds.is_empty() {
                 continue;
             }
+            step.opaque().map_or(Ok(()), Err)?;
             let activity = Activity::of(&step.module, &step.info, seeds);
             let reached = step.bindings.iter().filter(|(variable, _)| activity.reaches(variable.handle));
             let regions = reached.map(|(variable, resource)| match resource {
@@ -128,6 +129,7 @@ fn shadowed<'a>(
         identity,
         source: step.source.clone(),
         filled: Filled::default(),
+        is_original: false,
     })
 }
 

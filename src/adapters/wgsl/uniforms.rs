@@ -76,6 +76,13 @@ impl Filler<'_> {
         Ok(constants)
     }
 
+    /// Whether `ty` is a struct, and a param has the name of one of its fields.
+    pub fn knows_a_field(&self, ty: Handle<Type>) -> bool {
+        let TypeInner::Struct { members, .. } = &self.module.types[ty].inner else { return false };
+        let is_param = |name: &String| self.pass.params.contains_key(name) || self.params.get(name).is_some();
+        members.iter().any(|member| member.name.as_ref().is_some_and(is_param) || self.knows_a_field(member.ty))
+    }
+
     pub fn bytes(&mut self, name: &str, ty: Handle<Type>) -> Result<Vec<u8>> {
         let size = self.module.types[ty].inner.size(self.module.to_ctx()) as usize;
         if size > MOST_BYTES {
@@ -119,7 +126,7 @@ impl Filler<'_> {
         };
         let inner = &self.module.types[ty].inner;
         match *inner {
-            TypeInner::Scalar(scalar) => vec![(offset, scalar)],
+            TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) => vec![(offset, scalar)],
             TypeInner::Vector { size, scalar } => run(offset, size as usize, scalar).collect(),
             TypeInner::Matrix { columns, rows, scalar } => {
                 let stride = inner.size(self.module.to_ctx()) as usize / columns as usize;

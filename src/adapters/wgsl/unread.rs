@@ -8,7 +8,7 @@ use crate::report::{Finding, Kind};
 use crate::shader::reflect::reached_names;
 use crate::spec::Spec;
 use crate::spec::expr::Expr;
-use crate::spec::wgsl::Wgsl;
+use crate::spec::wgsl::{Insert, Wgsl};
 
 pub(super) fn findings(wgsl: &Wgsl, spec: &Spec, program: &Program) -> Vec<Finding> {
     let zeroed: BTreeSet<&str> = program.steps().flat_map(zeroed_fields).collect();
@@ -37,7 +37,25 @@ pub(super) fn findings(wgsl: &Wgsl, spec: &Spec, program: &Program) -> Vec<Findi
 
 fn zeroed_fields<'a>(step: &'a Step) -> Vec<&'a str> {
     let reached = reached_names(&step.module, &step.info);
-    step.filled.padded.iter().map(String::as_str).filter(|name| reached.contains(name)).collect()
+    step.filled
+        .padded
+        .iter()
+        .map(String::as_str)
+        .filter(|name| reached.contains(name) || step.opaque().is_some())
+        .collect()
+}
+
+impl Step<'_> {
+    /// The names that it has looked up, among its pass's params and then the case's.
+    pub(super) fn wanted_names<'a>(&'a self, wgsl: &'a Wgsl) -> Vec<&'a str> {
+        let counts = self.pass.threads.iter().chain(&self.pass.workgroups).flatten().flat_map(Expr::names);
+        let inserts =
+            wgsl.replacements_of(self.pass).map(|(_, insert)| insert).chain(wgsl.defines_of(self.pass).into_values());
+        counts
+            .chain(inserts.flat_map(Insert::names))
+            .chain(self.filled.given.iter().map(|(name, _)| name.as_str()))
+            .collect()
+    }
 }
 
 /// The params that reach a shader, a shape, an `init` or a dispatch, be it through other params.
@@ -46,11 +64,9 @@ fn read_params<'a>(wgsl: &'a Wgsl, spec: &'a Spec, program: &'a Program) -> BTre
         .tensors
         .iter()
         .flat_map(|tensor| tensor.shape.iter().chain(tensor.init.iter().flat_map(|init| init.expressions())));
-    let mut open: Vec<&str> =
-        of_tensors.chain(wgsl.replacements.iter().map(|(_, value)| value)).flat_map(Expr::names).collect();
-    for Step { pass, filled, .. } in program.steps() {
-        let counts = pass.threads.iter().chain(&pass.workgroups).flatten().flat_map(Expr::names);
-        for name in counts.chain(filled.given.iter().map(|(name, _)| name.as_str())) {
+    let mut open: Vec<&str> = of_tensors.flat_map(Expr::names).collect();
+    for step @ Step { pass, .. } in program.steps() {
+        for name in step.wanted_names(wgsl) {
             open.extend(pass.params.get(name).map_or(vec![name], |own| own.iter().flat_map(Expr::names).collect()));
         }
     }

@@ -62,7 +62,9 @@ pub(crate) fn backward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<B
             claim.gradients.push(gradient.unwrap_or_else(zeros));
         }
     }
-    found.linearity(rig)?;
+    if rig.weights.are_free() {
+        found.linearity(rig)?;
+    }
     found.conditioning(rig, point)?;
     tracing::debug!(is_fit, findings = found.findings.len(), fill = ?found.fill, "backward contracts");
     Ok(found)
@@ -206,6 +208,13 @@ impl BackwardContracts {
             let (claim @ Claim { form: Form::Given, .. }, Some(gradient)) = (&self.claims[input], gradient) else {
                 continue;
             };
+            let is_same =
+                |other: &Tensor| Disagreement::between(other, &gradient, rig.signature.precision(input)).count == 0;
+            if gradient.rms() > 0.0 && claim.gradients.iter().all(is_same) {
+                let slot = &rig.signature.inputs[input];
+                let message = format!("{} is the same for every cotangent", slot.grad_name);
+                self.findings.push(Finding::new(Kind::IgnoresCotangent, message).about(&slot.name));
+            }
             // NaN under every cotangent is a finding of its own.
             let disagreement = Disagreement::of(
                 &gradient,

@@ -47,7 +47,7 @@ impl Summary<'_> {
                 format!(
                     "no output moves when {name} does. Choose an `init` at which one does, or declare `expect = \"zero\"` if none should"
                 )
-            } else if !(0..self.weights.len()).any(|weight| self.weights.is_random(weight)) {
+            } else if self.weights.are_free() && !(0..self.weights.len()).any(|weight| self.weights.is_random(weight)) {
                 format!(
                     "outputs move with {name}, but cancel under these weights, as a softmax does under ones. Add the default weights"
                 )

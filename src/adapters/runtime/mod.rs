@@ -1,0 +1,100 @@
+//! Checks an op that runs on your own wgpu device, through your own pipelines.
+#![doc = include_str!("../../../docs/runtime.md")]
+
+mod subject;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use self::subject::OwnSubject;
+use super::kind::{NO_F64_TENSORS, OpKind, Setting, Use};
+use super::wgsl::admitted_on;
+use super::wgsl::layout::Layout;
+use crate::engine::job::Job;
+use crate::engine::on_host::ViaHost;
+use crate::engine::subject::Subject;
+use crate::error::place::suggestion;
+use crate::error::{Error, Result};
+use crate::gpu::adapter::Gpu;
+use crate::host::dtype::Dtype;
+use crate::host::params::Params;
+use crate::spec::Spec;
+
+/// A forward and a backward pass. Each submits its work to the check's queue before it returns, and need not wait
+/// for it. Each is called many times, and must keep nothing from one call to the next but pipelines and their like.
+pub trait Op {
+    /// Reads the inputs and constants, and writes the outputs and scratch.
+    fn forward(&self, buffers: &Buffers);
+
+    /// Reads the cotangents and what forward left, and writes the gradients. It always follows a `forward` on the
+    /// same buffers.
+    fn backward(&self, buffers: &Buffers);
+}
+
+/// The buffers of one call: contiguous, row-major, and usable as storage, as uniforms and in copies. Its methods
+/// panic on a name that the check does not declare.
+pub struct Buffers<'a> {
+    layout: &'a Layout<'a>,
+    params: &'a Params,
+    state: &'a [wgpu::Buffer],
+}
+
+impl Buffers<'_> {
+    fn find(&self, name: &str) -> usize {
+        let known = || self.layout.buffers.iter().filter(|buffer| buffer.can_be_bound()).map(|buffer| buffer.name);
+        self.layout.find(name).unwrap_or_else(|| panic!("there is no buffer `{name}`. {}", suggestion(name, known())))
+    }
+
+    /// An input, constant, output or scratch buffer by its name, or a gradient or cotangent by the name given to `grad`.
+    pub fn get(&self, name: &str) -> &wgpu::Buffer {
+        &self.state[self.find(name)]
+    }
+
+    /// A buffer's shape.
+    pub fn shape(&self, name: &str) -> &[usize] {
+        &self.layout.buffers[self.find(name)].shape
+    }
+
+    /// The params of this case.
+    pub fn params(&self) -> &Params {
+        self.params
+    }
+}
+
+/// The kind of a [`Check`](crate::Check) of an [`Op`].
+#[derive(Clone)]
+pub struct Runtime {
+    pub(crate) gpu: Arc<Gpu>,
+    pub(crate) op: Rc<dyn Op>,
+}
+
+fn layout<'a>(spec: &'a Spec, params: &Params) -> Result<Layout<'a>> {
+    let mut layout = Layout::declare(spec, params)?;
+    layout.settle().map(|()| layout)
+}
+
+impl OpKind for Runtime {
+    fn validate(&self, spec: &Spec, params: &Params) -> Result<()> {
+        if spec.settings.adapter.is_some() {
+            return Err(Error::case("this op runs on the device that it was given, so `adapter` cannot apply"));
+        }
+        let most = self.gpu.largest_buffer();
+        layout(spec, params)?.buffers.iter().find(|buffer| buffer.size > most).map_or(Ok(()), |buffer| {
+            Err(Error::limit(format!(
+                "`{}` needs {} bytes, but the device's largest buffer has {most}",
+                buffer.name, buffer.size
+            )))
+        })
+    }
+
+    fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output> {
+        let (layout, executor) = (layout(spec, params)?, admitted_on(&self.gpu, &spec.settings)?);
+        let adapter = self.gpu.report(executor.accumulator.key());
+        let has_f64 = layout.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64);
+        let executor = executor.keeping_on_host(if has_f64 { usize::MAX } else { spec.settings.most_on_host });
+        let subject = OwnSubject::new(&*self.op, executor, &layout, params, spec.settings.seed)?;
+        let job = Job::new(subject.executor(), spec, params, subject.signature())?;
+        let setting = Setting { adapter, notes: Vec::new(), host_reason: has_f64.then(|| NO_F64_TENSORS.into()) };
+        if has_f64 { usage.apply(ViaHost::new(subject), &job, setting) } else { usage.apply(subject, &job, setting) }
+    }
+}
