@@ -101,3 +101,26 @@ fn verdicts_are_the_same_with_every_tensor_on_the_device() {
         assert_eq!(run(0), run(usize::MAX), "{}", path.display());
     }
 }
+
+#[test]
+fn spans_lead_to_the_users_own_lines() {
+    let positions = |case: &str| -> Vec<String> {
+        let Check { spec, kind } = Check::case_file(format!("tests/kernels/reach/{case}.toml")).unwrap();
+        let program = Program::new(&kind, &spec, &spec.params.points().unwrap()[0]).unwrap();
+        let Step { module, source, .. } = &*program.backward[0];
+        let functions = module.functions.iter().map(|(_, function)| function).chain([&module.entry_points[0].function]);
+        let spans = functions.flat_map(|function| function.expressions.iter_span().map(|(.., span)| *span));
+        let position = |place: crate::error::place::Place| {
+            place.position().map(|(file, line, column, text)| format!("{}:{line}:{column}:{text}", &file[20..]))
+        };
+        spans.filter_map(|span| position(source.place(span)?)).collect()
+    };
+    for (case, expected) in [
+        ("import", "curves.wgsl:1:33:fn bump(v: f32) -> f32 { return exp(-v * v); }"),
+        ("import", "import.wgsl:18:48:    dx[i] = -2.0 * x[i] * curves::bump(x[i]) * dy[i];"),
+        ("glsl", "glsl_backward.comp:8:5:    if (i < cfg.n) dx[i] = cfg.gain * cos(x[i]) * dy[i];"),
+        ("storage_pointer_argument", "storage_pointer_argument.wgsl:8:20:        let seen = atomicLoad(cell);"),
+    ] {
+        assert!(positions(case).iter().any(|found| found == expected), "{expected} in {:#?}", positions(case));
+    }
+}

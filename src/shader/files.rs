@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::text::Text;
+use super::text::{MOST_BYTES, Text};
 use super::tokens::{directive, is_word, lines, without_comments};
 use crate::error::Result;
 use crate::error::place::Source;
@@ -61,7 +61,8 @@ pub(crate) struct Files<'a> {
     pub(super) folder: PathBuf,
     language: Language,
     /// All that has been read, once for each time.
-    read: Vec<String>,
+    read: String,
+    includes: usize,
 }
 
 fn folder_of(path: &Path) -> PathBuf {
@@ -72,7 +73,8 @@ impl<'a> Files<'a> {
     pub fn new(shader: &Source, around: &'a Surroundings) -> Result<Self> {
         let (language, matched) = (Language::of(shader), vec![false; around.replacements.len()]);
         let folder = folder_of(Path::new(&shader.name));
-        let mut files = Self { around, matched, prelude: Vec::new(), folder, language, read: Vec::new() };
+        let mut files =
+            Self { around, matched, prelude: Vec::new(), folder, language, read: String::new(), includes: 0 };
         for source in
             around.prelude.iter().filter(|file| Language::of_path(&file.name).is_none_or(|own| own == language))
         {
@@ -83,7 +85,7 @@ impl<'a> Files<'a> {
     }
 
     pub fn mentions(&self, name: &str) -> bool {
-        self.read.iter().any(|text| text.split(|c| !is_word(c)).any(|word| word == name))
+        self.read.split(|c| !is_word(c)).any(|word| word == name)
     }
 
     /// A text that is listed once is replaced everywhere. Otherwise each entry takes the next place.
@@ -104,7 +106,7 @@ impl<'a> Files<'a> {
             };
             text = text.edited(text.match_indices(old).zip(entries.iter().cycle().take(most)).map(edit))?;
         }
-        self.read.push(text.to_string());
+        self.read += &text;
         Ok(text)
     }
 
@@ -126,8 +128,12 @@ impl<'a> Files<'a> {
             (without_comments(text, self.language == Language::Wgsl), Text::default(), 0);
         for line in lines(&code) {
             let Some(("include", argument)) = directive(&code[line.clone()]) else { continue };
-            if self.read.len() > MOST_FILES || chain.len() > MOST_NESTED {
-                return Err(text.error(line, format!("the limits are {MOST_FILES} includes, {MOST_NESTED} deep")));
+            self.includes += 1;
+            if self.includes > MOST_FILES || chain.len() > MOST_NESTED || self.read.len() > MOST_BYTES {
+                return Err(text.error(
+                    line,
+                    format!("the limits are {MOST_FILES} includes, {MOST_NESTED} deep, of {MOST_BYTES} bytes in all"),
+                ));
             }
             let name = argument.trim_matches(['"', '\'', '<', '>', ';']).replace('\\', "/");
             spliced.copy(text, done..line.start)?;
@@ -156,7 +162,7 @@ impl<'a> Files<'a> {
             |file: &&mut Prelude| near.as_ref().map_or(file.path.ends_with(name), |near| is_same(near, &file.path));
         if let Some(file) = self.prelude.iter_mut().find(is_it) {
             file.is_taken = true;
-            self.read.push(String::new());
+
             return Ok(Some((file.path.clone(), file.text.clone())));
         }
         let path =

@@ -7,6 +7,9 @@ use crate::error::place::{Place, Source};
 use crate::error::{Error, Result};
 use crate::host::limits::TEXT_FILE_BYTES;
 
+/// Of a shader with all that it takes in.
+pub(super) const MOST_BYTES: usize = 2 * TEXT_FILE_BYTES as usize;
+
 #[derive(Clone)]
 struct Piece {
     start: usize,
@@ -91,8 +94,8 @@ impl Text {
     }
 
     fn push(&mut self, new: &str, from: &Self, offset: usize) -> Result<()> {
-        if (self.len() + new.len()) as u64 > 2 * TEXT_FILE_BYTES {
-            let message = format!("the shader grows too large here; the limit is {} bytes", 2 * TEXT_FILE_BYTES);
+        if self.len() + new.len() > MOST_BYTES {
+            let message = format!("the shader grows too large here; the limit is {MOST_BYTES} bytes");
             return Err(from.place(offset..offset).unwrap_or_default().locate(Error::limit(message)));
         }
         self.text += new;

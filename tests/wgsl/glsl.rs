@@ -24,7 +24,7 @@ fn softmax(stored: &str, slope: f64) -> Check<Wgsl> {
 #[test]
 fn a_typical_vulkan_kernel_gets_tangents() {
     for stored in ["float", "float16_t"] {
-        let case = expect(softmax(stored, 0.5).define("ELECTED", false), Outcome::Ok);
+        let case = expect(softmax(stored, 0.5).define("CARRIED", false), Outcome::Ok);
         assert!(has_tangents(&case) && case.finding("shader").is_none(), "{case}");
         expect(softmax(stored, 1.0), Outcome::Fault);
     }
@@ -33,10 +33,10 @@ fn a_typical_vulkan_kernel_gets_tangents() {
 
 #[test]
 fn what_naga_cannot_read_runs_as_it_is() {
-    let case = expect(softmax("float", 0.5).define("ELECTED", true), Outcome::Ok);
-    assert!(!has_tangents(&case) && case.finding("shader").unwrap().message.contains("GroupNonUniformElect"), "{case}");
-    expect(softmax("float", 0.52).define("ELECTED", true), Outcome::Fault);
-    refused(Ok(softmax("float", 0.5).define("ELECTED", true).method(Method::Tangents)), &["naga cannot read"]);
+    let case = expect(softmax("float", 0.5).define("CARRIED", true), Outcome::Ok);
+    assert!(!has_tangents(&case) && case.finding("shader").unwrap().message.contains("IAddCarry"), "{case}");
+    expect(softmax("float", 0.52).define("CARRIED", true), Outcome::Fault);
+    refused(Ok(softmax("float", 0.5).define("CARRIED", true).method(Method::Tangents)), &["naga cannot read"]);
 }
 
 #[test]
@@ -100,6 +100,9 @@ fn includes_and_errors_are_the_users_own_files() {
     folder.write("op.comp", SCALING.replace("GAIN *", "imageLoad(picture, ivec2(0)).x *"));
     folder.write("lib/head.glsl", format!("{HEAD}\nlayout(binding = 5, r32f) uniform image2D picture;"));
     refused(check(top), &["case.toml:", "`picture`"]);
+    folder.write("op.comp", SCALING.replace("GAIN * a[i]", "subgroupClusteredAdd(a[i], 2)"));
+    folder.write("lib/head.glsl", format!("#extension GL_KHR_shader_subgroup_clustered : require\n{HEAD}"));
+    refused(check(top), &["the capability GroupNonUniformClustered"]);
 }
 
 #[test]
@@ -133,5 +136,29 @@ fn spirv_files_are_read_with_and_without_names() {
     for len in (0..whole.len()).step_by(14) {
         folder.write("op.spv", &whole[..len]);
         refused(check(numbered, ["field_0 = 'n'"; 2]), &["op.spv"]);
+    }
+}
+
+/// Another compiler's SPIR-V, over many shapes of code.
+#[test]
+fn labelled_kernels_keep_their_verdicts_as_spirv() {
+    use naga::back::spv::{Options, WriterFlags, write_vec};
+    use naga::valid::{Capabilities, ValidationFlags, Validator};
+    for name in ["correct/embedding", "correct/glu_bf16", "correct/maxpool", "faulty/mse_small_gradient"] {
+        let (folder, path) = (Folder::new(), std::path::Path::new("tests/kernels").join(name));
+        let mut case = std::fs::read_to_string(path.with_extension("toml")).unwrap();
+        let shaders: Vec<String> = case.split('"').filter(|text| text.ends_with(".wgsl")).map(String::from).collect();
+        for (number, shader) in shaders.iter().enumerate() {
+            let module =
+                naga::front::wgsl::parse_str(&std::fs::read_to_string(path.with_file_name(shader)).unwrap()).unwrap();
+            let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module).unwrap();
+            let options = Options { flags: WriterFlags::DEBUG, ..Options::default() };
+            let words = write_vec(&module, &info, &options, None).unwrap();
+            folder.write(&format!("{number}.spv"), bytemuck::cast_slice(&words));
+            case = case.replace(&format!("\"{shader}\""), &format!("\"{number}.spv\""));
+        }
+        let check = Check::case_file(folder.write("case.toml", case).path("case.toml")).unwrap();
+        let case = expect(check.shrink(false), if name.starts_with("correct") { Outcome::Ok } else { Outcome::Fault });
+        assert!(has_tangents(&case), "{case}");
     }
 }

@@ -1,5 +1,6 @@
 //! Finds the file that an import means.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -28,7 +29,7 @@ pub(super) fn import_path(text: &str) -> Option<String> {
 #[derive(Default)]
 pub(super) struct Finder {
     /// The files of each folder that was searched, with their import paths.
-    searched: Vec<Vec<(String, PathBuf)>>,
+    searched: HashMap<usize, Vec<(String, PathBuf)>>,
 }
 
 impl Finder {
@@ -47,13 +48,9 @@ impl Finder {
         for (number, folder) in [&files.folder].into_iter().chain(&files.around.include).enumerate() {
             let mut path = Some(folder.join(&relative)).filter(|path| path.is_file());
             if path.is_none() {
-                if self.searched.len() <= number {
-                    self.searched.resize_with(number + 1, Vec::new);
-                }
-                if self.searched[number].is_empty() {
-                    self.searched[number] = declared_in(folder, if number == 0 { 1 } else { usize::MAX });
-                }
-                let mut found = self.searched[number].iter().filter(|(name, _)| name == module).map(|(_, path)| path);
+                let depth = if number == 0 { 1 } else { usize::MAX };
+                let declared = self.searched.entry(number).or_insert_with(|| declared_in(folder, depth));
+                let mut found = declared.iter().filter(|(name, _)| name == module).map(|(_, path)| path);
                 path = found.next().cloned();
                 if let Some((first, second)) = path.as_ref().zip(found.next()) {
                     let (first, second) = (first.display(), second.display());

@@ -1,9 +1,9 @@
 //! Spells out what naga lacks in instructions that it has.
 
 use rspirv::dr::{Instruction, Module, Operand};
-use rspirv::spirv::{Op, Word};
+use rspirv::spirv::{ExecutionMode, GroupOperation, Op, Word};
 
-use super::graph::{Index, id};
+use super::graph::id;
 
 /// The error says what naga would take, but the rewrites would get wrong.
 pub(super) fn lower(module: &mut Module) -> Result<(), String> {
@@ -13,32 +13,40 @@ pub(super) fn lower(module: &mut Module) -> Result<(), String> {
     if module.types_global_values.iter().any(is_narrow) {
         return Err("it has integers of 8 or 16 bits".into());
     }
-    let is_word = |ty: &Instruction| ty.class.opcode == Op::TypeInt && ty.operands == [32_u32.into(), 0_u32.into()];
-    let Some(word) = module.types_global_values.iter().find(|ty| is_word(ty)).and_then(|ty| ty.result_id) else {
-        return Ok(());
-    };
-    let index = Index::of(module);
-    let pairs = module.types_global_values.iter().filter_map(|ty| ty.result_id);
-    let pairs: Vec<Word> = pairs.filter(|&ty| index.get(ty).is_some_and(|ty| id(ty, 0) == word)).collect();
-    let Some(header) = &mut module.header else { return Ok(()) };
+    // How halves are rounded matters only to the runs of the SPIR-V itself.
+    module.execution_modes.retain(|mode| mode.operands.contains(&Operand::ExecutionMode(ExecutionMode::LocalSize)));
+    let is_word = |ty: &&Instruction| ty.class.opcode == Op::TypeInt && ty.operands == [32_u32.into(), 0_u32.into()];
+    let word = module.types_global_values.iter().find(is_word).and_then(|ty| ty.result_id);
+    let Some((word, header)) = word.zip(module.header.as_mut()) else { return Ok(()) };
+    let pairs: Vec<_> =
+        module.types_global_values.iter().filter(|ty| id(ty, 0) == word).map(|ty| ty.result_id).collect();
 
     let mut writer = Writer { next: &mut header.bound, word, written: &mut module.types_global_values };
-    let constants = [0xffff, 16].map(|value| writer.add(Op::Constant, vec![Operand::LiteralBit32(value)]));
+    let [zero, one, mask, sixteen] =
+        [0, 1, 0xffff, 16].map(|value| writer.add(Op::Constant, vec![Operand::LiteralBit32(value)]));
     for block in module.functions.iter_mut().flat_map(|function| &mut function.blocks) {
-        for instruction in std::mem::take(&mut block.instructions) {
-            if instruction.class.opcode != Op::UMulExtended
-                || !instruction.result_type.is_some_and(|ty| pairs.contains(&ty))
-            {
-                block.instructions.push(instruction);
-                continue;
-            }
+        for old in std::mem::take(&mut block.instructions) {
             let mut writer = Writer { next: &mut header.bound, word, written: &mut block.instructions };
-            let halves = writer.wide_product(id(&instruction, 0), id(&instruction, 1), constants).map(Operand::IdRef);
+            let (op, operands) = match old.class.opcode {
+                Op::UMulExtended if pairs.contains(&old.result_type) => {
+                    (Op::CompositeConstruct, writer.wide_product(id(&old, 0), id(&old, 1), [mask, sixteen]))
+                }
+                // The elected lane is the one with no active lane before it.
+                Op::GroupNonUniformElect => {
+                    let scan =
+                        vec![Operand::IdScope(id(&old, 0)), GroupOperation::ExclusiveScan.into(), Operand::IdRef(one)];
+                    (Op::IEqual, [writer.add(Op::GroupNonUniformIAdd, scan), zero])
+                }
+                _ => {
+                    block.instructions.push(old);
+                    continue;
+                }
+            };
             block.instructions.push(Instruction::new(
-                Op::CompositeConstruct,
-                instruction.result_type,
-                instruction.result_id,
-                halves.into(),
+                op,
+                old.result_type,
+                old.result_id,
+                operands.map(Operand::IdRef).into(),
             ));
         }
     }

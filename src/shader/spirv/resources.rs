@@ -16,6 +16,8 @@ pub(super) struct Resource {
     pub names: Vec<String>,
     /// Its set and binding. Push constants have none.
     slot: Option<(u32, u32)>,
+    /// Its type.
+    block: Word,
     is_block: bool,
     is_writable: bool,
 }
@@ -38,9 +40,10 @@ pub(super) fn declared(module: &Module) -> Vec<Resource> {
         let mut names: Vec<String> = index.name(own).into_iter().map(String::from).collect();
         if names.is_empty() {
             names.extend(index.remarks(block, Op::MemberName).map(|member| text_of(member).into()));
-            names.reverse();
         }
-        names.extend(index.name(block).map(String::from));
+        // Of several members, none is the whole.
+        let at = if names.len() > 1 { 0 } else { names.len() };
+        names.splice(at..at, index.name(block).map(String::from));
         match slot {
             Some((0, binding)) => names.push(format!("binding_{binding}")),
             Some((set, binding)) => names.push(format!("binding_{set}_{binding}")),
@@ -54,7 +57,7 @@ pub(super) fn declared(module: &Module) -> Vec<Resource> {
         let is_writable = is_storage
             && sealed.count() < block_type.operands.len()
             && index.decoration(own, Decoration::NonWritable).is_none();
-        Some(Resource { id: own, names, slot, is_block: block_type.class.opcode == Op::TypeStruct, is_writable })
+        Some(Resource { id: own, names, slot, block, is_block: block_type.class.opcode == Op::TypeStruct, is_writable })
     };
     module.types_global_values.iter().filter_map(resource).collect()
 }
@@ -97,7 +100,7 @@ pub(super) fn bind(
     if used.iter().any(|resource| resource.slot.is_none()) {
         store_push_constants(module);
     }
-    name_members(module);
+    name_members(module, &used);
     Ok(used)
 }
 
@@ -120,18 +123,20 @@ fn store_push_constants(module: &mut Module) {
     }
 }
 
-/// In a stripped module, a member would otherwise be taken for padding.
-fn name_members(module: &mut Module) {
-    let index = Index::of(module);
-    let structs = module.types_global_values.iter().filter(|ty| ty.class.opcode == Op::TypeStruct);
-    let nameless = structs
-        .filter_map(|ty| Some((ty.result_id?, ty.operands.len() as u32)))
-        .filter(|&(ty, _)| index.remarks(ty, Op::MemberName).next().is_none());
-    let name = |ty, at| {
-        let operands = vec![Operand::IdRef(ty), Operand::LiteralBit32(at), format!("field_{at}").into()];
-        Instruction::new(Op::MemberName, None, None, operands)
-    };
-    let names: Vec<_> = nameless.flat_map(|(ty, count)| (0..count).map(move |at| name(ty, at))).collect();
+/// A member without a name would be taken for padding. A block that only wraps a value lends it its own.
+fn name_members(module: &mut Module, resources: &[Resource]) {
+    let (index, mut names) = (Index::of(module), Vec::new());
+    for ty in module.types_global_values.iter().filter(|ty| ty.class.opcode == Op::TypeStruct) {
+        let Some(own) = ty.result_id.filter(|&own| index.remarks(own, Op::MemberName).next().is_none()) else {
+            continue;
+        };
+        let wrapper = resources.iter().find(|resource| resource.block == own && ty.operands.len() == 1);
+        for at in 0..ty.operands.len() as u32 {
+            let name =
+                wrapper.and_then(|wrapper| index.name(wrapper.id)).map_or_else(|| format!("field_{at}"), String::from);
+            names.push(Instruction::new(Op::MemberName, None, None, vec![Operand::IdRef(own), at.into(), name.into()]));
+        }
+    }
     module.debug_names.extend(names);
 }
 

@@ -2,7 +2,7 @@
 // A softmax over each row, or with BACKWARD its gradient. One workgroup takes a row.
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_control_flow_attributes : enable
-#extension GL_KHR_shader_subgroup_basic : enable
+#extension GL_KHR_shader_subgroup_arithmetic : enable
 
 layout(push_constant) uniform Sizes { uint cols; uint magic; float scale; } p;
 layout(constant_id = 0) const uint BLOCK = 4;
@@ -26,7 +26,8 @@ float total(float own) {
         if (lane < reach) partial[lane] += partial[lane + reach];
         barrier();
     }
-    return partial[0];
+    // The elected lane of each subgroup tells the others.
+    return subgroupAdd(subgroupElect() ? partial[0] : 0.0);
 }
 
 // `magic` is 2^32 / 3, rounded up.
@@ -40,8 +41,9 @@ void main() {
     uint start = (third(3 * gl_WorkGroupID.x + 300000) - 100000) * p.cols, end = start + p.cols;
     uint first = start + gl_LocalInvocationID.x;
     float scale = SCALED ? p.scale : 1.0, sum = 0.0;
-#ifdef ELECTED
-    if (subgroupElect()) sum = 0.0;
+#ifdef CARRIED
+    uint carry;
+    end = uaddCarry(start, p.cols, carry);
 #endif
 #ifdef BACKWARD
     for (uint i = first; i < end; i += BLOCK) sum += float(dy[i]) * float(y.values[i]);
