@@ -109,7 +109,8 @@ fn spans_lead_to_the_users_own_lines() {
         let program = Program::new(&kind, &spec, &spec.params.points().unwrap()[0]).unwrap();
         let Step { module, source, .. } = &*program.backward[0];
         let functions = module.functions.iter().map(|(_, function)| function).chain([&module.entry_points[0].function]);
-        let spans = functions.flat_map(|function| function.expressions.iter_span().map(|(.., span)| *span));
+        let spans = functions
+            .flat_map(|function| function.expressions.iter().map(|(handle, _)| function.expressions.get_span(handle)));
         let position = |place: crate::error::place::Place| {
             place.position().map(|(file, line, column, text)| format!("{}:{line}:{column}:{text}", &file[20..]))
         };

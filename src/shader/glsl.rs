@@ -114,10 +114,8 @@ fn refusal(name: &str, text: &Text, log: &str) -> Error {
         let (number, message) = line.strip_prefix("<stdin>:")?.split_once(": error: ")?;
         Some(text.error(text.line(number.parse().ok()?)?, message.trim_start_matches("'' :").trim()))
     };
-    let errors = log.lines().filter(|line| !line.contains("compilation terminated")).filter_map(located);
-    let errors: Vec<Error> = errors.take(MOST_ERRORS).collect();
-    match &errors[..] {
-        [] => Error::shader(log.replace("<stdin>: ", "").trim()).within(name),
-        [first, rest @ ..] => rest.iter().fold(first.clone(), |all, next| all.followed_by(next)),
-    }
+    let of_file = |message: &str| Error::shader(message.trim()).within(name);
+    let error = |line: &str| located(line).or_else(|| line.split_once("error: ").map(|(_, message)| of_file(message)));
+    let errors = log.lines().filter(|line| !line.contains("compilation terminated")).filter_map(error);
+    errors.take(MOST_ERRORS).reduce(|all, next| all.followed_by(&next)).unwrap_or_else(|| of_file(log))
 }

@@ -41,7 +41,7 @@ fn init_marks_its_guesses() {
 fn doctor_shows_the_adapter_and_its_controls() {
     Project::new()
         .run(&["doctor"])
-        .expect(0, &["* ", "f16: ", "largest storage buffer", "compensated: passed", "Accumulator: "]);
+        .expect(0, &["* ", "f16: ", "largest storage buffer", "compensated: passed", "Accumulator: ", "glslc: "]);
 }
 
 #[test]

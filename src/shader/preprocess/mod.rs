@@ -31,3 +31,38 @@ pub(super) fn preprocess(shader: &Source, files: &mut Files) -> Result<Text> {
     let linked = Linker::new(files, &prelude, &mut defines).link(units)?;
     defines.substitute(linked)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use crate::error::place::Source;
+    use crate::shader::files::{Files, Surroundings};
+    use crate::shader::source::Parsed;
+
+    const PIECES: &str = "\n|\n|\r| |#|#if |#ifdef |#else |#elif |#endif|#define |#undef |#import |#include |#define_import_path \
+        |#{|{|}|{}|(|)|A|A|m|m::|::|f|\"|/*|*/|//|é|1|&&|==|!|defined|,|;| as |enable |fn |const |var<|>|struct |:|.|@|=";
+
+    fn soup() -> impl Strategy<Value = String> {
+        prop::collection::vec(prop::sample::select(PIECES.split('|').collect::<Vec<_>>()), 0..14)
+            .prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 4000, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_text_parses_or_is_refused_by_name(shader in soup(), module in soup(), value in soup()) {
+            let around = Surroundings {
+                prelude: vec![Source::new("absent/m.wgsl", &format!("const f = 1;\n{module}"))],
+                replacements: vec![("{}".into(), value.clone()); 2],
+                defines: [("A".into(), value)].into(),
+                ..Surroundings::default()
+            };
+            let shader = Source::new("absent/op.wgsl", &shader);
+            if let Err(error) = Parsed::wgsl(&shader, &mut Files::new(&shader, &around).unwrap()) {
+                prop_assert!(error.to_string().contains(".wgsl"), "{error}");
+            }
+        }
+    }
+}
