@@ -63,7 +63,7 @@ pub(super) fn select(text: &Text, defines: &mut Defines) -> Result<Unit> {
                 let (state, _) = open.last_mut().ok_or_else(stray)?;
                 *state = if *state == Branch::Waiting { branch(name, argument)? } else { Branch::Done };
             }
-            "endif" => drop(open.pop().ok_or_else(stray)?),
+            "endif" => _ = open.pop().ok_or_else(stray)?,
             _ if !is_active => {}
             "define" => defines.define(split_name(argument)).map_err(error)?,
             "undef" => defines.remove(argument),
