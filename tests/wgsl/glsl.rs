@@ -64,7 +64,7 @@ fn bf16_may_lie_in_16_bit_integers() {
 }
 
 const SCALING: &str = "#version 450
-#include \"head.glsl\"
+#include \"head.glsl\" // ∂y/∂x, à la carte
 layout(binding = 0) readonly buffer A { float a[]; };
 layout(binding = 1) writeonly buffer B { float b[]; };
 void main() {

@@ -3,7 +3,29 @@
 use std::collections::{HashMap, HashSet};
 
 use rspirv::dr::{Instruction, Module, Operand};
-use rspirv::spirv::{Decoration, Op, Word};
+use rspirv::spirv::{Decoration, MAGIC_NUMBER, Op, Word};
+
+pub(super) const HEADER_WORDS: usize = 5;
+
+/// A module's words, without its source text and with empty file names. glslang garbles what is not ASCII in those,
+/// which the parser then refuses.
+pub(super) fn without_source(bytes: &[u8]) -> Result<Vec<Word>, &'static str> {
+    let all: Vec<Word> = bytes.as_chunks().0.iter().map(|word| Word::from_le_bytes(*word)).collect();
+    let parts = all.split_at_checked(HEADER_WORDS).filter(|_| all[0] == MAGIC_NUMBER);
+    let (header, mut rest) = parts.ok_or("it does not begin as one does")?;
+    let mut kept = header.to_vec();
+    while let Some(&first) = rest.first() {
+        let (instruction, later) =
+            rest.split_at_checked((first as usize >> 16).max(1)).ok_or("it ends within an instruction")?;
+        match (Op::from_u32(first & 0xffff), instruction) {
+            (Some(Op::Source | Op::SourceContinued | Op::SourceExtension | Op::ModuleProcessed), _) => {}
+            (Some(Op::String), &[_, id, ..]) => kept.extend([3 << 16 | Op::String as Word, id, 0]),
+            _ => kept.extend(instruction),
+        }
+        rest = later;
+    }
+    Ok(kept)
+}
 
 /// The id that an operand is, or 0, which no id is.
 pub(super) fn id(instruction: &Instruction, operand: usize) -> Word {

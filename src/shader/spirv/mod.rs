@@ -54,12 +54,11 @@ impl Native {
 impl Binary {
     pub fn new(name: &str, bytes: &[u8], text: Text) -> Result<Self> {
         let broken = |why: &dyn std::fmt::Display| Error::shader(format!("{name} is not a whole SPIR-V module: {why}"));
-        let mut module = catch_panic("its parser", || rspirv::dr::load_bytes(bytes))
+        let words = graph::without_source(bytes).map_err(|why| broken(&why))?;
+        let module = catch_panic("its parser", || rspirv::dr::load_words(words))
             .map_err(|error| broken(&error))?
             .map_err(|error| broken(&error))?;
         graph::check(&module).map_err(|why| broken(&why))?;
-        module.debug_string_source.retain(|instruction| instruction.class.opcode == Op::String);
-        module.debug_module_processed.clear();
         Ok(Self { name: name.into(), module, text })
     }
 
@@ -147,7 +146,7 @@ fn translate(
     if translated.entry_points.len() != 1 || variables(&translated, &info, 0)?.len() != resources.len() {
         return Err("it loses a buffer that the shader mentions".into());
     }
-    let (mut offset, mut lines) = (5 * size_of::<u32>(), Vec::new());
+    let (mut offset, mut lines) = (graph::HEADER_WORDS * size_of::<u32>(), Vec::new());
     for instruction in module.all_inst_iter() {
         if let (Op::Line, [_, Operand::LiteralBit32(line), _]) = (instruction.class.opcode, &instruction.operands[..]) {
             lines.push((offset, *line as usize));
