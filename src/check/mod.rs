@@ -7,6 +7,7 @@ mod burn;
 mod cubecl;
 mod expectation;
 mod ranges;
+mod runtime;
 pub(crate) mod sweep;
 #[cfg(test)]
 mod tests;

@@ -31,7 +31,10 @@ impl<'a> Pipeline<'a> {
                     immediate_size: 0,
                 })
             });
-            session.compile(&step.pass.entry, wgpu::ShaderSource::Naga(Cow::Owned(module.clone())), Some(&layout))
+            let is_unchanged = step.is_original && std::ptr::eq(module, &step.module);
+            is_unchanged.then(|| super::native::compile(session, step, &layout)).flatten().unwrap_or_else(|| {
+                session.compile(&step.pass.entry, wgpu::ShaderSource::Naga(Cow::Owned(module.clone())), Some(&layout))
+            })
         };
         // naga panics on some valid shaders, such as one that passes a pointer to an element of a local array.
         let compiled = catch_panic("the shader compiler", || {

@@ -35,6 +35,7 @@ impl<'a> Step<'a> {
             identity: format!("{label} {}", self.identity),
             source: self.source.clone(),
             filled: Filled::default(),
+            is_original: false,
         })
     }
 

@@ -61,6 +61,7 @@ impl<'a> Tangents<'a> {
             if seeds.is_empty() {
                 continue;
             }
+            step.opaque().map_or(Ok(()), Err)?;
             let activity = Activity::of(&step.module, &step.info, seeds);
             let reached = step.bindings.iter().filter(|(variable, _)| activity.reaches(variable.handle));
             let regions = reached.map(|(variable, resource)| match resource {

@@ -8,7 +8,8 @@ use std::num::NonZeroU64;
 
 use self::passes::Drilling;
 use super::program::writes;
-use super::subject::{WgslSubject, fitted};
+use super::start::fitted;
+use super::subject::WgslSubject;
 use crate::engine::drill::{Drill, Drilled, Drills, Source};
 use crate::engine::executor::{Executor, Stack};
 use crate::engine::subject::Fill;
