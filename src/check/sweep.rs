@@ -20,7 +20,7 @@ pub(crate) type Progress<'a> = &'a mut dyn FnMut(Option<(&AdapterReport, &CaseRe
 pub(crate) fn validated_points<K: OpKind>(Check { spec, kind }: &Check<K>) -> Result<Vec<Params>> {
     spec.settings.validate(spec.given_weights.len())?;
     let points = spec.params.points()?;
-    points.iter().try_for_each(|point| kind.validate(spec, point).map_err(|error| at_point(spec, point, error)))?;
+    spec.validate_sweep(&points, |point| kind.validate(spec, point), |point, error| at_point(spec, point, error))?;
     Ok(points)
 }
 

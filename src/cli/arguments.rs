@@ -24,7 +24,8 @@ const CHECK_EXAMPLES: &str = "\
 Examples:
   gradprobe check softmax.toml
   gradprobe check softmax.toml --param cols=4097 --seed 3
-  gradprobe check kernels/ --json report.json --html report.html";
+  gradprobe check kernels/ --json report.json --html report.html
+  gradprobe check kernels/ --json - | jq .cases";
 
 /// Checks the hand-written backward pass of a GPU kernel against the slopes of its forward pass.
 #[derive(Parser)]
@@ -124,7 +125,7 @@ pub(super) struct Run {
     /// Give up when one case takes longer than this
     #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
     pub timeout: Duration,
-    /// Write the JSON report
+    /// Write the JSON report. For any report, - is standard output
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
     /// Write a self-contained HTML report
@@ -133,6 +134,9 @@ pub(super) struct Run {
     /// Write a JUnit XML report
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Write a SARIF report, from which a CI system annotates the shaders' lines
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
 }
 
 impl Run {

@@ -4,6 +4,7 @@ mod arguments;
 mod bench;
 mod burn;
 mod check;
+mod destination;
 mod doctor;
 mod init;
 mod report_files;
@@ -15,6 +16,9 @@ use clap::Parser;
 
 use self::arguments::{Arguments, Command};
 use crate::error::Result;
+use crate::report::text::printable;
+use crate::shader::limits::on_deep_stack;
+use crate::spec::discover::named_files;
 
 /// The exit statuses.
 mod status {
@@ -43,11 +47,13 @@ fn log_if_asked() {
 
 fn dispatch(command: Command) -> Result<i32> {
     match command {
-        Command::Check { cases, run } => runner::run(check::tasks(&cases, &run)?, &run),
+        Command::Check { cases, run } => {
+            Ok(runner::run(&run, &named_files(&cases.paths), || check::tasks(&cases, &run)))
+        }
         Command::Burn { filter, exact, list, run } => burn::run(&filter.unwrap_or_default(), exact, list, &run),
-        Command::Init { shaders } => init::run(&shaders),
+        Command::Init { shaders } => on_deep_stack(|| init::run(&shaders)),
         Command::Doctor { device } => doctor::run(&device),
-        Command::Bench { cases, device, max_elements } => bench::run(&cases, &device, max_elements),
+        Command::Bench { cases, device, max_elements } => on_deep_stack(|| bench::run(&cases, &device, max_elements)),
     }
 }
 
@@ -56,7 +62,13 @@ fn say(text: impl std::fmt::Display) {
     let _ = write!(anstream::stdout(), "{text}");
 }
 
+/// Prints to standard error, while a report has standard output.
+fn say_aside(text: String) {
+    let _ = write!(anstream::stderr(), "{text}");
+}
+
 fn complain(message: &dyn std::fmt::Display) {
     let style = anstyle::AnsiColor::Red.on_default().bold();
-    let _ = writeln!(anstream::stderr(), "{style}error{style:#}: {message}");
+    let lines: Vec<String> = message.to_string().lines().map(printable).collect();
+    say_aside(format!("{style}error{style:#}: {}\n", lines.join("\n")));
 }

@@ -1,74 +1,88 @@
-//! Writes report files whole or not at all.
+//! The reports of one run. None takes the place of something else, and none depends on another.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::arguments::Run;
-use crate::error::{Error, Result};
+use super::destination::{Destination, is_same_file};
+use crate::error::Error;
 use crate::report::CheckReport;
 use crate::report::junit::to_junit;
+use crate::report::sarif::to_sarif;
+
+/// In `--json *.toml` the name was left out, and the run does not read the case that takes its place.
+const SOURCE_EXTENSIONS: [&str; 7] = ["toml", "wgsl", "glsl", "comp", "spv", "npy", "safetensors"];
 
 type Render = fn(&CheckReport) -> String;
 
-pub(super) struct ReportFiles(Vec<(PathBuf, Render)>);
+struct Report {
+    /// As the user wrote it.
+    path: PathBuf,
+    destination: Destination,
+    render: Render,
+}
+
+pub(super) struct ReportFiles(Vec<Report>);
 
 fn unwritable(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::case(format!("cannot write {}: {cause}", path.display()))
 }
 
-/// A device or a pipe, such as `/dev/stdout`, cannot be replaced by a rename.
-fn is_stream(path: &Path) -> bool {
-    path.exists() && !path.is_file()
+fn shared(path: &Path, other_use: &str) -> Error {
+    unwritable(path, format!("a report needs a file of its own, and {other_use}"))
 }
 
-fn temporary_beside(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
-    // `File::create_new` gives the usual permissions, where tempfile's own are private.
-    tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))
+fn destination(path: &Path, sources: &[PathBuf]) -> Result<Destination, Error> {
+    let extension = path.extension().unwrap_or_default();
+    if let Some(source) = sources.iter().find(|source| *source == path || is_same_file(source, path)) {
+        Err(shared(path, &format!("the run reads this one as {}", source.display())))
+    } else if SOURCE_EXTENSIONS.iter().any(|source| extension.eq_ignore_ascii_case(source)) {
+        Err(shared(path, "this is named like a case, a shader or a tensor"))
+    } else {
+        Destination::of(path).map_err(|error| unwritable(path, error))
+    }
 }
 
 impl ReportFiles {
-    /// Fails now, rather than after the run, if a report could not be written.
-    pub fn new(run: &Run) -> Result<Self> {
-        let formats: [(_, Render); 3] =
-            [(&run.json, |report| report.to_json() + "\n"), (&run.html, CheckReport::to_html), (&run.junit, to_junit)];
-        let mut files: Vec<(PathBuf, Render)> = Vec::new();
+    /// The reports that can be written, and why the others cannot. `sources` are the files that the run reads.
+    pub fn new(run: &Run, sources: &[PathBuf]) -> (Self, Vec<Error>) {
+        let formats: [(_, Render); 4] = [
+            (&run.json, |report| report.to_json() + "\n"),
+            (&run.html, CheckReport::to_html),
+            (&run.junit, to_junit),
+            (&run.sarif, to_sarif),
+        ];
+        let (mut reports, mut errors) = (Vec::<Report>::new(), Vec::new());
         for (path, render) in formats {
-            let Some(path) = path else { continue };
-            let is_source = path.extension().is_some_and(|extension| {
-                ["toml", "wgsl", "npy", "safetensors"].iter().any(|source| extension == *source)
-            });
-            let target = if path.is_file() {
-                path.canonicalize().map_err(|error| unwritable(path, error))?
-            } else {
-                path.clone()
-            };
-            if is_source || path.is_dir() || files.iter().any(|(other, _)| *other == target) {
-                return Err(unwritable(
-                    path,
-                    "a report needs a file of its own, not a folder, a case's file or another report",
-                ));
-            } else if !is_stream(path) {
-                temporary_beside(&target).map_err(|error| unwritable(path, error))?;
+            let Some(path) = path.clone() else { continue };
+            match destination(&path, sources) {
+                Ok(destination) if reports.iter().any(|other| other.destination.is_same(&destination)) => {
+                    errors.push(shared(&path, "another report goes to this one"));
+                }
+                Ok(destination) => reports.push(Report { path, destination, render }),
+                Err(error) => errors.push(error),
             }
-            files.push((target, render));
         }
-        Ok(Self(files))
+        // A pipe may wait for its reader, which the files must not.
+        reports.sort_by_key(|report| !report.destination.is_file());
+        (Self(reports), errors)
     }
 
-    pub fn write(&self, report: &CheckReport, is_final: bool) -> Result<()> {
-        let write = |path: &Path, text: String| {
-            if is_stream(path) {
-                return if is_final { std::fs::write(path, text) } else { Ok(()) };
-            }
-            let mut temporary = temporary_beside(path)?;
-            temporary.write_all(text.as_bytes())?;
-            temporary.as_file().sync_all()?;
-            temporary.persist(path).map(drop).map_err(|error| error.error)
+    pub fn takes_stdout(&self) -> bool {
+        self.0.iter().any(|report| report.destination == Destination::Stdout)
+    }
+
+    /// Brings the files up to date, in case the process is killed. What fails now is tried again at the end.
+    pub fn save(&self, report: &CheckReport) {
+        for Report { destination, render, .. } in self.0.iter().filter(|report| report.destination.is_file()) {
+            let _ = destination.write(&render(report));
+        }
+    }
+
+    /// Writes every report that it can, and says why not the others.
+    pub fn finish(self, report: &CheckReport) -> Vec<Error> {
+        let write = |Report { path, destination, render }| {
+            destination.write(&render(report)).err().map(|error| unwritable(&path, error))
         };
-        self.0
-            .iter()
-            .try_for_each(|(path, render)| write(path, render(report)).map_err(|error| unwritable(path, error)))
+        self.0.into_iter().filter_map(write).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! Runs tasks on a worker thread, so that an interrupt or a kernel that never ends loses nothing.
 
+use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -7,18 +8,21 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::arguments::Run;
 use super::report_files::ReportFiles;
-use super::{complain, say, status};
+use super::{complain, say, say_aside, status};
 use crate::adapters::kind::OpKind;
 use crate::check::Check;
 use crate::check::sweep::{Progress, run_points, validated_points};
 use crate::error::{Error, ErrorKind, Result};
 use crate::report::text::Text;
 use crate::report::{AdapterReport, CaseReport, CheckReport, Outcome, Unchecked};
+use crate::shader::limits::deep_thread;
 
 /// anstream takes the colours out again where they are not wanted.
 const TEXT: Text = Text { coloured: true };
 /// How often the report files are brought up to date, in case the process is killed.
 const SAVE_EVERY: Duration = Duration::from_secs(10);
+
+const UNFINISHED: &str = "it had not finished when this report was written";
 
 type Work = Box<dyn FnOnce(Progress) -> (CheckReport, Result<()>) + Send>;
 
@@ -54,13 +58,14 @@ struct Collector {
     /// The finished cases of the task that is running.
     partial: CheckReport,
     bar: ProgressBar,
+    say: fn(String),
 }
 
 impl Collector {
     fn finish_task(&mut self, mut report: CheckReport, result: Result<()>) {
         let mut text = String::new();
         let _ = TEXT.cases(&mut text, &report);
-        self.bar.suspend(|| say(text));
+        self.bar.suspend(|| (self.say)(text));
         if let Err(error) = result {
             let name = self.names[self.finished].clone();
             let is_placed = error.to_string().contains(&name);
@@ -97,23 +102,47 @@ fn work_through(works: Vec<Work>, events: &Sender<Event>) {
     }
 }
 
-pub(super) fn run(tasks: Vec<Task>, options: &Run) -> Result<i32> {
-    let files = ReportFiles::new(options)?;
+/// `sources` are the files that the tasks read.
+pub(super) fn run(options: &Run, sources: &[PathBuf], tasks: impl FnOnce() -> Result<Vec<Task>>) -> i32 {
+    let (files, mut errors) = ReportFiles::new(options, sources);
+    // Whatever ends this run, the last one's result must not stand for it.
+    files.save(&unchecked([UNFINISHED]));
+    let ran = errors.is_empty().then(|| tasks().and_then(|tasks| run_tasks(tasks, options, &files)));
+    let (report, interrupted) =
+        ran.and_then(|ran| ran.map_err(|error| errors.push(error)).ok()).unwrap_or_else(|| (unchecked(&errors), false));
+    errors.extend(files.finish(&report));
+    errors.iter().for_each(|error| complain(error));
+    match report.outcome() {
+        _ if interrupted => status::INTERRUPTED,
+        Outcome::Fault => status::FAULT,
+        _ if !(report.errors.is_empty() && errors.is_empty()) => status::UNCHECKED,
+        Outcome::Inconclusive => status::INCONCLUSIVE,
+        Outcome::Ok => status::OK,
+    }
+}
+
+/// The report of a run that has checked nothing.
+fn unchecked(causes: impl IntoIterator<Item = impl ToString>) -> CheckReport {
+    let errors = causes.into_iter().map(|cause| Unchecked { name: "gradprobe".into(), message: cause.to_string() });
+    CheckReport { errors: errors.collect(), ..CheckReport::default() }
+}
+
+/// The report, and whether the run was interrupted.
+fn run_tasks(tasks: Vec<Task>, options: &Run, files: &ReportFiles) -> Result<(CheckReport, bool)> {
     let (names, works): (Vec<_>, Vec<_>) = tasks.into_iter().map(|task| (task.name, task.work)).unzip();
     let (sender, events) = mpsc::channel();
     let interrupts = sender.clone();
     ctrlc::set_handler(move || drop(interrupts.send(Event::Interrupted))).map_err(Error::device)?;
-    // naga recurses over the user's expressions.
-    let worker = std::thread::Builder::new().stack_size(256 << 20);
-    worker.spawn(move || work_through(works, &sender)).map_err(Error::device)?;
+    deep_thread().spawn(move || work_through(works, &sender)).map_err(Error::device)?;
 
     let style = ProgressStyle::with_template("{spinner} {elapsed} [{bar:20}] {pos}/{len} {wide_msg}")
         .expect("the template is valid");
     let bar = ProgressBar::with_draw_target(Some(names.len() as u64), ProgressDrawTarget::stderr())
         .with_style(style.progress_chars("=> "));
     bar.enable_steady_tick(Duration::from_millis(150));
-    let mut collector =
-        Collector { names, finished: 0, report: CheckReport::default(), partial: CheckReport::default(), bar };
+    let say = if files.takes_stdout() { say_aside } else { say };
+    let (report, partial) = Default::default();
+    let mut collector = Collector { names, finished: 0, report, partial, bar, say };
     let (mut saved, mut interrupted) = (Instant::now(), false);
     while let Some(name) = collector.names.get(collector.finished) {
         collector.bar.set_message(name.clone());
@@ -143,7 +172,7 @@ pub(super) fn run(tasks: Vec<Task>, options: &Run) -> Result<i32> {
             break;
         }
         if saved.elapsed() > SAVE_EVERY {
-            files.write(&collector.snapshot("it had not finished when this report was written"), false)?;
+            files.save(&collector.snapshot(UNFINISHED));
             saved = Instant::now();
         }
     }
@@ -153,12 +182,5 @@ pub(super) fn run(tasks: Vec<Task>, options: &Run) -> Result<i32> {
     let mut totals = String::new();
     let _ = TEXT.totals(&mut totals, &report);
     say(format!("{totals}\n"));
-    files.write(&report, true)?;
-    Ok(match report.outcome() {
-        _ if interrupted => status::INTERRUPTED,
-        Outcome::Fault => status::FAULT,
-        _ if !report.errors.is_empty() => status::UNCHECKED,
-        Outcome::Inconclusive => status::INCONCLUSIVE,
-        Outcome::Ok => status::OK,
-    })
+    Ok((report, interrupted))
 }

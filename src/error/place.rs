@@ -1,7 +1,7 @@
 //! Text files, and errors that point into them.
 
 use std::fmt::Display;
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,6 +13,9 @@ use codespan_reporting::term;
 use super::{Error, ErrorKind, Result};
 use crate::host::limits;
 
+/// How the few lines begin that stand for a file in a checkout without Git LFS.
+const LFS_POINTER: &[u8] = b"version https://git-lfs";
+
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Source {
     pub name: String,
@@ -22,14 +25,29 @@ pub(crate) struct Source {
 /// Opens a regular file of at most `limit` bytes. A pipe or a device might never end.
 pub(crate) fn open_limited(path: &Path, limit: u64) -> Result<std::fs::File> {
     let unreadable = |error| Error::unreadable(path, error);
-    let metadata = std::fs::metadata(path).map_err(unreadable)?;
+    let metadata = std::fs::metadata(path).map_err(|error| match path.read_link() {
+        Ok(target) => {
+            unreadable(std::io::Error::new(error.kind(), format!("it links to {}: {error}", target.display())))
+        }
+        Err(_) => unreadable(error),
+    })?;
+    if metadata.is_dir() {
+        // Why a folder cannot be listed says more than that it is one.
+        std::fs::read_dir(path).map_err(unreadable)?;
+    }
     if !metadata.is_file() {
         return Err(Error::case(format!("cannot read {}: it is not a regular file", path.display())));
     }
     if metadata.len() > limit {
         return Err(Error::limit(format!("{} has {} bytes; the limit is {limit}", path.display(), metadata.len())));
     }
-    std::fs::File::open(path).map_err(unreadable)
+    let (mut file, mut start) = (std::fs::File::open(path).map_err(unreadable)?, [0; LFS_POINTER.len()]);
+    if file.read_exact(&mut start).is_ok() && start == LFS_POINTER {
+        let advice = "Run `git lfs pull`, or have CI check out with LFS";
+        return Err(Error::case(format!("{} is a Git LFS pointer, not the file itself. {advice}", path.display())));
+    }
+    file.rewind().map_err(unreadable)?;
+    Ok(file)
 }
 
 impl Source {

@@ -7,7 +7,7 @@ use minijinja::{Environment, Value, context};
 use serde::Serialize;
 
 use super::text::coverage;
-use super::{CaseReport, CheckReport, InputReport, Outcome, Picture, Shade};
+use super::{CaseReport, CheckReport, Finding, InputReport, Outcome, Picture, Shade};
 use crate::host::format::number;
 use crate::host::shape::element_name;
 
@@ -96,6 +96,11 @@ fn input_view(input: &InputReport, illustrated: bool) -> Value {
     }
 }
 
+fn finding_view(finding: &Finding) -> Value {
+    let quotes: Vec<String> = finding.quotes().map(|lines| lines.join("\n")).collect();
+    context! { kind => finding.kind, message => finding.message.clone(), quotes }
+}
+
 /// A sweep as a table: its last param across, and the others down.
 fn grid(cases: &[(usize, &CaseReport)]) -> Value {
     let mut rows: Vec<(String, Vec<Value>)> = Vec::new();
@@ -121,7 +126,7 @@ impl CheckReport {
         let case_view = |&(number, case): &(usize, &CaseReport)| {
             let illustrated = case.outcome != Outcome::Ok || self.cases.len() <= MOST_ILLUSTRATED;
             let inputs: Vec<Value> = case.inputs.iter().map(|input| input_view(input, illustrated)).collect();
-            context! { number, title => case.title(), outcome => case.outcome.to_string(), findings => Serde(&case.findings), replay => case.replay.clone(), cost => Serde(&case.cost), weights => case.weights.join(", "), inputs }
+            context! { number, title => case.title(), outcome => case.outcome.to_string(), findings => case.findings.iter().map(finding_view).collect::<Vec<_>>(), replay => case.replay.clone(), cost => Serde(&case.cost), weights => case.weights.join(", "), inputs }
         };
         let page = context! {
             adapter => Serde(&self.adapter),

@@ -4,6 +4,12 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::Finding;
+use super::text::printable;
+
+/// The most characters on either side of the column. A generated shader may be one enormous line.
+const QUOTED_AROUND: usize = 80;
+
 /// A place in a shader, as its author wrote it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[non_exhaustive]
@@ -22,5 +28,30 @@ pub struct Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+impl Location {
+    /// Three lines: the place, its text, and a mark under the column.
+    pub(crate) fn quote(&self) -> [String; 3] {
+        let line: Vec<char> = self.text.chars().collect();
+        let (before, after) = line.split_at(self.column.saturating_sub(1).min(line.len()));
+        let (start, end) = (before.len().saturating_sub(QUOTED_AROUND), after.len().min(QUOTED_AROUND));
+        let shown = |part: &[char]| printable(&String::from_iter(part));
+        let cut = |is_cut| if is_cut { "…" } else { "" };
+        let before = format!("{}{}", cut(start > 0), shown(&before[start..]).trim_start());
+        let (number, indent) = (self.line.to_string(), " ".repeat(before.chars().count()));
+        [
+            printable(&self.to_string()),
+            format!("{number} | {before}{}{}", shown(&after[..end]), cut(end < after.len())),
+            format!("{} | {indent}^", " ".repeat(number.len())),
+        ]
+    }
+}
+
+impl Finding {
+    /// The lines that it is about, quoted.
+    pub(crate) fn quotes(&self) -> impl Iterator<Item = [String; 3]> {
+        self.location.iter().chain(&self.other_location).map(Location::quote)
     }
 }

@@ -6,6 +6,10 @@ mod html;
 #[cfg(feature = "cli")]
 pub(crate) mod junit;
 mod location;
+#[cfg(feature = "cli")]
+pub(crate) mod sarif;
+#[cfg(test)]
+mod tests;
 pub(crate) mod text;
 
 pub use self::data::{

@@ -69,6 +69,9 @@ impl Text {
                 self.paint(finding.effect, finding.kind)
             };
             writeln!(f, "  {kind}: {}", printable(&finding.message))?;
+            for [place, line, mark] in finding.quotes() {
+                writeln!(f, "    {place}\n      {line}\n      {mark}")?;
+            }
         }
         if is_ok {
             return Ok(());
@@ -125,8 +128,9 @@ impl Text {
 }
 
 /// Users' names must not be able to steer the terminal.
-fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+pub(crate) fn printable(text: &str) -> String {
+    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    text.replace('\t', " ").chars().map(shown).collect()
 }
 
 /// One line on what was established about an input.

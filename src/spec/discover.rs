@@ -1,8 +1,9 @@
 //! Finds the case files that a path stands for.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{Error, Result};
 
@@ -29,16 +30,20 @@ pub(crate) fn case_files(path: &Path) -> Result<Vec<PathBuf>> {
         !(name.starts_with('.') || NOT_CASES.contains(&&*name))
     };
     let is_toml = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let (mut files, mut folders) = (Vec::new(), HashSet::new());
+    // Links may lead to one folder in any number of ways.
+    let mut is_new = |entry: &DirEntry| !entry.file_type().is_dir() || folders.insert(entry.path().canonicalize().ok());
     let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    let mut files = Vec::new();
-    for entry in walk.filter_entry(|entry| entry.depth() == 0 || is_wanted(entry.path())) {
+    for entry in walk.filter_entry(|entry| (entry.depth() == 0 || is_wanted(entry.path())) && is_new(entry)) {
         match entry {
             Ok(entry) if entry.file_type().is_file() && is_toml(entry.path()) => files.push(entry.into_path()),
             Ok(_) => {}
-            // A link that leads nowhere, such as an editor's lock, matters only if it is named like a case.
-            Err(error) if error.path().is_some_and(|path| path.is_symlink() && !(is_wanted(path) && is_toml(path))) => {
+            Err(error) if error.loop_ancestor().is_some() => {}
+            // What may be or hold a case is listed, to fail alone when it is read. An editor's lock is neither.
+            Err(error) => {
+                let failed = error.path().unwrap_or(path);
+                files.extend((is_wanted(failed) && (is_toml(failed) || failed.is_dir())).then(|| failed.into()));
             }
-            Err(error) => return Err(Error::case(&error).caused_by(error)),
         }
     }
     if files.is_empty() {
@@ -46,4 +51,31 @@ pub(crate) fn case_files(path: &Path) -> Result<Vec<PathBuf>> {
     } else {
         Ok(files)
     }
+}
+
+/// The case files that `paths` stand for, and the files that those name. A case with a mistake in it counts too.
+#[cfg(feature = "cli")]
+pub(crate) fn named_files(paths: &[PathBuf]) -> Vec<PathBuf> {
+    use toml::de::{DeTable, DeValue};
+
+    let mut files = Vec::new();
+    for case in paths.iter().filter_map(|path| case_files(path).ok()).flatten() {
+        let text = crate::error::place::Source::read(&case).map(|source| source.text).unwrap_or_default();
+        let root = DeValue::Table(DeTable::parse_recoverable(&text).0.into_inner());
+        let mut open = vec![("", &root)];
+        while let Some((key, value)) = open.pop() {
+            match value {
+                DeValue::Table(table) => {
+                    open.extend(table.iter().map(|(key, item)| (&**key.get_ref(), item.get_ref())))
+                }
+                DeValue::Array(items) => open.extend(items.iter().map(|item| (key, item.get_ref()))),
+                DeValue::String(name) if ["shader", "prelude", "file"].contains(&key) => {
+                    files.push(case.parent().unwrap_or(Path::new("")).join(&**name));
+                }
+                _ => {}
+            }
+        }
+        files.push(case);
+    }
+    files
 }

@@ -9,6 +9,7 @@ pub(crate) mod expr;
 pub(crate) mod file;
 pub(crate) mod init;
 pub(crate) mod params;
+mod preflight;
 pub(crate) mod settings;
 mod tensor_file;
 pub(crate) mod wgsl;

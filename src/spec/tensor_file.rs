@@ -22,6 +22,9 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 pub(crate) fn read(path: &Path, key: Option<&str>, shape: &[usize]) -> Result<Vec<f64>> {
     let bytes = read_bytes(path)?;
     let values = match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
+        Some("npy") if key.is_some() => {
+            Err(Error::case("an .npy file holds one tensor without a name; leave out `key`"))
+        }
         Some("npy") => npy(&bytes, shape),
         Some("safetensors") => safetensor(&bytes, key, shape),
         _ => Err(Error::case("a tensor file must be .npy or .safetensors; save an .npz or .pt as one of those")),

@@ -136,7 +136,18 @@ fn a_dangling_link_matters_only_if_it_is_named_like_a_case() {
     [".#case.toml", "notes.txt"].into_iter().for_each(link);
     project.run(&["check", "."]).expect(0, &["1 ok"]);
     link("moved.toml");
-    project.run(&["check", "."]).expect(2, &["moved.toml"]);
+    project.run(&["check", "."]).expect(2, &["moved.toml: it links to nowhere", "1 ok, 1 not checked"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn links_that_loop_or_meet_stop_nothing_and_repeat_nothing() {
+    let project = Project::new();
+    project.write("deep/er/case.toml", CASE).write("deep/er/softplus.wgsl", SHADER);
+    let links =
+        [("..", "deep/up"), (".", "here"), ("deep/er", "short"), ("a", "b"), ("b", "a"), ("me.toml", "me.toml")];
+    links.iter().for_each(|(target, name)| std::os::unix::fs::symlink(target, project.path(name)).unwrap());
+    project.run(&["check", "."]).expect(2, &["me.toml", "2 ok, 1 not checked"]);
 }
 
 #[test]

@@ -2,7 +2,11 @@
 
 mod bad_input;
 mod checking;
+mod fuzz;
+mod limits;
 mod project;
+#[cfg(unix)]
+mod report_files;
 mod reports;
 mod tensor_files;
 mod tools;

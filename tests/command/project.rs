@@ -76,6 +76,14 @@ impl Project {
         finish(&mut self.command(arguments))
     }
 
+    /// Runs a line of `sh`, in which `gradprobe` is the command.
+    #[cfg(unix)]
+    pub fn shell(&self, line: &str) -> Ran {
+        let (mut shell, script) = (Command::new("sh"), format!("gradprobe() {{ \"$0\" \"$@\"; }}; {line}"));
+        shell.args(["-c", &script]).arg(self.command(&[]).get_program());
+        finish(shell.current_dir(self.0.path()).env_remove("CLICOLOR_FORCE"))
+    }
+
     /// Checks the case with one piece of its text replaced.
     pub fn check_edited(&self, old: &str, new: &str) -> Ran {
         assert!(CASE.contains(old));

@@ -102,3 +102,17 @@ fn an_interrupt_keeps_the_cases_that_finished() {
     let report = project.json("report.json");
     assert_eq!([&report["cases"][0]["outcome"], &report["errors"][0]["name"]], ["ok", "slow.toml"]);
 }
+
+#[test]
+fn a_killed_run_leaves_no_earlier_result() {
+    use std::io::{BufRead, BufReader};
+    use std::process::Stdio;
+
+    let project = with_a_slow_case();
+    let arguments = ["check", "absent.toml", "slow.toml", "--plan", "exhaustive", "--junit", "report.xml"];
+    let mut child = project.write("report.xml", "green").command(&arguments).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("absent.toml")));
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(project.read("report.xml").contains("had not finished"));
+}

@@ -8,6 +8,7 @@ use crate::bad_input::{errs_or_runs, mangled, seeded};
 use crate::project::{CASE, Project};
 
 const VALUES: [f32; 6] = [1.0, -2.0, 3.0, 0.0, 5.0, -6.0];
+const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\noid sha256:00ff\nsize 152\n";
 
 fn npy(descr: &str, fortran: bool, shape: &str, data: Vec<u8>) -> Vec<u8> {
     let header = format!(
@@ -82,12 +83,23 @@ fn what_cannot_be_read_is_named() {
         ("x.npy", "", npy("<f4", false, "(2, 3)", bytes(|x| (1.0 / x).to_le_bytes())), "inf at flat index 3"),
         ("x.npy", "", npy("<f8", false, "(2, 3)", bytes(|_| 1e300_f64.to_le_bytes())), "f32 cannot hold"),
         ("x.safetensors", ", key = \"v\"", safetensors("F32", clean()), "no tensor `v`"),
+        ("x.npy", ", key = \"w\"", npy("<f4", false, "(2, 3)", clean()), "leave out `key`"),
+        ("x.npy", "", LFS_POINTER.into(), "git lfs pull"),
+        ("x.safetensors", "", LFS_POINTER.into(), "git lfs pull"),
         ("x.pt", "", clean(), "must be .npy or .safetensors"),
     ];
     for (name, key, file, cause) in files {
         let error = reads_as_the_clean_values(name, key, file).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_raw_constant_takes_neither_a_pointer_nor_a_key() {
+    let project = Project::new();
+    let raw = |key| format!("[constants.c]\ndtype = \"raw\"\ninit = {{ file = \"c.bin\"{key} }}\n[inputs.x]");
+    project.write("c.bin", LFS_POINTER).check_edited("[inputs.x]", &raw("")).expect(2, &["case.toml:10:", "LFS"]);
+    project.write("c.bin", "1234").check_edited("[inputs.x]", &raw(", key = \"w\"")).expect(2, &["leave out `key`"]);
 }
 
 proptest! {

@@ -3,6 +3,8 @@
 use super::program::Program;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::adapter::Gpu;
+use crate::host::limits::LARGEST_BUFFERS;
+use crate::shader::limits::workgroup_bytes;
 
 impl Program<'_> {
     pub fn check_limits(&self, gpu: &Gpu) -> Result<()> {
@@ -18,6 +20,14 @@ impl Program<'_> {
                 gpu.largest_buffer(),
             )));
         }
+        let total: usize = self.layout.buffers.iter().map(|buffer| buffer.size).sum();
+        let most = gpu.largest_buffer().saturating_mul(LARGEST_BUFFERS);
+        if let Some(buffer) = self.layout.buffers.iter().max_by_key(|buffer| buffer.size).filter(|_| total > most) {
+            let what = format!("the buffers need {total} bytes together, and `{}` is the largest", buffer.name);
+            return Err(buffer.owner.place.locate(exceeded(what, "the limit", most)));
+        }
+        // A software adapter stands in for the user's GPU, and runs more than it declares.
+        let is_software = gpu.info.device_type == wgpu::DeviceType::Cpu;
         for step in self.steps() {
             let (entry, size) = (&step.pass.entry, step.module.entry_points[0].workgroup_size);
             let demands = [
@@ -32,6 +42,12 @@ impl Program<'_> {
                     size.into_iter().fold(1, |all: usize, size| all.saturating_mul(size as usize)),
                     "max_compute_invocations_per_workgroup",
                     limits.max_compute_invocations_per_workgroup,
+                ),
+                (
+                    "bytes of workgroup memory",
+                    if is_software { 0 } else { workgroup_bytes(&step.module) },
+                    "max_compute_workgroup_storage_size",
+                    limits.max_compute_workgroup_storage_size,
                 ),
                 (
                     "storage buffers",

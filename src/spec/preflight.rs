@@ -1,0 +1,64 @@
+//! Finds a bad point of a sweep before the first one runs, with the quickest checks first.
+
+use std::collections::HashSet;
+
+use super::Spec;
+use super::declaration::Declaration;
+use super::init::Init;
+use crate::error::{Error, Result};
+use crate::host::dtype::Dtype;
+use crate::host::limits;
+use crate::host::params::Params;
+
+impl Spec {
+    /// `of_op` is what the kind of op asks of a point. It may have to parse shaders.
+    pub fn validate_sweep(
+        &self,
+        points: &[Params],
+        of_op: impl Fn(&Params) -> Result<()>,
+        at_point: impl Fn(&Params, Error) -> Error,
+    ) -> Result<()> {
+        if let Some(tensor) = self.tensors.get(limits::BUFFERS) {
+            let message = format!("there are {} buffers; the limit is {}", self.tensors.len(), limits::BUFFERS);
+            return Err(tensor.place.locate(Error::limit(message)));
+        }
+        let mut seen = HashSet::new();
+        for point in points {
+            for (number, tensor) in self.tensors.iter().enumerate() {
+                let shape = tensor.shape(point).map_err(|error| at_point(point, error))?;
+                // A lone point reads its values at once in any case, and a file may be large.
+                if seen.insert((number, shape)) && (points.len() > 1 || tensor.raw) {
+                    given_values_fit(tensor, point).map_err(|error| at_point(point, error))?;
+                }
+            }
+        }
+        telling_first(points).into_iter().try_for_each(|point| of_op(point).map_err(|error| at_point(point, error)))
+    }
+}
+
+fn given_values_fit(tensor: &Declaration, point: &Params) -> Result<()> {
+    match &tensor.init {
+        Some(Init::File { key: Some(_), .. }) if tensor.raw => {
+            let place = tensor.init_place.as_ref().unwrap_or(&tensor.place);
+            Err(place.error(format!("`{}` is raw, so it takes its whole file; leave out `key`", tensor.name)))
+        }
+        Some(Init::File { .. } | Init::Values(_)) if !tensor.raw => tensor.parts(Dtype::F64, point, 0).map(drop),
+        _ => Ok(()),
+    }
+}
+
+/// The points with a param's extremes, then those with a value not yet seen, then the rest.
+fn telling_first(points: &[Params]) -> Vec<&Params> {
+    let value = |at: usize, param: usize| points[at].0[param].as_f64();
+    let (mut rank, params) = (vec![2; points.len()], points.first().map_or(0, |point| point.0.len()));
+    for param in 0..params {
+        let mut seen = HashSet::new();
+        let firsts: Vec<usize> = (0..points.len()).filter(|&at| seen.insert(value(at, param).to_bits())).collect();
+        firsts.iter().for_each(|&at| rank[at] = rank[at].min(1));
+        let order = |a: &&usize, b: &&usize| value(**a, param).total_cmp(&value(**b, param));
+        firsts.iter().min_by(order).into_iter().chain(firsts.iter().max_by(order)).for_each(|&at| rank[at] = 0);
+    }
+    let mut ranked: Vec<_> = rank.into_iter().zip(points).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, point)| point).collect()
+}
