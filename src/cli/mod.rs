@@ -9,6 +9,7 @@ mod doctor;
 mod init;
 mod report_files;
 mod runner;
+mod sources;
 
 use std::io::Write;
 
@@ -18,7 +19,6 @@ use self::arguments::{Arguments, Command};
 use crate::error::Result;
 use crate::report::text::printable;
 use crate::shader::limits::on_deep_stack;
-use crate::spec::discover::named_files;
 
 /// The exit statuses.
 mod status {
@@ -48,7 +48,7 @@ fn log_if_asked() {
 fn dispatch(command: Command) -> Result<i32> {
     match command {
         Command::Check { cases, run } => {
-            Ok(runner::run(&run, &named_files(&cases.paths), || check::tasks(&cases, &run)))
+            Ok(runner::run(&run, &sources::sources(&cases.paths), || check::tasks(&cases, &run)))
         }
         Command::Burn { filter, exact, list, run } => burn::run(&filter.unwrap_or_default(), exact, list, &run),
         Command::Init { shaders } => on_deep_stack(|| init::run(&shaders)),

@@ -12,14 +12,16 @@ pub(crate) const BUFFERS: usize = 256;
 /// All buffers of a case together, in multiples of the adapter's largest. The device holds several copies of each.
 pub(crate) const LARGEST_BUFFERS: usize = 8;
 
+/// naga's parser takes time in the square of a function's length.
+pub(crate) const SHADER_TOKENS: usize = 200_000;
 /// With each use of a constant array or struct written out, as naga does.
-pub(crate) const SHADER_TOKENS: usize = 1_000_000;
+pub(crate) const WRITTEN_OUT_TOKENS: usize = 1_000_000;
 /// naga recurses once for each.
 pub(crate) const CHAINED_OPERATORS: usize = 4096;
 /// Drivers take memory in the square of this, and of the depth of calls.
 pub(crate) const BLOCK_DEPTH: usize = 256;
 pub(crate) const CALL_DEPTH: usize = 128;
-/// Of functions, and of variables outside them. naga keeps a table of all pairs.
+/// Of functions, of global variables, and of overrides. naga goes through pairs of them.
 pub(crate) const DECLARATIONS: usize = 4096;
 pub(crate) const TYPE_DEPTH: usize = 64;
 pub(crate) const TYPE_MEMBERS: usize = 1 << 16;

@@ -52,30 +52,3 @@ pub(crate) fn case_files(path: &Path) -> Result<Vec<PathBuf>> {
         Ok(files)
     }
 }
-
-/// The case files that `paths` stand for, and the files that those name. A case with a mistake in it counts too.
-#[cfg(feature = "cli")]
-pub(crate) fn named_files(paths: &[PathBuf]) -> Vec<PathBuf> {
-    use toml::de::{DeTable, DeValue};
-
-    let mut files = Vec::new();
-    for case in paths.iter().filter_map(|path| case_files(path).ok()).flatten() {
-        let text = crate::error::place::Source::read(&case).map(|source| source.text).unwrap_or_default();
-        let root = DeValue::Table(DeTable::parse_recoverable(&text).0.into_inner());
-        let mut open = vec![("", &root)];
-        while let Some((key, value)) = open.pop() {
-            match value {
-                DeValue::Table(table) => {
-                    open.extend(table.iter().map(|(key, item)| (&**key.get_ref(), item.get_ref())))
-                }
-                DeValue::Array(items) => open.extend(items.iter().map(|item| (key, item.get_ref()))),
-                DeValue::String(name) if ["shader", "prelude", "file"].contains(&key) => {
-                    files.push(case.parent().unwrap_or(Path::new("")).join(&**name));
-                }
-                _ => {}
-            }
-        }
-        files.push(case);
-    }
-    files
-}

@@ -62,10 +62,11 @@ fn long_code_is_refused() {
     );
     refuses(&calls(1000, "#(v)"), 1, "chain of calls");
     refuses(&calls(60, "#(v) * #(sin(v))"), 1, "too many operations");
-    refuses(&shader_with("", &"v = sin(v);".repeat(40_000)), 23, "too many operations");
+    refuses(&shader_with("", &"v = v * v + v;".repeat(20_000)), 23, "too many operations");
     refuses(&shader_with("", &format!("var a: array<f32, 4000>; {}", "a = a;".repeat(200))), 23, "too many operations");
     refuses(&shader_with("", &";".repeat(1_000_000)), 23, "too many tokens");
     refuses(&shader_with(&each(5000, |at| format!("fn h{at}() {{}}")), ""), 1, "too many functions");
+    refuses(&shader_with(&each(5000, |at| format!("override o{at} = 1;")), ""), 1, "too many overrides");
     let buffer = |at| format!("@group(1) @binding({at}) var<storage> b{at}: array<f32>;");
     refuses(&shader_with(&each(5000, buffer), ""), 1, "too many global variables");
 }

@@ -80,6 +80,19 @@ fn no_report_replaces_what_the_run_reads() {
 }
 
 #[test]
+fn no_report_replaces_what_a_shader_includes() {
+    let project = Project::new();
+    project
+        .write("case.toml", format!("include = ['lib']\n{CASE}"))
+        .write("softplus.wgsl", format!("#include <deep/first.h>\n{SHADER}"))
+        .write("lib/deep/first.h", "#include \"second.h\"")
+        .write("lib/deep/second.h", "#include \"first.h\"")
+        .run(&["check", "case.toml", "--html", "lib/deep/second.h"])
+        .expect(2, &["the run reads this one"]);
+    assert_eq!(project.read("lib/deep/second.h"), "#include \"first.h\"");
+}
+
+#[test]
 fn a_replaced_report_keeps_its_permissions_and_its_links() {
     let project = Project::new();
     let set_mode = |mode| fs::set_permissions(project.path("old"), Permissions::from_mode(mode)).unwrap();

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::tokens::Token;
 use super::{Excess, at_most};
-use crate::host::limits::SHADER_TOKENS;
+use crate::host::limits::WRITTEN_OUT_TOKENS;
 
 struct Constants<'a> {
     tokens: &'a [Token<'a>],
@@ -34,7 +34,7 @@ pub(super) fn admit_written_out(tokens: &[Token]) -> Result<(), Excess> {
     (0..tokens.len()).try_fold(0_usize, |total, at| {
         let total = total.saturating_add(constants.size_of_token(at));
         let what = "the shader has too many tokens, once each use of a constant array or struct is written out";
-        at_most(SHADER_TOKENS, total, tokens[at].span, what).map(|()| total)
+        at_most(WRITTEN_OUT_TOKENS, total, tokens[at].span, what).map(|()| total)
     })?;
     Ok(())
 }

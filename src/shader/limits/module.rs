@@ -25,6 +25,8 @@ pub(crate) fn admit_module(module: &Module) -> Result<(), Excess> {
     let mut of_functions = functions.iter().map(|(handle, _)| functions.get_span(handle)).chain(of_entries);
     past(&mut of_functions, "the shader has too many functions")?;
     past(&mut globals.iter().map(|(handle, _)| globals.get_span(handle)), "the shader has too many global variables")?;
+    let overrides = &module.overrides;
+    past(&mut overrides.iter().map(|(handle, _)| overrides.get_span(handle)), "the shader has too many overrides")?;
     admit_types(module)?;
     // Each pass is left with one entry point, and the others cost it nothing.
     if let [entry] = &module.entry_points[..] { admit_entry(module, entry) } else { Ok(()) }
