@@ -10,6 +10,8 @@ struct Orders {
     first_record: u32,
     // The bits that tell the invocations of a workgroup apart.
     local_bits: u32,
+    // Whether those reads give the last element instead, as on a device that clamps.
+    clamps: u32,
 }
 
 // The history of some memory. A unit is a slot of storage, or one workgroup's copy of a variable.
@@ -50,6 +52,11 @@ const RECORD_WORDS = 6u;
 const ORDERED = 0u;
 const SAME_WORKGROUP = 1u;
 const OTHER_WORKGROUP = 2u;
+// A slot's history is pairs of a stamp and a detail. Two more follow the last reader's: those of readers that were
+// unordered with a later one, in its workgroup and outside it.
+const LAST_WRITER = 0u;
+const RIVAL_WRITER = 2u;
+const LAST_READER = 4u;
 
 fn as_scheduled(workgroup: vec3<u32>, grid: vec3<u32>) -> vec3<u32> {
     return select(workgroup, grid - 1u - workgroup, ledger.orders.is_reversed != 0u);
@@ -80,14 +87,14 @@ fn graver(known: Pending, happened: bool, record: u32, facts: vec4<u32>) -> Pend
     return Pending(select(known.record, record, takes), select(known.facts, facts, takes));
 }
 
-// `bound` is an index and a length. The result is what a read gives in place of the device's own answer.
-fn on_index(site: u32, bound: vec2<u32>, writes: u32) -> vec2<u32> {
+// `bound` is an index and a length. The result is what a read gives, and whether it keeps the clamped element.
+fn on_index(site: u32, bound: vec2<u32>, writes: u32) -> vec3<u32> {
     pending_stray = graver(pending_stray, bound.x >= bound.y, 2u * site + writes, vec4(bound, 0u, 0u));
-    return select(vec2(0u), orders.stand_in, (orders.stand_in_site == site) | (orders.stand_in_site == 0u));
+    let is_chosen = (orders.stand_in_site == site) | (orders.stand_in_site == 0u);
+    return select(vec3(0u), vec3(orders.stand_in, orders.clamps), is_chosen);
 }
 
-// A slot's history is pairs of a stamp and a detail: of the last writer, the last reader, and readers that were
-// unordered with a later one, in its workgroup and outside it. Zero is for a slot without a history.
+// Zero is for a slot without a history.
 fn history_of(region: Region, slot: u32, is_inside: bool) -> u32 {
     let is_local = region.is_local != 0u;
     let unit = select(slot, own_workgroup, is_local);
@@ -136,23 +143,38 @@ fn on_write(region: Region, slot: u32, is_inside: bool, site: u32, is_atomic: u3
         let own = stamp_in(region, is_atomic);
         let detail = detail_of(region, site, bits);
         // The detail goes first, so that whoever meets a stamp finds its detail too: before or after its own.
-        let before = atomicExchange(&ledger.words[at + 1u], detail);
-        let writer = atomicExchange(&ledger.words[at], own);
-        let apart = separation(region, own, writer);
-        let after = atomicLoad(&ledger.words[at + 1u]);
-        let differs = writes_other_bits(detail, before, apart) | writes_other_bits(detail, after, apart);
-        note_race(apart != ORDERED, site, differs, slot, own, writer, select(before, after, before == 0u));
+        let before = atomicExchange(&ledger.words[at + LAST_WRITER + 1u], detail);
+        let writer = atomicExchange(&ledger.words[at + LAST_WRITER], own);
+        if writer != 0u {
+            against_writers(region, slot, at, vec2(own, detail), vec2(writer, before));
+        }
         if is_read != 0u {
-            against_readers(region, slot, site, at, own);
+            against_readers(region, slot, site, at + LAST_READER, own);
         }
     }
 }
 
+// Whoever wrote the same bits stays on as a rival, since this invocation may yet write others.
+fn against_writers(region: Region, slot: u32, at: u32, own: vec2<u32>, last: vec2<u32>) {
+    let is_last = separation(region, own.x, last.x) != ORDERED;
+    let pair = at + select(RIVAL_WRITER, LAST_WRITER, is_last);
+    let other = select(atomicLoad(&ledger.words[at + RIVAL_WRITER]), last.x, is_last);
+    let after = atomicLoad(&ledger.words[pair + 1u]);
+    let before = select(after, last.y, is_last & (last.y != 0u));
+    let apart = separation(region, own.x, other);
+    let differs = writes_other_bits(own.y, before, apart) | writes_other_bits(own.y, after, apart);
+    note_race(apart != ORDERED, own.y >> 18u, differs, slot, own.x, other, before);
+    if is_last {
+        atomicStore(&ledger.words[at + RIVAL_WRITER + 1u], before);
+        atomicStore(&ledger.words[at + RIVAL_WRITER], other);
+    }
+}
+
 fn against_readers(region: Region, slot: u32, site: u32, at: u32, own: u32) {
-    var met = vec2(0u, at + 2u);
-    met = or_if_unordered(met, region, own, at + 6u);
-    met = or_if_unordered(met, region, own, at + 4u);
-    met = or_if_unordered(met, region, own, at + 2u);
+    var met = vec2(0u, at);
+    met = or_if_unordered(met, region, own, at + 2u * OTHER_WORKGROUP);
+    met = or_if_unordered(met, region, own, at + 2u * SAME_WORKGROUP);
+    met = or_if_unordered(met, region, own, at);
     note_race(met.x != 0u, site, true, slot, own, met.x, atomicLoad(&ledger.words[met.y + 1u]));
 }
 
@@ -165,16 +187,16 @@ fn on_read(region: Region, slot: u32, is_inside: bool, site: u32, is_atomic: u32
     let at = history_of(region, slot, is_inside);
     if at != 0u {
         let own = stamp_in(region, is_atomic);
-        let detail = atomicExchange(&ledger.words[at + 3u], site << 18u);
-        let reader = atomicExchange(&ledger.words[at + 2u], own);
+        let detail = atomicExchange(&ledger.words[at + LAST_READER + 1u], site << 18u);
+        let reader = atomicExchange(&ledger.words[at + LAST_READER], own);
         let apart = separation(region, own, reader);
         if apart != ORDERED {
-            atomicStore(&ledger.words[at + 3u + 2u * apart], detail);
-            atomicStore(&ledger.words[at + 2u + 2u * apart], reader);
+            atomicStore(&ledger.words[at + LAST_READER + 2u * apart + 1u], detail);
+            atomicStore(&ledger.words[at + LAST_READER + 2u * apart], reader);
         }
-        let writer = atomicLoad(&ledger.words[at]);
+        let writer = atomicLoad(&ledger.words[at + LAST_WRITER]);
         let is_race = separation(region, own, writer) != ORDERED;
-        note_race(is_race, site, true, slot, own, writer, atomicLoad(&ledger.words[at + 1u]));
+        note_race(is_race, site, true, slot, own, writer, atomicLoad(&ledger.words[at + LAST_WRITER + 1u]));
     }
 }
 

@@ -7,7 +7,6 @@ use libtest_mimic::{Arguments, Failed, Trial};
 use crate::check::Check;
 use crate::error::Result;
 use crate::report::{CheckReport, Outcome};
-use crate::shader::limits::on_deep_stack;
 use crate::spec::discover::case_files;
 
 /// A list of checks that runs as a test binary: one test for each, so that a runner can filter them,
@@ -41,9 +40,9 @@ impl Harness {
     pub fn case_files(mut self, path: impl AsRef<Path>) -> Self {
         let name = |path: &Path| path.display().to_string();
         match case_files(path.as_ref()) {
-            Ok(files) => self.trials.extend(
-                files.into_iter().map(|file| trial(name(&file), || on_deep_stack(|| Check::case_file(file)?.run()))),
-            ),
+            Ok(files) => {
+                self.trials.extend(files.into_iter().map(|file| trial(name(&file), || Check::case_file(file)?.run())))
+            }
             Err(error) => self.trials.push(trial(name(path.as_ref()), || Err(error))),
         }
         self

@@ -7,6 +7,7 @@ use super::{Check, sweep};
 use crate::error::Result;
 use crate::error::place::{Place, Source};
 use crate::report::CheckReport;
+use crate::shader::limits::on_deep_stack;
 use crate::spec::Spec;
 use crate::spec::declaration::{Buffer, Role};
 use crate::spec::expr::Expr;
@@ -110,7 +111,7 @@ impl Check<Wgsl> {
     /// # Errors
     /// If nothing could be checked: see [`ErrorKind`](crate::ErrorKind). A wrong gradient is no error, but a report.
     pub fn run(self) -> Result<CheckReport> {
-        sweep::run(&self)
+        on_deep_stack(|| sweep::run(&self))
     }
 
     /// Runs forward and backward without probing, to [compare](Evaluation::compare) them with another op's.
@@ -118,6 +119,6 @@ impl Check<Wgsl> {
     /// # Errors
     /// As for `run`, and if the check sweeps.
     pub fn evaluate(self) -> Result<Evaluation> {
-        agreement::evaluate(&self, true)
+        on_deep_stack(|| agreement::evaluate(&self, true))
     }
 }

@@ -13,12 +13,18 @@ pub(crate) enum Source {
     Blank(usize),
 }
 
-/// The bits that an undefined float has, and the value of an undefined integer.
-pub(crate) type StandIn = [u32; 2];
+/// What stands in for undefined values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StandIn {
+    /// The bits of a float, and the value of an integer.
+    Fixed([u32; 2]),
+    /// What a device might really give: the last element for a stray read, and ordinary numbers that all differ.
+    Likely,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Drill {
-    /// Looks for everything.
+    /// Looks for everything. From then on, the sites that it has sighted are left out.
     Watch,
     /// Runs backward alone, for the statements that it reaches.
     Reach,
@@ -36,6 +42,7 @@ pub(crate) struct Sighting {
     pub finding: Finding,
     /// What it read, if it is a fault only where that reaches a result.
     pub source: Option<Source>,
+    pub is_forward: bool,
 }
 
 pub(crate) struct Drilled {
@@ -51,6 +58,8 @@ pub(crate) struct Drilled {
 pub(crate) trait Drills {
     /// At the loaded point.
     fn drill(&mut self, drill: Drill, cotangents: &[Tensor]) -> Result<Drilled>;
+    /// Whether other inputs may lead a pass to other indices, and not only to other branches.
+    fn indexes_by_value(&self) -> bool;
     /// The names of the buffers that the caller may join.
     fn aliases(&self) -> Vec<[String; 2]>;
     /// The lines of backward with a statement that no drill has reached, ascending.

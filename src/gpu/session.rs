@@ -64,7 +64,8 @@ impl Session {
         for error in scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())) {
             let message = match &error {
                 wgpu::Error::OutOfMemory { .. } => {
-                    "the device ran out of memory; check a smaller size, or lower the memory budget".into()
+                    "the device ran out of memory; it holds several copies of every buffer, so check a smaller size"
+                        .into()
                 }
                 other => format!("the device refused a command: {}", other.to_string().trim()),
             };

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::Spec;
 use super::declaration::Declaration;
 use super::init::Init;
+use super::wgsl::Wgsl;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::limits;
@@ -33,6 +34,42 @@ impl Spec {
             }
         }
         telling_first(points).into_iter().try_for_each(|point| of_op(point).map_err(|error| at_point(point, error)))
+    }
+}
+
+impl Wgsl {
+    /// Every pass reads every prelude and goes through every replacement.
+    pub(crate) fn admit_counts(&self, spec: &Spec) -> Result<()> {
+        let at_most = |limit: usize, count: usize, what: &str| match count <= limit {
+            true => Ok(()),
+            false => Err(spec.place.locate(Error::limit(format!("there are {count} {what}; the limit is {limit}")))),
+        };
+        at_most(limits::ENTRIES, self.forward.len() + self.backward.len() + self.surrogate.len(), "passes")?;
+        at_most(limits::ENTRIES, self.replacements.len(), "entries in `replace`")?;
+        at_most(limits::ENTRIES, self.prelude.len(), "files in `prelude`")?;
+        let mut bytes = 0;
+        self.prelude.iter().try_for_each(|file| {
+            bytes += file.read()?.text.len();
+            at_most(limits::TEXT_FILE_BYTES as usize, bytes, "bytes or more in `prelude`")
+        })
+    }
+}
+
+impl Declaration {
+    /// Draws its values now, if some might not fit `dtype`.
+    pub fn admit_draws(&self, dtype: Dtype, params: &Params, seed: u64) -> Result<()> {
+        let Some(init) = &self.init else { return Ok(()) };
+        let [a, b] = init.bounds(params)?;
+        let extremes = match init {
+            Init::Normal(_) => [a - 8.0 * b, a + 8.0 * b],
+            Init::Integers(_) => [a, b - 1.0],
+            _ => [a, b],
+        };
+        let fits = |x: f64| if dtype.is_float() { dtype.round(x).is_finite() } else { dtype.round(x) == x };
+        if extremes.into_iter().all(fits) {
+            return Ok(());
+        }
+        self.parts(dtype, params, seed)?.try_for_each(|part| part.map(drop))
     }
 }
 

@@ -143,8 +143,34 @@ fn a_bad_point_anywhere_in_a_sweep_is_found_before_any_runs() {
         (swept(&format!("{sizes} 0, {sizes}")), ["with rows=0", "at least 1"]),
         (swept(&format!("{sizes} 5000000, {sizes}")), ["with rows=5000000", ", but max_"]),
         (listed, ["with rows=2", "has 2 values"]),
+        (
+            swept("1, 2").replace("\"dx\"", "\"dx\"\ninit = { uniform = [0, \"rows * 3e38\"] }"),
+            ["with rows=2", "f32 cannot hold"],
+        ),
     ];
     for (case, parts) in cases {
         assert!(!capped(&case, SHADER).expect(2, &parts).text.contains("forwards"));
     }
+}
+
+#[test]
+fn long_lists_in_a_case_are_refused() {
+    let pass = "[[forward]]\nentry = 'forward'\nthreads = [1]\n";
+    let cases = [
+        (format!("{CASE}{}", pass.repeat(5000)), "5002 passes"),
+        (format!("replace = [{}]\n{CASE}", "['a', 1],".repeat(5000)), "5000 entries"),
+        (format!("prelude = [{}]\n{CASE}", "'softplus.wgsl',".repeat(999)), "bytes or more in `prelude`"),
+    ];
+    for (case, cause) in cases {
+        capped(&case, &(" ".repeat(4 << 20) + SHADER)).expect(2, &["case.toml:1:", cause, "the limit is"]);
+    }
+}
+
+#[test]
+fn the_library_needs_no_deep_stack_of_its_caller() {
+    let project = Project::new();
+    project.write("softplus.wgsl", shader_with("", &format!("v = v {};", "- v".repeat(4000))));
+    let check = gradprobe::Check::case_file(project.path("case.toml")).unwrap();
+    let thread = std::thread::Builder::new().stack_size(256 << 10).spawn(|| check.run());
+    thread.unwrap().join().unwrap().unwrap().assert_ok();
 }

@@ -141,9 +141,33 @@ fn a_stray_read_is_a_fault_only_if_a_result_depends_on_it() {
         (case.outcome, case.finding("out_of_bounds").map(|finding| finding.effect))
     };
     assert_eq!(verdict("select(0.0, w, i > n)"), (Outcome::Ok, Some(Outcome::Ok)));
-    for term in ["0.0 * w", "f32(w < -1e3)", "f32(w > 1e3) * f32(x[i + 2u * n] > 1e3)"] {
+    for term in ["0.0 * w", "f32(w < -1e3)", "f32(w == x[n - 1u])", "f32(w > 1e3) * f32(x[i + 2u * n] > 1e3)"] {
         assert_eq!(verdict(term), (Outcome::Fault, Some(Outcome::Fault)), "{term}");
     }
+}
+
+#[test]
+fn an_index_that_only_special_values_lead_astray_is_found() {
+    let term = "array(0.0, 0.0, 0.0, 0.0)[u32(abs(v) / 2.0)]";
+    assert!(message(&case(identity_with("", term)), "out_of_bounds").starts_with("with unlikely magnitudes"));
+    let in_forward = case(op(normal(), &format!("y[i] = v + {term};"), "dx[i] = dy[i];"));
+    assert!(in_forward.outcome == Outcome::Ok && in_forward.finding("out_of_bounds").is_some(), "{in_forward}");
+}
+
+#[test]
+fn writes_of_the_same_bits_still_race_with_a_later_one() {
+    let found = |last: &str| {
+        let check = identity_with(&format!("k = 1.0; if (i % 64u == 63u) {{ k = {last}; }}"), "0.0");
+        faults(&case(check.prelude(Shader::source("var<workgroup> k: f32;"))))
+    };
+    assert_eq!((found("1.0"), found("2.0")), (vec![], vec!["race"]));
+}
+
+#[test]
+fn unwritten_integers_that_would_cancel_are_found() {
+    let check = identity_with("", "f32(ends[1] - ends[0])").scratch(Buffer::new("ends", [2]));
+    let prelude = Shader::source("@group(0) @binding(9) var<storage, read> ends: array<u32>;");
+    assert_eq!(faults(&case(check.prelude(prelude))), ["uninitialized"]);
 }
 
 #[test]

@@ -55,13 +55,17 @@ pub(super) fn admitted_on(gpu: &Arc<Gpu>, settings: &Settings) -> Result<DeviceE
 
 impl OpKind for Wgsl {
     fn validate(&self, spec: &Spec, params: &Params) -> Result<()> {
+        self.admit_counts(spec)?;
         let program = Program::new(self, spec, params)?;
         let gpu = Gpu::open(spec.settings.adapter.as_deref())?;
         program.check_native(&gpu)?;
-        program.check_limits(&gpu)
+        program.check_limits(&gpu)?;
+        let mut drawn = program.layout.buffers.iter().filter(|buffer| !buffer.is_gradient && buffer.settings.is_none());
+        drawn.try_for_each(|buffer| buffer.owner.admit_draws(buffer.dtype, params, spec.settings.seed))
     }
 
     fn sizes(&self, spec: &Spec, params: &Params) -> Result<Sizes> {
+        self.admit_counts(spec)?;
         let (program, mut sizes) = (Program::new(self, spec, params)?, Sizes::default());
         for step in program.steps() {
             let (pass, workgroup) = (step.pass, step.module.entry_points[0].workgroup_size.map(i64::from));

@@ -24,6 +24,7 @@ pub(crate) enum Resource {
 }
 
 /// One pass, ready to be compiled.
+#[derive(Clone)]
 pub(crate) struct Step<'a> {
     pub pass: &'a Pass,
     /// Only this entry point, with its overrides resolved. See [`Step::opaque`] before rewriting it.

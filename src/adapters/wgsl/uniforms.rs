@@ -14,7 +14,7 @@ use crate::spec::wgsl::Pass;
 const MOST_BYTES: usize = 1 << 20;
 
 /// What one pass asked of the params.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Filled {
     /// The fields and overrides that a param gave a value, with that value if it is one number.
     pub given: Vec<(String, Option<f64>)>,

@@ -21,37 +21,49 @@ pub(super) struct Sanitized {
 }
 
 pub(super) fn sanitize<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<Sanitized> {
-    let (_span, mut found) = (tracing::debug_span!("sanitize").entered(), Sanitized::default());
+    let _span = tracing::debug_span!("sanitize").entered();
     if !rig.settings.sanitize {
-        return Ok(found);
+        return Ok(Sanitized::default());
     }
     rig.move_to(point)?;
     let Some(watched) = rig.drill(Drill::Watch)? else {
         let why = "races and stray accesses were not looked for, since gradprobe cannot see this op's shaders";
-        found.findings.push(Finding::new(Kind::Unwatched, why));
-        return Ok(found);
+        return Ok(Sanitized { findings: vec![Finding::new(Kind::Unwatched, why)], charges: Vec::new() });
     };
-    let certain = watched.sightings.iter().filter(|sighting| sighting.source.is_none());
-    found.findings.extend(certain.map(|sighting| sighting.finding.clone()));
+    let mut found = Sanitized { findings: judge(rig, &watched)?, charges: Vec::new() };
     let race = found.findings.iter().position(is_harmful_race);
     if race.is_some() || watched.may_depend_on_order {
         found.reverse(rig, &watched, race)?;
     }
-    // Beside a race, no two runs need agree.
-    if race.is_none() {
-        found.findings.extend(reads::judge(rig, &watched.sightings)?);
-    }
-    found.findings = condensed(found.findings, &rig.signature);
     found.findings.extend(watched.gaps.into_iter().map(|gap| Finding::new(Kind::Unwatched, gap)));
     Ok(found)
 }
 
-/// Notes which statements of backward the rig's point reaches, while some have not been.
-pub(super) fn reach_further<E: Executor>(rig: &mut Rig<E>) -> Result<()> {
-    if rig.subject.drills().is_some_and(|drills| !drills.unreached().is_empty()) {
-        rig.drill(Drill::Reach)?;
+/// What the rig's point, which has `special` values, shows that the drawn one did not. It is watched only if it
+/// may lead to other indices or to other code. Where the forward itself strays, it lies outside the op's domain.
+pub(super) fn at_special_point<E: Executor>(rig: &mut Rig<E>, special: &str, is_far: bool) -> Result<Vec<Finding>> {
+    let Some(drills) = rig.subject.drills() else { return Ok(Vec::new()) };
+    let is_worth_watching = (is_far && drills.indexes_by_value())
+        || (!drills.unreached().is_empty() && rig.drill(Drill::Reach)?.is_some_and(|run| !run.sightings.is_empty()));
+    let Some(watched) = is_worth_watching.then(|| rig.drill(Drill::Watch)).transpose()?.flatten() else {
+        return Ok(Vec::new());
+    };
+    let is_outside = watched.sightings.iter().any(|sighting| sighting.is_forward && !sighting.finding.is_note());
+    let placed = |finding: Finding| {
+        let finding = Finding { message: format!("with {special}, {}", finding.message), ..finding };
+        if is_outside { finding.noted() } else { finding }
+    };
+    Ok(judge(rig, &watched)?.into_iter().filter(|finding| !finding.is_note()).map(placed).collect())
+}
+
+fn judge<E: Executor>(rig: &mut Rig<E>, watched: &Drilled) -> Result<Vec<Finding>> {
+    let certain = watched.sightings.iter().filter(|sighting| sighting.source.is_none());
+    let mut findings: Vec<Finding> = certain.map(|sighting| sighting.finding.clone()).collect();
+    // Beside a race, no two runs need agree.
+    if !findings.iter().any(is_harmful_race) {
+        findings.extend(reads::judge(rig, &watched.sightings)?);
     }
-    Ok(())
+    Ok(condensed(findings, &rig.signature))
 }
 
 /// A note for each line of backward that no point has reached.
@@ -86,13 +98,13 @@ impl Sanitized {
     }
 }
 
-/// The gravest few of each kind, one a line. With a single input, all are about it.
+/// The gravest few of each kind, one for a line and a buffer. With a single input, all are about it.
 fn condensed(mut findings: Vec<Finding>, signature: &Signature) -> Vec<Finding> {
     let lines = |finding: &Finding| {
         let mut lines =
             [&finding.location, &finding.other_location].map(|at| at.as_ref().map(|at| (at.file.clone(), at.line)));
         lines.sort();
-        lines
+        (lines, finding.buffer.clone())
     };
     findings.sort_by_key(Finding::is_note);
     let mut kept: Vec<Finding> = Vec::new();

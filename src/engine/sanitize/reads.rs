@@ -12,8 +12,13 @@ use crate::report::Finding;
 
 /// NaN survives a product with zero, and one of the huge values a `max`, a `min` or a comparison. The bits mean
 /// the same in every float type. Integers stay small, since they may bound a loop.
-const STAND_INS: [StandIn; 3] = [[POISON, 1], [0x7b00_7b00, 7], [0xfb00_fb00, 1000]];
-const ZERO: Drill = Drill::StandIn { only: None, value: [0; 2] };
+const STAND_INS: [StandIn; 4] = [
+    StandIn::Fixed([POISON, 1]),
+    StandIn::Likely,
+    StandIn::Fixed([0x7b00_7b00, 7]),
+    StandIn::Fixed([0xfb00_fb00, 1000]),
+];
+const ZERO: Drill = Drill::StandIn { only: None, value: StandIn::Fixed([0; 2]) };
 
 /// A result that a stand-in changes: an output, or the gradient of `input`.
 #[derive(Clone)]
@@ -25,7 +30,7 @@ struct Change {
 /// A fault for each source that reaches a result, and a note for a read out of bounds that does not.
 pub(super) fn judge<E: Executor>(rig: &mut Rig<E>, sightings: &[Sighting]) -> Result<Vec<Finding>> {
     let mut suspects: Vec<(Source, &Finding)> = Vec::new();
-    for Sighting { finding, source } in sightings {
+    for Sighting { finding, source, .. } in sightings {
         let is_new = |source: &Source| suspects.iter().all(|(known, _)| known != source);
         suspects.extend(source.filter(is_new).map(|source| (source, finding)));
     }

@@ -16,7 +16,7 @@ use super::executor::Executor;
 use super::job::Job;
 use super::measure::{Measured, Prober, within_budget};
 use super::rig::Rig;
-use super::sanitize::reach_further;
+use super::sanitize::at_special_point;
 use super::subject::{Fill, Point, Variant};
 use crate::error::Result;
 use crate::host::format::number;
@@ -182,12 +182,22 @@ impl<E: Executor> Trials<'_, '_, E> {
         if probed.is_empty() { Ok(None) } else { site.probe(self.rig, &probed) }
     }
 
+    /// What the sanitizer finds at the rig's point, with the input under which each is kept.
+    fn watch(&mut self, special: Special) -> Result<Vec<(usize, Remarks)>> {
+        // The check of all outputs comes to the same points.
+        if self.rig.signature.outputs.len() < self.rig.subject.signature().outputs.len() {
+            return Ok(Vec::new());
+        }
+        let findings = at_special_point(self.rig, special.name(), matches!(special, Special::Magnitudes { .. }))?;
+        let input = |finding: &Finding| self.rig.signature.inputs.iter().position(|slot| finding.is_about(&slot.name));
+        Ok(findings.into_iter().map(|finding| (input(&finding).unwrap_or(0), finding.into())).collect())
+    }
+
     /// False if the forward is singular there. Infinity then spreads rightly to every input, and none is judged.
     fn examine(&mut self, Planting { special, point, planted }: &Planting) -> Measured<bool> {
         let (special, weight) = (*special, self.rig.weights.graded());
         let gradients = self.rig.gradients(&[(weight, 1.0)], self.fill, Variant::Plain)?;
-        reach_further(self.rig)?;
-        let mut found = Vec::new();
+        let mut found = self.watch(special)?;
         for (input, gradient) in gradients.iter().enumerate() {
             let Some(gradient) = gradient else { continue };
             let baseline = self.baselines[input].as_ref().filter(|_| self.found[input].are_notes());

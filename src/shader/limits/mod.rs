@@ -9,6 +9,7 @@ use naga::Span;
 
 pub(crate) use self::module::{admit_module, workgroup_bytes};
 pub(crate) use self::text::admit_text;
+use crate::error::{Error, Result};
 
 pub(crate) struct Excess {
     pub span: Span,
@@ -16,23 +17,21 @@ pub(crate) struct Excess {
 }
 
 /// `what` says what there is too much of.
-fn at_most(limit: usize, count: usize, span: Span, what: &str) -> Result<(), Excess> {
+fn at_most(limit: usize, count: usize, span: Span, what: &str) -> std::result::Result<(), Excess> {
     if count <= limit { Ok(()) } else { Err(Excess { span, message: format!("{what}; the limit is {limit}") }) }
 }
 
 const DEEP_BLOCKS: &str = "blocks nest too deeply here, where each `else if` is one level more";
 
 /// A thread whose stack holds the compilers' recursion over any shader that is admitted.
-#[cfg(any(feature = "cli", feature = "harness"))]
 pub(crate) fn deep_thread() -> std::thread::Builder {
     std::thread::Builder::new().stack_size(256 << 20)
 }
 
 /// Runs `work` on a [`deep_thread`], and waits for it.
-#[cfg(any(feature = "cli", feature = "harness"))]
-pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> crate::error::Result<T> + Send) -> crate::error::Result<T> {
+pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     std::thread::scope(|scope| {
-        let thread = deep_thread().spawn_scoped(scope, work).map_err(crate::error::Error::device)?;
+        let thread = deep_thread().spawn_scoped(scope, work).map_err(Error::device)?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -19,7 +19,7 @@ pub(super) struct Watching<'a> {
     original: Original<'a>,
     /// Each pointer argument brings its bound along, after the function's own arguments.
     bounds: HashMap<u32, Value<'a>>,
-    /// By the new handle of a pointer.
+    /// By the new handle of a pointer or a value.
     paths: HashMap<Expr, Path<'a>>,
 }
 
@@ -59,7 +59,7 @@ impl<'a> Watching<'a> {
     }
 
     fn element(&self, base: Expr, index: Value<'a>) -> Path<'a> {
-        let (builder, path, index) = (self.watcher.builder, self.path(base), index.convert(Scalar::U32));
+        let (builder, path) = (self.watcher.builder, self.path(base));
         let stride = part(builder, &builder.pointee(base), 1).map_or(0, |(_, stride)| stride);
         let own = self.length(base).map(|length| builder.compose(BOUND, &[index, length]));
         Path {
@@ -109,27 +109,37 @@ impl Rewrite for Watching<'_> {
     fn expression(&mut self, _: &Builder, old: Expr, mut copy: E) -> Rebuilt<Expr> {
         let (watcher, builder, function) = (self.watcher, self.watcher.builder, self.original.function);
         self.hide_zeros(&mut copy);
-        let result = builder.add(copy.clone());
         let named = |name: &Option<String>| Path { name: name.clone(), ..Path::default() };
-        let path = match copy {
-            E::GlobalVariable(global) => watcher.path_of(global),
-            E::LocalVariable(local) => named(&function.local_variables[local].name),
-            E::FunctionArgument(at) => {
-                Path { bound: self.bounds.get(&at).copied(), ..named(&function.arguments[at as usize].name) }
+        let path = match &mut copy {
+            &mut E::GlobalVariable(global) => Some(watcher.path_of(global)),
+            &mut E::LocalVariable(local) => Some(named(&function.local_variables[local].name)),
+            &mut E::FunctionArgument(at) => {
+                Some(Path { bound: self.bounds.get(&at).copied(), ..named(&function.arguments[at as usize].name) })
             }
-            E::Constant(constant) => named(&self.original.module.constants[constant].name),
-            E::Access { base, index } if self.is_pointer(base) => self.element(base, builder.value(index)),
-            E::AccessIndex { base, index } if self.is_pointer(base) => self.member(base, index),
+            &mut E::Constant(constant) => Some(named(&self.original.module.constants[constant].name)),
+            &mut E::AccessIndex { base, index } => Some(self.member(base, index)),
             E::Access { base, index } => {
-                return Ok(watcher.bounded(&self.element(base, builder.value(index)), result)?.handle);
+                let (given, length) = (builder.value(*index).convert(Scalar::U32), self.length(*base));
+                // So that a stray read gives the last element on every device.
+                *index = length.map_or(given, |length| given.min(length - 1)).handle;
+                Some(self.element(*base, given))
             }
-            E::Load { pointer } => {
-                let path = self.path(pointer);
-                watcher.check_written(&path, || result);
-                watcher.check_order(&path, builder.value(pointer), result, false);
-                return Ok(watcher.bounded(&path, result)?.handle);
+            _ => None,
+        };
+        let mut result = builder.add(copy.clone());
+        if let E::Load { pointer } = copy {
+            let path = self.path(pointer);
+            watcher.check_written(&path, || result);
+            watcher.check_order(&path, builder.value(pointer), result, false);
+            result = watcher.bounded(&path, result)?;
+        }
+        let path = match path {
+            Some(path) if self.is_pointer(result.handle) => path,
+            Some(path) => {
+                result = watcher.bounded(&path, result)?;
+                named(&function.named_expressions.get(&old).cloned().or(path.name))
             }
-            _ => named(&function.named_expressions.get(&old).cloned()),
+            None => named(&function.named_expressions.get(&old).cloned()),
         };
         self.paths.insert(result.handle, path);
         Ok(result.handle)
@@ -147,7 +157,13 @@ impl Rewrite for Watching<'_> {
             watcher.flag(Watch::Statement, &Path::default(), None);
         }
         match &mut copy {
-            &mut S::Store { pointer, value } => self.write(pointer, value),
+            &mut S::Store { pointer, value } => {
+                self.write(pointer, value);
+                if let Some(bound) = self.path(pointer).bound {
+                    builder.when(holds(bound), || builder.push(copy));
+                    return Ok(());
+                }
+            }
             &mut S::Atomic { pointer, value, fun, result } => {
                 if result.is_some() || !matches!(fun, AtomicFunction::Exchange { .. }) {
                     watcher.check_written(&self.path(pointer), || builder.value(pointer).load());

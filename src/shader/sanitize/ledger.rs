@@ -21,6 +21,8 @@ pub(crate) struct Orders {
     pub stand_in_site: Option<usize>,
     /// The bits for floats, and the value for integers.
     pub stand_in: [u32; 2],
+    /// Whether they give the last element in place of `stand_in`.
+    pub clamps: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -88,7 +90,7 @@ impl<'a> Ledger<'a> {
             0,
             chart.first_record() as u32,
             chart.local_bits(),
-            0,
+            orders.clamps.into(),
         ];
         let (mut regions, mut end) = (Vec::new(), chart.first_history());
         for &Memory { home, granule, is_read, .. } in &chart.memories {
@@ -97,7 +99,7 @@ impl<'a> Ledger<'a> {
                 Home::Workgroup { bytes, .. } => (workgroups, bytes.div_ceil(granule) as usize, MOST_WORKGROUPS, 1),
             };
             let epoch_shift = 1 + chart.local_bits() + bits_for(stamped_workgroups);
-            let words_per_slot = if is_read { 8 } else { 2 };
+            let words_per_slot = if is_read { 10 } else { 4 };
             let fitting = most.min(HISTORY_WORDS / chart.memories.len() / (slots_per_unit * words_per_slot));
             let room = if orders.looks_for_races && epoch_shift < u32::BITS { fitting.min(units) } else { 0 };
             let (kept, is_local) = (if room == units { units } else { room / 2 }, !matches!(home, Home::Buffer(_)));
@@ -114,13 +116,16 @@ impl<'a> Ledger<'a> {
         4 * (HEADER_WORDS + self.chart.first_history())
     }
 
-    /// Each memory that has a history only at its ends: a site that touches it, and the share that has one.
-    pub fn sampled(&self) -> impl Iterator<Item = (usize, f64)> {
+    /// Each memory that has a history only at its ends: a site that touches it, and which parts have one.
+    pub fn sampled(&self) -> impl Iterator<Item = (usize, String)> {
         let partial = self.regions.iter().enumerate().filter(|(_, region)| region.kept < region.units);
         partial.filter_map(|(number, region)| {
             let touches = |watch| matches!(watch, Watch::Access { memory, .. } if memory == number);
             let site = self.chart.sites.iter().position(|site| touches(site.watch))?;
-            Some((site, 2.0 * region.kept as f64 / region.units as f64))
+            let Memory { home, granule, .. } = self.chart.memories[number];
+            let (unit, size) =
+                if matches!(home, Home::Buffer(_)) { ("bytes", granule as usize) } else { ("workgroups", 1) };
+            Some((site, format!("the first and the last {} of its {} {unit}", region.kept * size, region.units * size)))
         })
     }
 

@@ -74,6 +74,8 @@ pub(crate) struct Chart {
     workgroup_size: u32,
     /// Whether the order of its workgroups could matter without a race.
     pub has_atomics: bool,
+    /// Whether it turns floats into integers, so that other values may lead it to other indices.
+    pub casts_floats: bool,
 }
 
 /// `original` has one entry point. The ledger goes at `binding`.

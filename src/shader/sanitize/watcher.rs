@@ -2,7 +2,9 @@
 
 use std::cell::RefCell;
 
-use naga::{AddressSpace, Barrier, BuiltIn, Expression as E, GlobalVariable, Handle, Scalar, Statement, TypeInner};
+use naga::{
+    AddressSpace, Barrier, BuiltIn, Expression as E, GlobalVariable, Handle, Scalar, ScalarKind, Statement, TypeInner,
+};
 
 use super::memory::{Home, Memory, written_memory};
 use super::values::{fingerprint, is_poisoned, pieces, replaced};
@@ -31,12 +33,20 @@ pub(super) fn holds(bound: Value) -> Value {
     bound.member(0).below(bound.member(1))
 }
 
+fn casts_floats(function: &Original) -> bool {
+    let is_float = |expression| function.type_of(expression).scalar_kind() == Some(ScalarKind::Float);
+    function.function.expressions.iter().any(|(handle, expression)| {
+        matches!(*expression, E::As { expr, convert: Some(_), .. } if is_float(expr) && !is_float(handle))
+    })
+}
+
 pub(super) struct Watcher<'a> {
     pub builder: &'a Builder,
     pub library: &'a Library,
     views: &'a Views,
     memories: Vec<Memory>,
     has_atomics: bool,
+    casts_floats: bool,
     /// GLSL orders storage by a memory barrier that comes before an ordinary one.
     fences_storage: bool,
     /// Private variables: each memory's region of the ledger, and a flag for each site in words of 32.
@@ -64,6 +74,7 @@ impl<'a> Watcher<'a> {
             regions: memories.iter().map(|_| builder.add_global("region", AddressSpace::Private, region)).collect(),
             memories,
             has_atomics: atomic.iter().any(|memory| matches!(memory.home, Home::Buffer(_))),
+            casts_floats: functions.iter().any(casts_floats),
             fences_storage,
             flags: RefCell::default(),
             sites: RefCell::default(),
@@ -113,7 +124,11 @@ impl<'a> Watcher<'a> {
     pub fn bounded(&self, path: &Path<'a>, value: Value<'a>) -> Rebuilt<Value<'a>> {
         let Some((is_inside, stand_in)) = self.check_bound(Watch::ReadIndex, path) else { return Ok(value) };
         let has_packed_floats = matches!(self.view(path), Some(View::Of { dtype, .. }) if dtype.is_float());
-        replaced(value, is_inside, [0, (!has_packed_floats).into()].map(|member| stand_in.member(member)))
+        replaced(
+            value,
+            is_inside | stand_in.member(2).equals(1),
+            [0, (!has_packed_floats).into()].map(|member| stand_in.member(member)),
+        )
     }
 
     pub fn check_written(&self, path: &Path<'a>, value: impl FnOnce() -> Value<'a>) {
@@ -195,6 +210,7 @@ impl<'a> Watcher<'a> {
             memories: self.memories,
             workgroup_size: size.iter().product(),
             has_atomics: self.has_atomics,
+            casts_floats: self.casts_floats,
         })
     }
 }

@@ -3,19 +3,20 @@
 mod passes;
 mod sightings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
 
 use self::passes::Drilling;
 use super::program::writes;
 use super::start::fitted;
 use super::subject::WgslSubject;
-use crate::engine::drill::{Drill, Drilled, Drills, Source};
+use crate::engine::drill::{Drill, Drilled, Drills, Source, StandIn};
 use crate::engine::executor::{Executor, Stack};
 use crate::engine::subject::Fill;
 use crate::engine::tensor::Tensor;
 use crate::error::{Error, Result};
-use crate::host::format::percent;
+use crate::host::hash::{scramble, unit};
+use crate::host::values::Values;
 use crate::report::Location;
 use crate::shader::sanitize::{Ledger, Orders, Watch};
 
@@ -24,7 +25,8 @@ pub(super) struct Rehearsal<'a> {
     is_watched: bool,
     /// The forward's and then the backward's, by the pair that they take as one.
     passes: BTreeMap<Option<[usize; 2]>, Vec<Drilling<'a>>>,
-    /// The sources that the watched run read from.
+    /// The passes and sites that watched runs have sighted, and the sources that the last one read from.
+    sighted: BTreeSet<(usize, usize)>,
     suspects: Vec<Source>,
     /// Whether each statement of backward has run.
     reached: BTreeMap<Location, bool>,
@@ -32,7 +34,13 @@ pub(super) struct Rehearsal<'a> {
 
 impl Rehearsal<'_> {
     pub fn new(is_watched: bool) -> Self {
-        Self { is_watched, passes: BTreeMap::new(), suspects: Vec::new(), reached: BTreeMap::new() }
+        Self {
+            is_watched,
+            passes: BTreeMap::new(),
+            sighted: BTreeSet::new(),
+            suspects: Vec::new(),
+            reached: BTreeMap::new(),
+        }
     }
 }
 
@@ -41,14 +49,16 @@ type Kept<'d> = (usize, Ledger<'d>, wgpu::Buffer);
 
 fn orders(drill: Drill, pass: usize) -> Orders {
     let plain = Orders::default();
-    match drill {
-        Drill::Watch | Drill::Aliased(_) => Orders { looks_for_races: true, ..plain },
-        Drill::Reversed => Orders { is_reversed: true, ..plain },
-        Drill::StandIn { only: None, value } => Orders { stand_in: value, ..plain },
-        Drill::StandIn { only: Some(Source::Read { pass: own, site }), value } if own == pass => {
-            Orders { stand_in_site: Some(site), stand_in: value, ..plain }
-        }
-        Drill::StandIn { .. } | Drill::Reach => plain,
+    let (stand_in_site, value) = match drill {
+        Drill::Watch | Drill::Aliased(_) => return Orders { looks_for_races: true, ..plain },
+        Drill::Reversed => return Orders { is_reversed: true, ..plain },
+        Drill::StandIn { only: None, value } => (None, value),
+        Drill::StandIn { only: Some(Source::Read { pass: own, site }), value } if own == pass => (Some(site), value),
+        Drill::StandIn { .. } | Drill::Reach => return plain,
+    };
+    match value {
+        StandIn::Fixed(stand_in) => Orders { stand_in_site, stand_in, ..plain },
+        StandIn::Likely => Orders { stand_in_site, clamps: true, ..plain },
     }
 }
 
@@ -72,12 +82,16 @@ impl Drills for WgslSubject<'_> {
             let pass = &passes[*number];
             let unfinished = || Error::device(format!("the device dropped the instrumented run of `{}`", pass.entry()));
             let events = ledger.events(&report).ok_or_else(unfinished)?;
-            drilled.sightings.extend(sightings::of(program, pass, *number, &events));
-            for (site, share) in ledger.sampled() {
-                let (name, share) = (pass.name(site), percent(share));
+            for &(site, event) in &events {
+                let is_new = joined.is_some() || !self.rehearsal.sighted.contains(&(*number, site));
+                drilled.sightings.extend(is_new.then(|| sightings::of(program, pass, *number, site, event)).flatten());
+                self.rehearsal.sighted.extend((drill == Drill::Watch).then_some((*number, site)));
+            }
+            for (site, part) in ledger.sampled() {
                 drilled.gaps.push(format!(
-                    "in `{}`, races on {name} were looked for in {share} of it, at both ends",
-                    pass.entry()
+                    "in `{}`, races on {} were looked for in {part}",
+                    pass.entry(),
+                    pass.name(site)
                 ));
             }
             let is_open =
@@ -95,6 +109,11 @@ impl Drills for WgslSubject<'_> {
             self.rehearsal.suspects = drilled.sightings.iter().filter_map(|sighting| sighting.source).collect();
         }
         Ok(drilled)
+    }
+
+    fn indexes_by_value(&self) -> bool {
+        let passes = self.rehearsal.passes.values().flatten();
+        passes.filter_map(|pass| pass.chart.as_ref()).any(|chart| chart.casts_floats)
     }
 
     fn aliases(&self) -> Vec<[String; 2]> {
@@ -163,15 +182,27 @@ impl WgslSubject<'_> {
 
     /// Gives the wanted blank buffers what the drill has in place of poison.
     fn stand_in(&self, drill: Drill, state: &mut [wgpu::Buffer], is_wanted: impl Fn(usize) -> bool) {
-        let Drill::StandIn { only, value: [float, integer] } = drill else { return };
+        let Drill::StandIn { only, value } = drill else { return };
         for (at, buffer) in
             self.program.layout.buffers.iter().enumerate().filter(|(at, buffer)| buffer.is_blank() && is_wanted(*at))
         {
-            let word = if buffer.dtype.is_float() { float } else { integer };
+            let (dtype, len) = (buffer.dtype, buffer.len());
             let is_chosen =
                 only.as_ref().map_or(&self.rehearsal.suspects[..], std::slice::from_ref).contains(&Source::Blank(at));
-            let word = if is_chosen { word } else { 0 };
-            state[at] = fitted(&self.executor, self.executor.filled(buffer.dtype, buffer.len(), word), buffer.size);
+            let filled = match value {
+                _ if !is_chosen => self.executor.filled(dtype, len, 0),
+                StandIn::Fixed([float, integer]) => {
+                    self.executor.filled(dtype, len, if dtype.is_float() { float } else { integer })
+                }
+                StandIn::Likely => {
+                    let drawn = |index| {
+                        let share = unit(scramble(at as u32), index);
+                        if dtype.is_float() { 4.0 * share - 2.0 } else { 64.0 * share }
+                    };
+                    self.executor.upload(Values::from_fn(dtype, len, drawn).bytes())
+                }
+            };
+            state[at] = fitted(&self.executor, filled, buffer.size);
         }
     }
 

@@ -8,7 +8,7 @@ use naga::{AddressSpace, StorageAccess};
 use crate::adapters::wgsl::layout::BufferLayout;
 use crate::adapters::wgsl::pipeline::Pipeline;
 use crate::adapters::wgsl::program::{Program, Resource, Step};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::gpu::adapter::Gpu;
 use crate::gpu::session::Session;
 use crate::report::Location;
@@ -30,7 +30,7 @@ impl<'a> Drilling<'a> {
         joined: Option<[usize; 2]>,
         is_watched: bool,
     ) -> Result<Self> {
-        let step = joined.map_or(Ok(step.clone()), |pair| sharing(step, pair))?;
+        let step = joined.map_or_else(|| step.clone(), |pair| sharing(step, pair));
         let (step, chart, gap) = match is_watched.then(|| instrumented(&session.gpu, program, &step, joined)) {
             Some(Ok((step, chart))) => (Rc::new(step), Some(chart), None),
             Some(Err(why)) => {
@@ -72,20 +72,19 @@ impl<'a> Drilling<'a> {
 }
 
 /// wgpu lets a pass have one buffer twice only if neither variable is read-only.
-fn sharing<'a>(step: &Rc<Step<'a>>, pair: [usize; 2]) -> Result<Rc<Step<'a>>> {
+fn sharing<'a>(step: &Rc<Step<'a>>, pair: [usize; 2]) -> Rc<Step<'a>> {
     if !pair.iter().all(|&wanted| step.buffers().any(|(buffer, _)| buffer == wanted)) {
-        return Ok(step.clone());
+        return step.clone();
     }
-    let (mut module, mut opened) = (step.module.clone(), Vec::new());
-    for (variable, resource) in &step.bindings {
+    let (mut shared, access) = (Step::clone(step), StorageAccess::LOAD | StorageAccess::STORE);
+    for (variable, resource) in &mut shared.bindings {
         if matches!(resource, Resource::Buffer(buffer) if pair.contains(buffer)) && variable.is_read_only() {
-            let access = StorageAccess::LOAD | StorageAccess::STORE;
-            module.global_variables[variable.handle].space = AddressSpace::Storage { access };
-            opened.push(variable.handle);
+            shared.module.global_variables[variable.handle].space = AddressSpace::Storage { access };
+            shared.identity.insert_str(0, &format!("sharing {:?} ", variable.handle));
+            variable.access = Some(access);
         }
     }
-    let refused = |why| step.pass.place.locate(Error::shader(format!("`may_alias` cannot be tried: {why}")));
-    step.rewritten(module, &format!("sharing {opened:?}"), 0).map(Rc::new).map_err(refused)
+    Rc::new(shared)
 }
 
 fn instrumented<'a>(
@@ -94,6 +93,7 @@ fn instrumented<'a>(
     step: &Step<'a>,
     joined: Option<[usize; 2]>,
 ) -> std::result::Result<(Step<'a>, Chart), String> {
+    step.opaque().map_or(Ok(()), Err)?;
     let (buffers, mut views) = (&program.layout.buffers, BTreeMap::new());
     for (variable, resource) in &step.bindings {
         if let &Resource::Buffer(at) = resource {

@@ -16,9 +16,8 @@ struct Witness<'w> {
     number: usize,
 }
 
-pub(super) fn of(program: &Program, pass: &Drilling, number: usize, events: &[(usize, Event)]) -> Vec<Sighting> {
-    let witness = Witness { program, pass, number };
-    events.iter().filter_map(|&(site, event)| witness.sighting(site, event)).collect()
+pub(super) fn of(program: &Program, pass: &Drilling, number: usize, site: usize, event: Event) -> Option<Sighting> {
+    Witness { program, pass, number }.sighting(site, event)
 }
 
 impl Witness<'_> {
@@ -46,7 +45,7 @@ impl Witness<'_> {
             buffer: buffer.map(|buffer| self.program.layout.buffers[buffer].name.into()),
             ..finding.at(self.pass.location(site))
         };
-        Some(Sighting { finding, source })
+        Some(Sighting { finding, source, is_forward: self.number < self.program.forward.len() })
     }
 
     fn buffer(&self, site: usize) -> Option<usize> {
@@ -61,7 +60,7 @@ impl Witness<'_> {
         let (entry, name) = (self.pass.entry(), self.pass.name(site));
         let place = match bound {
             Some([index, len]) if index.cast_signed() < 0 => {
-                format!("at index {index}, which is {} wrapped round, of {len} elements", index.cast_signed())
+                format!("at index {} ({index} as a u32) of {len} elements", index.cast_signed())
             }
             Some([index, len]) => format!("at index {index} of {len} elements"),
             None => "out of bounds".into(),
