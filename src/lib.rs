@@ -55,7 +55,7 @@ pub use report::{CheckReport, Outcome};
 pub use spec::declaration::{Buffer, Input};
 pub use spec::expr::Expr;
 pub use spec::params::AWKWARD_SIZES;
-pub use spec::settings::{Accumulator, Method, Plan};
+pub use spec::settings::{Accumulator, Arithmetic, Method, Plan};
 pub use spec::wgsl::{Pass, Shader, Wgsl};
 
 /// The manual's Rust examples are doctests.

@@ -3,14 +3,19 @@
 use std::sync::LazyLock;
 
 use crate::engine::control::run_controls;
+use crate::engine::executor::Meter;
 use crate::engine::job::Job;
 use crate::engine::on_host::HostExecutor;
-use crate::engine::run_case;
+use crate::engine::retrial::run_fairly;
 use crate::engine::subject::Subject;
 use crate::error::{Error, ErrorKind, Result};
+use crate::gpu::adapter::{Gpu, adapters, label};
+use crate::gpu::session::Session;
+use crate::host::builtins::{Builtin, Deviation};
 use crate::host::params::Params;
 use crate::report::{AdapterReport, CaseReport, Finding, Kind};
 use crate::spec::Spec;
+use crate::spec::settings::Settings;
 
 pub(crate) const NO_F64_TENSORS: &str = "gradprobe's shaders do not read f64 tensors";
 
@@ -55,6 +60,19 @@ impl Use for RunCase {
                 format!("probes were made and reduced on the host, because {reason}"),
             ));
         }
-        Ok((setting.adapter, run_case(&mut subject, job, setting.notes)?))
+        let deviation = |builtin: &Builtin| deviation(&setting.adapter, job.settings, builtin);
+        let report = run_fairly(&mut subject, job, setting.notes, &deviation)?;
+        Ok((setting.adapter, report))
+    }
+}
+
+/// A builtin's error on the wgpu adapter that a subject runs on. A backend that is none of those computes it exactly.
+fn deviation(adapter: &AdapterReport, settings: &Settings, builtin: &Builtin) -> Result<Deviation> {
+    let same_name = || adapters().iter().map(wgpu::Adapter::get_info).filter(|info| info.name == adapter.name);
+    match same_name().find(|info| info.backend.to_string() == adapter.backend).or_else(|| same_name().next()) {
+        Some(info) => {
+            Session::new(Gpu::open(Some(&label(&info)))?, Meter::default(), settings.timeout).deviation(builtin)
+        }
+        None => Ok(Deviation::default()),
     }
 }

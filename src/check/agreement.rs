@@ -128,11 +128,12 @@ impl Evaluation {
         }
         let slots =
             [self, other].into_iter().flat_map(|side| side.signature.inputs.iter().chain(&side.signature.outputs));
+        let declared = [self, other].into_iter().filter_map(|side| Some(side.settings.precision?.like()));
         let rel_tol = self
             .settings
-            .thresholds(
-                slots.fold(Dtype::F64, |precision, slot| precision.coarser(slot.dtype).coarser(slot.grad_dtype)),
-            )
+            .thresholds(slots.fold(declared.fold(Dtype::F64, Dtype::coarser), |precision, slot| {
+                precision.coarser(slot.dtype).coarser(slot.grad_dtype)
+            }))
             .rel_tol;
 
         let outputs = self.signature.outputs.iter().zip(self.outputs.iter().zip(&other.outputs));

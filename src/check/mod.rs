@@ -16,7 +16,7 @@ use std::time::Duration;
 use crate::spec::Spec;
 use crate::spec::declaration::{Input, Role, expressions};
 use crate::spec::expr::Expr;
-use crate::spec::settings::{Accumulator, Method, Plan, Settings};
+use crate::spec::settings::{Accumulator, Arithmetic, Method, Plan, Settings};
 
 /// A gradient check of one op, of kind `K`. Nothing runs until `run`.
 ///
@@ -81,6 +81,17 @@ impl<K> Check<K> {
     /// Runs on the adapter whose name contains this text, in place of `WGPU_ADAPTER_NAME`.
     pub fn adapter(self, name: impl Into<String>) -> Self {
         self.set(|settings| settings.adapter = Some(name.into()))
+    }
+
+    /// Declares that the op computes this coarsely, whatever its tensors hold, and checks it to that precision.
+    pub fn precision(self, precision: Arithmetic) -> Self {
+        self.set(|settings| settings.precision = Some(precision))
+    }
+
+    /// Names WGSL builtins, such as `"asin"`, that the forward calls where gradprobe cannot see that: in a burn op or
+    /// a CubeCL kernel. Their error on the device is then measured, and allowed for.
+    pub fn builtins(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.set(|settings| settings.builtins = names.into_iter().map(Into::into).collect())
     }
 
     /// The relative error that a component may have. The default follows the element type.

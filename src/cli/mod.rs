@@ -28,6 +28,7 @@ mod status {
 /// Runs a command line, and returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<std::ffi::OsString> + Clone>) -> i32 {
     log_if_asked();
+    hush_lost_devices();
     dispatch(Arguments::parse_from(arguments).command).unwrap_or_else(|error| {
         complain(&error);
         status::UNCHECKED
@@ -39,6 +40,16 @@ fn log_if_asked() {
     if let Some(level) = std::env::var("GRADPROBE_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok()) {
         let _ = tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).try_init();
     }
+}
+
+/// wgpu panics when it loses a device. That becomes an error, which says it once.
+fn hush_lost_devices() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !panic.payload_as_str().is_some_and(|text| text.starts_with("Error in Device::poll")) {
+            usual(panic);
+        }
+    }));
 }
 
 fn dispatch(command: Command) -> Result<i32> {

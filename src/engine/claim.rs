@@ -25,6 +25,13 @@ impl Claim {
         quantile(self.significant(weight).map(|(_, size)| size), 0.75).map_or(rms, |upper| rms.min(BULK * upper))
     }
 
+    /// Counts an error of this share of the ordinary components as noise.
+    pub fn allow(&mut self, share: f64) {
+        if share > 0.0 {
+            self.noise = self.noise.max(share * self.bulk(0, self.gradients[0].rms()));
+        }
+    }
+
     pub fn largest(&self, weight: usize) -> f64 {
         self.gradients[weight].summary().largest()
     }

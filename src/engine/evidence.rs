@@ -105,6 +105,12 @@ impl Evidence {
             .chain(&self.setting)
     }
 
+    /// Nothing that was seen counts if the op did not run as it was written, which `why` then says.
+    pub fn unless_void(self, why: Option<Finding>) -> Self {
+        let Some(why) = why else { return self };
+        Self::new([why].into_iter().chain(self.setting).collect(), self.inputs.len())
+    }
+
     /// What the later stages build on, if the input is in order so far. Otherwise they add nothing.
     pub fn baseline(&self, claim: &Claim, probed: Probed) -> Option<Baseline> {
         let report = &self.inputs[probed.input].coverage.as_ref()?.report;

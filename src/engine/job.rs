@@ -35,6 +35,13 @@ impl<'a> Job<'a> {
     }
 }
 
+impl Job<'_> {
+    /// The same point and weights under other settings.
+    pub fn under<'b>(&self, settings: &'b Settings) -> Job<'b> {
+        Job { settings, weights: self.weights.clone(), point: self.point.clone(), domains: self.domains.clone() }
+    }
+}
+
 /// The values that a declared tensor starts with.
 pub(crate) fn drawn(
     executor: &impl Executor,

@@ -12,6 +12,7 @@ pub(crate) mod job;
 pub(crate) mod measure;
 pub(crate) mod on_host;
 mod plan;
+pub(crate) mod retrial;
 pub(crate) mod rig;
 mod special;
 pub(crate) mod subject;
@@ -34,6 +35,7 @@ pub(crate) fn run_case<E: Executor>(
 ) -> Result<CaseReport> {
     let mut rig = Rig::new(subject, job)?;
     let evidence = gather(&mut rig, job, setting)?;
+    let evidence = evidence.unless_void(rig.subject.cut_loop()?);
     rig.executor().status()?;
     Ok(verdict::judge(job, &rig.signature, evidence, E::NAME, rig.cost()))
 }
@@ -48,7 +50,7 @@ fn gather<E: Executor>(rig: &mut Rig<E>, job: &Job, setting: Vec<Finding>) -> Re
     }
     let backward = contracts::backward(rig, &job.point)?;
     evidence.backward = Some(backward.findings.clone());
-    if !backward.is_fit {
+    if !backward.is_fit || rig.subject.cut_loop()?.is_some() {
         return Ok(evidence);
     }
     let variants = contracts::variants(rig, &job.point, &backward)?;

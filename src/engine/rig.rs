@@ -16,7 +16,7 @@ use crate::host::thresholds::Thresholds;
 use crate::host::values::Values;
 use crate::host::weights::Weights;
 use crate::report::Cost;
-use crate::spec::settings::Settings;
+use crate::spec::settings::{Arithmetic, Settings};
 
 /// A stage moves it to the point that it needs, and may leave it anywhere.
 pub(crate) struct Rig<'a, E: Executor> {
@@ -43,7 +43,8 @@ pub(crate) struct Rig<'a, E: Executor> {
 
 impl<'a, E: Executor> Rig<'a, E> {
     pub fn new(subject: &'a mut dyn Subject<Executor = E>, job: &'a Job) -> Result<Self> {
-        let signature = Rc::new(subject.signature().clone());
+        let arithmetic = job.settings.precision.map(Arithmetic::like);
+        let signature = Rc::new(Signature { arithmetic, ..subject.signature().clone() });
         check_sizes(&signature, subject.executor().largest_buffer())?;
         Ok(Self {
             workspace: Workspace::new(subject.executor(), &signature, &job.weights),

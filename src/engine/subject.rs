@@ -2,8 +2,10 @@
 
 use super::executor::{Executor, Pair, Stack};
 use crate::error::{Error, Result};
+use crate::host::builtins::Builtin;
 use crate::host::dtype::Dtype;
 use crate::host::shape::element_count;
+use crate::report::Finding;
 
 use super::tensor::Tensor;
 
@@ -39,6 +41,8 @@ pub(crate) struct Signature {
     pub blanks: Vec<String>,
     /// Whether the forward runs in f32, in place of the half precision that the gradients keep.
     pub is_widened: bool,
+    /// A type as coarse as the arithmetic that the user declared. The rig sets it.
+    pub arithmetic: Option<Dtype>,
     /// What to tell a user whose kernel reads memory that it never wrote.
     pub zeroing_advice: &'static str,
 }
@@ -54,7 +58,7 @@ impl Signature {
     }
 
     pub fn output_precision(&self) -> Dtype {
-        self.outputs.iter().map(|slot| self.rounding(slot)).fold(Dtype::F64, Dtype::coarser)
+        self.outputs.iter().map(|slot| self.rounding(slot)).chain(self.arithmetic).fold(Dtype::F64, Dtype::coarser)
     }
 
     /// The type that decides an input's steps.
@@ -65,7 +69,9 @@ impl Signature {
     /// The coarsest type between an input and the outputs, on the way there or back.
     pub fn precision(&self, input: usize) -> Dtype {
         let slots = self.outputs.iter().chain([&self.inputs[input]]);
-        slots.fold(Dtype::F64, |coarsest, slot| coarsest.coarser(slot.dtype).coarser(slot.grad_dtype))
+        slots.fold(self.arithmetic.unwrap_or(Dtype::F64), |coarsest, slot| {
+            coarsest.coarser(slot.dtype).coarser(slot.grad_dtype)
+        })
     }
 }
 
@@ -229,6 +235,16 @@ pub(crate) trait Subject {
     /// whose types are fixed.
     fn widen(&mut self, _is_widened: bool) -> bool {
         false
+    }
+
+    /// Says so if the adapter has ended a loop early, in any run so far.
+    fn cut_loop(&self) -> Result<Option<Finding>> {
+        Ok(None)
+    }
+
+    /// The builtins that the probed forward is seen to call, of those that a driver may approximate.
+    fn builtins(&self) -> Vec<&'static Builtin> {
+        Vec::new()
     }
 
     /// Whether a forward that overwrites its inputs can still be probed.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
+use super::quirks::Quirks;
 use crate::engine::control::Controls;
 use crate::error::{Error, ErrorKind, Result};
 use crate::report::AdapterReport;
@@ -17,6 +18,7 @@ pub(crate) struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub controls: Controls,
+    pub(super) quirks: Quirks,
     /// Why the device was lost, once it is.
     pub lost: Arc<OnceLock<String>>,
     pub(super) pipelines: Mutex<HashMap<String, wgpu::ComputePipeline>>,
@@ -62,7 +64,7 @@ pub(crate) fn adapters() -> &'static [wgpu::Adapter] {
     &ADAPTERS
 }
 
-fn label(info: &wgpu::AdapterInfo) -> String {
+pub(crate) fn label(info: &wgpu::AdapterInfo) -> String {
     format!("{} on {}", info.name, info.backend)
 }
 
@@ -83,6 +85,10 @@ impl Gpu {
     /// The shared device on the chosen adapter. A lost one is replaced.
     pub fn open(argument: Option<&str>) -> Result<Arc<Self>> {
         static OPEN: LazyLock<Mutex<HashMap<usize, Arc<Gpu>>>> = LazyLock::new(Mutex::default);
+        #[cfg(test)]
+        if let Some(own) = super::tests::mishaps::own_gpu() {
+            return Ok(own);
+        }
         let chosen = choose(argument)?;
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         if open.get(&chosen).is_none_or(|gpu| gpu.lost.get().is_some()) {
@@ -116,7 +122,15 @@ impl Gpu {
     }
 
     pub fn on(info: wgpu::AdapterInfo, device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        Self { info, device, queue, controls: Controls::default(), lost: Arc::default(), pipelines: Mutex::default() }
+        Self {
+            info,
+            device,
+            queue,
+            controls: Controls::default(),
+            quirks: Quirks::default(),
+            lost: Arc::default(),
+            pipelines: Mutex::default(),
+        }
     }
 
     pub fn has_f64(&self) -> bool {

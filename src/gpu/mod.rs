@@ -1,10 +1,13 @@
 //! Adapters, buffers, and launching our shaders.
 
 pub(crate) mod adapter;
+mod commands;
 pub(crate) mod executor;
 pub(crate) mod kernel;
 pub(crate) mod launcher;
 mod params;
+mod quirks;
+mod receipt;
 mod records;
 mod resident;
 pub(crate) mod session;

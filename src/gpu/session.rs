@@ -1,27 +1,24 @@
 //! One check's use of a wgpu device: queued commands, bounded waits, and errors that reach only it.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::{Arc, PoisonError, mpsc};
 use std::time::Duration;
 
 use wgpu::BufferUsages as Usage;
 
 use super::adapter::Gpu;
+use super::commands::{Command, encode};
 use super::kernel::Kernel;
 use super::launcher::Launcher;
+use super::receipt::Receipt;
 use crate::engine::executor::Meter;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, catch_panic};
+use crate::report::Finding;
 
 const USAGE: Usage = Usage::STORAGE.union(Usage::UNIFORM).union(Usage::COPY_SRC).union(Usage::COPY_DST);
 /// Bounds the memory that unsubmitted commands hold on to.
 const MAX_QUEUED: usize = 4096;
 const MAX_CACHED: usize = 512;
-
-enum Command {
-    Dispatch { pipeline: wgpu::ComputePipeline, groups: Vec<wgpu::BindGroup>, workgroups: [u32; 3] },
-    Copy { source: wgpu::Buffer, target: wgpu::Buffer, offset: u64, size: u64 },
-    Clear { buffer: wgpu::Buffer, size: u64 },
-}
 
 pub(crate) struct Session {
     pub gpu: Arc<Gpu>,
@@ -30,6 +27,9 @@ pub(crate) struct Session {
     queued: RefCell<Vec<Command>>,
     in_flight: RefCell<Option<wgpu::SubmissionIndex>>,
     failure: RefCell<Option<Error>>,
+    receipt: OnceCell<Receipt>,
+    /// Buffers in which watched shaders set the first word, each with what that means.
+    pub alarms: RefCell<Vec<(wgpu::Buffer, Finding)>>,
 }
 
 impl Session {
@@ -41,7 +41,18 @@ impl Session {
             queued: RefCell::default(),
             in_flight: RefCell::default(),
             failure: RefCell::default(),
+            receipt: OnceCell::new(),
+            alarms: RefCell::default(),
         }
+    }
+
+    /// For work that is about the device, and no part of a case's cost.
+    pub(super) fn aside(&self) -> Self {
+        Self::new(self.gpu.clone(), Meter::default(), self.timeout)
+    }
+
+    fn receipt(&self) -> &Receipt {
+        self.receipt.get_or_init(|| Receipt::new(self))
     }
 
     pub fn fail(&self, error: Error) {
@@ -107,16 +118,28 @@ impl Session {
         bindings: Vec<wgpu::BufferBinding>,
         workgroups: [u32; 3],
     ) {
-        let pipeline = self
-            .cached_pipeline(label.clone(), || self.compile(&label, wgpu::ShaderSource::Wgsl(source().into()), None));
+        let pipeline = self.own_pipeline(label, source);
+        self.dispatch(&pipeline, vec![self.bind(&pipeline, 0, bindings)], workgroups);
+    }
+
+    pub(super) fn own_pipeline(&self, label: String, source: impl FnOnce() -> String) -> wgpu::ComputePipeline {
+        self.cached_pipeline(label.clone(), || self.compile(&label, wgpu::ShaderSource::Wgsl(source().into()), None))
+    }
+
+    /// For a group whose bindings are numbered from zero.
+    pub fn bind(
+        &self,
+        pipeline: &wgpu::ComputePipeline,
+        group: u32,
+        bindings: Vec<wgpu::BufferBinding>,
+    ) -> wgpu::BindGroup {
         let entry =
             |(at, binding)| wgpu::BindGroupEntry { binding: at, resource: wgpu::BindingResource::Buffer(binding) };
         let entries: Vec<_> = (0..).zip(bindings).map(entry).collect();
-        let group = self.guarded(|device| {
-            let layout = &pipeline.get_bind_group_layout(0);
+        self.guarded(|device| {
+            let layout = &pipeline.get_bind_group_layout(group);
             device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
-        });
-        self.dispatch(&pipeline, vec![group], workgroups);
+        })
     }
 
     /// The pipeline that `compile` made for this `identity`, in this check or an earlier one.
@@ -175,15 +198,14 @@ impl Session {
     /// Submits what is queued, without waiting for anything.
     pub fn submit(&self) -> Result<wgpu::SubmissionIndex> {
         self.status()?;
-        let commands = self.queued.take();
+        let (commands, receipt) = (self.queued.take(), self.receipt());
         let index = self.guarded(|device| {
             let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
-            for run in commands.chunk_by(|a, b| matches!((a, b), (Command::Dispatch { .. }, Command::Dispatch { .. })))
-            {
-                encode(&mut encoder, run);
-            }
-            let encoded = encoder.finish();
-            self.meter.waiting(|| self.gpu.queue.submit([encoded]))
+            encode(&mut encoder, &commands, receipt);
+            let encoded = Some(encoder.finish());
+            #[cfg(test)]
+            let encoded = encoded.filter(|_| super::tests::mishaps::lets_through());
+            self.meter.waiting(|| self.gpu.queue.submit(encoded))
         });
         self.meter.add(|cost| cost.submits += 1);
         self.status().map(|()| index)
@@ -196,32 +218,22 @@ impl Session {
 
     fn wait(&self, index: wgpu::SubmissionIndex) -> Result<()> {
         let until = wgpu::PollType::Wait { submission_index: Some(index), timeout: Some(self.timeout) };
-        let waited = self.meter.waiting(|| self.gpu.device.poll(until));
-        if waited.is_err() {
+        let poll = || {
+            #[cfg(test)]
+            super::tests::mishaps::before_poll();
+            self.gpu.device.poll(until)
+        };
+        // wgpu panics if the device is lost while it waits.
+        let waited = self.meter.waiting(|| catch_panic("wgpu", poll));
+        if let Err(panic) = &waited {
+            self.gpu.lost.get_or_init(|| panic.to_string());
+        }
+        if waited.is_ok_and(|polled| polled.is_err()) && self.gpu.lost.get().is_none() {
             // Dropping a device waits for its queue, which would hang the caller after all.
             std::mem::forget(self.gpu.clone());
             return Err(self.timed_out());
         }
         self.status()
-    }
-}
-
-/// Encodes one transfer, or a run of dispatches as one pass.
-fn encode(encoder: &mut wgpu::CommandEncoder, run: &[Command]) {
-    match run {
-        [Command::Copy { source, target, offset, size }] => {
-            return encoder.copy_buffer_to_buffer(source, 0, target, *offset, *size);
-        }
-        [Command::Clear { buffer, size }] => return encoder.clear_buffer(buffer, 0, Some(*size)),
-        _ => {}
-    }
-    let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
-    for command in run {
-        if let Command::Dispatch { pipeline, groups, workgroups: [x, y, z] } = command {
-            pass.set_pipeline(pipeline);
-            (0..).zip(groups).for_each(|(at, group)| pass.set_bind_group(at, group, &[]));
-            pass.dispatch_workgroups(*x, *y, *z);
-        }
     }
 }
 
@@ -279,7 +291,7 @@ impl Launcher for Session {
             self.copy(buffer, &staging, size);
             staging
         };
-        let staged: Vec<_> = buffers.iter().map(stage).collect();
+        let staged: Vec<_> = buffers.iter().chain([&(&self.receipt().counter, 4)]).map(stage).collect();
         let index = self.submit()?;
         let (sender, mapped) = mpsc::channel();
         for staging in &staged {
@@ -293,7 +305,11 @@ impl Launcher for Session {
             let result = mapped.recv_timeout(self.timeout).map_err(|_| self.timed_out())?;
             result.map_err(|error| self.status().err().unwrap_or_else(|| Error::device(&error).caused_by(error)))?;
         }
-        staged.iter().map(|staging| Ok(staging.get_mapped_range(..).map_err(Error::device)?.to_vec())).collect()
+        let contents = |staging: &wgpu::Buffer| Ok(staging.get_mapped_range(..).map_err(Error::device)?.to_vec());
+        let mut read: Vec<Vec<u8>> = staged.iter().map(contents).collect::<Result<_>>()?;
+        let counter = read.pop().expect("the counter is read last");
+        self.receipt().verify(&counter, &self.gpu.info.name).unwrap_or_else(|error| self.fail(error));
+        self.status().map(|()| read)
     }
 
     /// Keeps one submission running while the next is encoded, and no more.

@@ -61,6 +61,9 @@ kinds! {
     Incomplete: "incomplete", Inconclusive, "Nothing is claimed for it";
     UnusedParam: "unused_param", Inconclusive;
     Guessed: "guessed", Inconclusive, "Put those right in the case file, and remove them from its `guesses`";
+    LoopCap: "loop_cap", Inconclusive, "If the loop does end, check a smaller size, or use another adapter";
+    CoarseArithmetic: "coarse_arithmetic", Inconclusive;
+    ApproximateBuiltin: "approximate_builtin", Ok;
     Budget: "budget", Inconclusive, "Raise it";
     #[cfg_attr(not(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness"))), expect(dead_code))]
     Panic: "panic", Inconclusive;

@@ -1,10 +1,12 @@
 //! Shaders without a device: source to naga's IR, what it declares, and rewrites of it.
 
+pub(crate) mod builtins;
 pub(crate) mod landmarks;
 pub(crate) mod limits;
 mod rebuild;
 pub(crate) mod reflect;
 pub(crate) mod replicas;
+pub(crate) mod sentinel;
 pub(crate) mod source;
 pub(crate) mod tangent;
 

@@ -12,7 +12,7 @@ use super::declaration::{Declaration, Expectation, Role};
 use super::expr::Expr;
 use super::init::Init;
 use super::params::Param;
-use super::settings::{Method, Settings};
+use super::settings::{Arithmetic, Method, Settings};
 use super::wgsl::{Pass, Shader, Wgsl};
 use super::{Replay, Spec};
 use crate::error::Result;
@@ -72,6 +72,9 @@ struct PassTable {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CheckTable {
+    precision: Option<Spanned<String>>,
+    #[serde(default)]
+    builtins: Vec<String>,
     rel_tol: Option<f64>,
     detection_limit: Option<f64>,
     max_unchecked: Option<f64>,
@@ -329,11 +332,14 @@ impl Reader<'_> {
             Duration::try_from_secs_f64(*seconds.get_ref()).map_err(|error| self.place(seconds).error(error))
         };
         let methods = [Method::Auto, Method::Tangents, Method::Differences].map(|method| (method.key(), method));
+        let precisions = [Arithmetic::Tf32, Arithmetic::F16, Arithmetic::Bf16].map(|coarse| (coarse.key(), coarse));
         *settings = Settings {
             method: table
                 .method
                 .as_ref()
                 .map_or(Ok(settings.method), |method| self.choice("method", method, &methods))?,
+            precision: table.precision.as_ref().map(|text| self.choice("precision", text, &precisions)).transpose()?,
+            builtins: table.builtins.clone(),
             rel_tol: table.rel_tol,
             detection_limit: table.detection_limit,
             max_unchecked: table.max_unchecked,

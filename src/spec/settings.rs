@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use crate::error::place::suggestion;
 use crate::error::{Error, Result};
+use crate::host::builtins::{BUILTINS, named};
 use crate::host::dtype::Dtype;
-use crate::host::thresholds::Thresholds;
+use crate::host::thresholds::{MARGIN, Thresholds};
 use crate::host::weights::MAX_WEIGHTS;
 
 /// How the components of an input are probed.
@@ -65,6 +67,29 @@ impl Accumulator {
     }
 }
 
+/// How coarsely a kernel computes, where that is coarser than its buffers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Arithmetic {
+    /// The range of an f32 with the 10-bit fraction of an f16, as NVIDIA's matrix units have.
+    Tf32,
+    /// IEEE half precision.
+    F16,
+    /// The upper half of an `f32`.
+    Bf16,
+}
+
+impl Arithmetic {
+    pub(crate) fn key(self) -> &'static str {
+        ["tf32", "f16", "bf16"][self as usize]
+    }
+
+    /// The element type that rounds as coarsely.
+    pub(crate) fn like(self) -> Dtype {
+        if self == Self::Bf16 { Dtype::Bf16 } else { Dtype::F16 }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
     pub seed: u64,
@@ -72,6 +97,11 @@ pub(crate) struct Settings {
     pub method: Method,
     pub accumulator: Accumulator,
     pub adapter: Option<String>,
+    pub precision: Option<Arithmetic>,
+    /// The builtins that the user says the forward calls.
+    pub builtins: Vec<String>,
+    /// What the device's builtins were measured to be off by, as a share. Only a retrial sets it.
+    pub builtin_error: f64,
     pub rel_tol: Option<f64>,
     pub detection_limit: Option<f64>,
     pub max_unchecked: Option<f64>,
@@ -96,6 +126,9 @@ impl Default for Settings {
             method: Method::Auto,
             accumulator: Accumulator::Auto,
             adapter: None,
+            precision: None,
+            builtins: Vec::new(),
+            builtin_error: 0.0,
             rel_tol: None,
             detection_limit: None,
             max_unchecked: None,
@@ -117,7 +150,7 @@ impl Settings {
     /// The thresholds for the coarsest type on an input's path, with the user's own in their place.
     pub fn thresholds(&self, precision: Dtype) -> Thresholds {
         let usual = *precision.thresholds();
-        let rel_tol = self.rel_tol.unwrap_or(usual.rel_tol);
+        let rel_tol = self.rel_tol.unwrap_or(usual.rel_tol) + MARGIN * self.builtin_error;
         let asked = self.detection_limit.unwrap_or(usual.asked.max(rel_tol / 2.0));
         let aim = |usual: f64| if self.detection_limit.is_some() { asked / 2.0 } else { usual.max(rel_tol / 4.0) };
         Thresholds {
@@ -134,6 +167,13 @@ impl Settings {
     /// The first setting that is out of range, by its key, with what it must be.
     pub fn flaw(&self, given_weights: usize) -> Option<(&'static str, String)> {
         let below_one = |share: Option<f64>| share.is_none_or(|share| (0.0..1.0).contains(&share));
+        if let Some(unknown) = self.builtins.iter().find(|name| named(name).is_none()) {
+            let known = suggestion(unknown, BUILTINS.iter().map(|builtin| builtin.name));
+            return Some((
+                "builtins",
+                format!("`{unknown}` is none of the `builtins` that a driver approximates. {known}"),
+            ));
+        }
         let rules = [
             ("rel_tol", below_one(self.rel_tol) && self.rel_tol != Some(0.0), "above 0 and below 1".into()),
             (

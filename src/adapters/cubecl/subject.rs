@@ -88,8 +88,13 @@ impl<'a> CubeSubject<'a> {
             _ => tensor.declaration.name.clone(),
         };
         let blanks = tensors.iter().filter(|tensor| tensor.values.is_none()).map(blank).collect();
-        let signature =
-            Signature { inputs: slots(&inputs), outputs: slots(&outputs), blanks, is_widened: false, zeroing_advice };
+        let signature = Signature {
+            inputs: slots(&inputs),
+            outputs: slots(&outputs),
+            blanks,
+            zeroing_advice,
+            ..Signature::default()
+        };
         Ok(Self { kernels, executor, params, signature, tensors, inputs, outputs, stacks_are_copies })
     }
 

@@ -191,6 +191,7 @@ impl<'a> Layout<'a> {
             inputs: self.inputs.iter().map(slot).collect(),
             outputs: self.outputs.iter().map(slot).collect(),
             is_widened: false,
+            arithmetic: None,
             blanks: self.buffers.iter().filter(|buffer| buffer.is_blank()).map(|buffer| buffer.name.into()).collect(),
             zeroing_advice: "Write every element; or, if a buffer is meant to start at zero, say `zeroed = true` on it (for a gradient, on its input)",
         }

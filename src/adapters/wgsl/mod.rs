@@ -9,6 +9,7 @@ mod subject;
 mod tangents;
 mod uniforms;
 mod unread;
+mod watch;
 
 use self::program::Program;
 use self::subject::WgslSubject;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::program::{Resource, Step};
+use super::watch::Watch;
 use crate::error::{Error, Result};
 use crate::gpu::launcher::Launcher;
 use crate::gpu::session::Session;
@@ -14,6 +15,7 @@ pub(super) struct Pipeline<'a> {
     layouts: Vec<wgpu::BindGroupLayout>,
     /// For each binding that params fill.
     filled: Vec<Option<wgpu::Buffer>>,
+    alarm: Option<wgpu::BindGroup>,
 }
 
 impl<'a> Pipeline<'a> {
@@ -21,9 +23,11 @@ impl<'a> Pipeline<'a> {
     pub fn new(session: &Session, step: &Rc<Step<'a>>, module: &naga::Module, variation: &str) -> Result<Self> {
         session.status()?;
         let groups = step.bindings.iter().map(|(variable, _)| variable.group + 1).max().unwrap_or(0);
+        let watch = Watch::of(session, step, module, groups)?;
         let compiled = session.cached_pipeline(format!("{variation} {}", step.identity), || {
             let layout = session.guarded(|device| {
-                let layouts: Vec<_> = (0..groups).map(|group| group_layout(device, step, group)).collect();
+                let mut layouts: Vec<_> = (0..groups).map(|group| group_layout(device, step, group)).collect();
+                layouts.extend(watch.as_ref().map(|watch| watch.layout(device)));
                 let bind_group_layouts = &layouts.iter().map(Some).collect::<Vec<_>>();
                 device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
                     label: None,
@@ -31,14 +35,16 @@ impl<'a> Pipeline<'a> {
                     immediate_size: 0,
                 })
             });
-            session.compile(&step.pass.entry, wgpu::ShaderSource::Naga(Cow::Owned(module.clone())), Some(&layout))
+            let module = watch.as_ref().map_or_else(|| module.clone(), |watch| watch.rewrite(module));
+            session.compile(&step.pass.entry, wgpu::ShaderSource::Naga(Cow::Owned(module)), Some(&layout))
         });
         session.status().map_err(|error| step.pass.place.locate(Error::shader(&error).caused_by(error)))?;
         let fill = |(_, resource): &(_, Resource)| {
             if let Resource::Bytes(bytes) = resource { Some(session.upload(bytes)) } else { None }
         };
         let layouts = (0..groups).map(|group| compiled.get_bind_group_layout(group)).collect();
-        Ok(Self { step: step.clone(), compiled, layouts, filled: step.bindings.iter().map(fill).collect() })
+        let alarm = watch.map(|watch| watch.arm(session, &compiled));
+        Ok(Self { step: step.clone(), compiled, layouts, alarm, filled: step.bindings.iter().map(fill).collect() })
     }
 
     /// `region` says which part of which device buffer stands for each of the case's buffers.
@@ -70,7 +76,7 @@ impl<'a> Pipeline<'a> {
                 })
             })
         };
-        (0..).zip(&self.layouts).map(group).collect()
+        (0..).zip(&self.layouts).map(group).chain(self.alarm.clone()).collect()
     }
 }
 

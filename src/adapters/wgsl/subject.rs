@@ -16,8 +16,11 @@ use crate::engine::tensor::Tensor;
 use crate::error::{Error, Result};
 use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
+use crate::host::builtins::Builtin;
 use crate::host::params::Params;
 use crate::host::values::POISON;
+use crate::report::Finding;
+use crate::shader::builtins::approximable;
 use crate::spec::declaration::Role;
 
 pub(crate) struct WgslSubject<'a> {
@@ -252,6 +255,14 @@ impl Subject for WgslSubject<'_> {
 
     fn restores_inputs(&self) -> bool {
         true
+    }
+
+    fn cut_loop(&self) -> Result<Option<Finding>> {
+        super::watch::cut_loop(&self.executor.launcher)
+    }
+
+    fn builtins(&self) -> Vec<&'static Builtin> {
+        self.program.probed().iter().flat_map(|step| approximable(&step.module)).collect()
     }
 }
 

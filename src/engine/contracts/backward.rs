@@ -64,6 +64,9 @@ pub(crate) fn backward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<B
     }
     found.linearity(rig)?;
     found.conditioning(rig, point)?;
+    for claim in &mut found.claims {
+        claim.allow(rig.settings.builtin_error / rig.weights.amplitude(0));
+    }
     tracing::debug!(is_fit, findings = found.findings.len(), fill = ?found.fill, "backward contracts");
     Ok(found)
 }

@@ -10,8 +10,8 @@ use crate::host::batch::{Probe, Sums, pack};
 use crate::host::lanes::Lanes;
 use crate::host::weights::Weights;
 
-/// How long one submission should run. Desktop watchdogs strike at two seconds.
-const SUBMISSION_TIME: Duration = Duration::from_millis(500);
+/// How long one submission should run. Desktop watchdogs strike at two seconds, and Metal's far sooner.
+const SUBMISSION_TIME: Duration = Duration::from_millis(100);
 /// Larger stacks only push each other out of the cache.
 pub(crate) const BATCH_BYTES: usize = 64 << 20;
 

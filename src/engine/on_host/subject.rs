@@ -9,6 +9,8 @@ use crate::engine::subject::{
 };
 use crate::engine::tensor::Tensor;
 use crate::error::Result;
+use crate::host::builtins::Builtin;
+use crate::report::Finding;
 
 pub(crate) struct ViaHost<S> {
     subject: S,
@@ -102,6 +104,14 @@ impl<S: Subject> Subject for ViaHost<S> {
 
     fn variants(&self) -> (Vec<Variant>, Vec<Variant>) {
         self.subject.variants()
+    }
+
+    fn cut_loop(&self) -> Result<Option<Finding>> {
+        self.subject.cut_loop()
+    }
+
+    fn builtins(&self) -> Vec<&'static Builtin> {
+        self.subject.builtins()
     }
 
     fn restores_inputs(&self) -> bool {

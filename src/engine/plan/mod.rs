@@ -145,7 +145,8 @@ fn in_f32<E: Executor>(
     claim: &Claim,
     fill: Fill,
 ) -> Result<Option<Probed>> {
-    if !rig.signature.precision(input).is_half() {
+    // Wider tensors would not make declared arithmetic any finer.
+    if !rig.signature.precision(input).is_half() || rig.signature.arithmetic.is_some() {
         return Ok(None);
     }
     let mut probed = Probed::new(input, point[input].len());

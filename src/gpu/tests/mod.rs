@@ -1,5 +1,6 @@
 //! Holds every shader against its twin, and against the compilers of other platforms.
 
+pub(crate) mod mishaps;
 mod tensors;
 
 use std::time::Duration;
@@ -80,7 +81,10 @@ fn every_shader_translates_to_msl_hlsl_and_spirv() {
         kernels.push(Kernel::Reduce { codec: Codec::Word, walk: Walk::Vectors, accumulator });
         kernels.extend([true, false].map(|by_subgroup| Kernel::Fold { accumulator, by_subgroup }));
     }
-    kernels.iter().for_each(|kernel| assert_translates(&naga::front::wgsl::parse_str(&kernel.source()).unwrap()));
+    let others = [super::receipt::STAMP.into(), super::quirks::LONG_LOOP.into(), super::quirks::builtins_source()];
+    for source in kernels.iter().map(|kernel| kernel.source()).chain(others) {
+        assert_translates(&naga::front::wgsl::parse_str(&source).unwrap());
+    }
 }
 
 struct Stages {

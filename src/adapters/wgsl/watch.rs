@@ -1,0 +1,68 @@
+//! Watches every run of a pass that has loops, on an adapter that ends long ones early.
+
+use naga::{Module, ResourceBinding};
+
+use super::program::Step;
+use crate::error::Result;
+use crate::gpu::launcher::Launcher;
+use crate::gpu::session::Session;
+use crate::report::{Finding, Kind, Location};
+use crate::shader::sentinel::{ALARM_WORDS, first_loop, with_sentinel};
+
+/// The alarm has a bind group of its own, after those of the pass.
+pub(super) struct Watch {
+    group: u32,
+    finding: Finding,
+}
+
+impl Watch {
+    /// `None` if there is nothing to watch for, or no binding left for the alarm. `module` is the step's own or a
+    /// rewrite of it, with so many bind `groups`.
+    pub fn of(session: &Session, step: &Step, module: &Module, groups: u32) -> Result<Option<Self>> {
+        let limits = session.gpu.device.limits();
+        let buffers = step.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count() as u32;
+        let has_room = groups < limits.max_bind_groups && buffers < limits.max_storage_buffers_per_shader_stage;
+        let Some(span) = first_loop(module).filter(|_| has_room) else { return Ok(None) };
+        let Some(cap) = session.loop_cap()? else { return Ok(None) };
+        let message = format!(
+            "{} ended a loop of `{}` early: it allows an invocation {cap} rounds, of all its loops together",
+            session.gpu.info.name, step.pass.entry
+        );
+        let location = step.source.place(span).and_then(|place| {
+            let (file, line, column, text) = place.position()?;
+            Some(Location { file: file.into(), line, column, text: text.into() })
+        });
+        Ok(Some(Self { group: groups, finding: Finding::new(Kind::LoopCap, message).at(location) }))
+    }
+
+    pub fn rewrite(&self, module: &Module) -> Module {
+        with_sentinel(module, ResourceBinding { group: self.group, binding: 0 })
+    }
+
+    pub fn layout(&self, device: &wgpu::Device) -> wgpu::BindGroupLayout {
+        let ty = wgpu::BufferBindingType::Storage { read_only: false };
+        let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
+        let entry = wgpu::BindGroupLayoutEntry { binding: 0, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None };
+        device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &[entry] })
+    }
+
+    /// The last bind group of every dispatch of `pipeline`.
+    pub fn arm(self, session: &Session, pipeline: &wgpu::ComputePipeline) -> wgpu::BindGroup {
+        let mut alarms = session.alarms.borrow_mut();
+        let at = alarms.iter().position(|(_, known)| known.message == self.finding.message).unwrap_or_else(|| {
+            alarms.push((session.upload(&[0; 4 * ALARM_WORDS]), self.finding));
+            alarms.len() - 1
+        });
+        session.bind(pipeline, self.group, vec![alarms[at].0.as_entire_buffer_binding()])
+    }
+}
+
+/// The first pass in which a loop was cut, in any run so far.
+pub(super) fn cut_loop(session: &Session) -> Result<Option<Finding>> {
+    let alarms = session.alarms.borrow();
+    if alarms.is_empty() {
+        return Ok(None);
+    }
+    let words = session.download(&alarms.iter().map(|(buffer, _)| (buffer, 4)).collect::<Vec<_>>())?;
+    Ok(alarms.iter().zip(words).find(|(_, word)| word[..] != [0; 4]).map(|((_, finding), _)| finding.clone()))
+}

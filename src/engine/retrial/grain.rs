@@ -1,0 +1,150 @@
+//! Finds arithmetic that is coarser than the tensors, from how the op rounds. That an error is small says nothing:
+//! a wrong constant gives a small one too.
+
+use std::ops::Range;
+
+use crate::engine::executor::Executor;
+use crate::engine::measure::{Measured, Prober, readings};
+use crate::engine::rig::Rig;
+use crate::engine::subject::{Fill, Point, Variant};
+use crate::engine::tensor::Tensor;
+use crate::host::stats::{quantile, rms};
+use crate::host::values::Values;
+use crate::report::{CaseReport, Fault, InputReport, Outcome};
+use crate::spec::settings::{Arithmetic, Method};
+
+/// Scatter, over the results' size, that is far above the rounding of f32 and within that of bf16. Rounding one
+/// operand to a 10-bit fraction gives 2e-4.
+const COARSE: Range<f64> = 4e-5..1.0 / 64.0;
+/// Scatter above this takes a 7-bit fraction.
+const BRAIN_FROM: f64 = 1e-3;
+/// An error against a tangent that is this share of the gradient is no rounding, in any type.
+const GROSS: f64 = 1.0 / 8.0;
+/// Between the points of a line, over each value: more than an ulp of tf32, and far below where functions bend.
+const SPACING: f64 = 1.3e-3;
+const FOURTH_DIFFERENCE: [f64; 5] = [1.0, -4.0, 6.0, -4.0, 1.0];
+/// Moves of the inputs past an ulp of bf16, after which an error of rounding is another.
+const SHAKES: [f64; 3] = [1.011, 0.987, 1.019];
+const SAMPLE: usize = 4096;
+
+/// The arithmetic that the op is seen to have, if that may be why `report` is not ok.
+pub(super) fn coarseness<E: Executor>(
+    rig: &mut Rig<E>,
+    point: &Point,
+    report: &CaseReport,
+) -> Measured<Option<Arithmetic>> {
+    let is_open = |&(at, input): &(usize, &InputReport)| {
+        let is_gross = |fault: &Fault| error(fault).abs() > GROSS * (input.gradient_rms + fault.numeric.abs());
+        input.outcome != Outcome::Ok
+            && !rig.signature.precision(at).is_half()
+            && !(input.method == Method::Tangents.key() && input.faults.iter().any(is_gross))
+    };
+    let open: Vec<(usize, &InputReport)> = report.inputs.iter().enumerate().filter(is_open).collect();
+    if open.is_empty() {
+        return Ok(None);
+    }
+    let coarsest = |scatters: &[f64], outputs: Range<usize>| {
+        let telling = open.iter().map(|&(at, _)| at).chain(outputs).map(|at| scatters[at]);
+        telling.filter(|scatter| COARSE.contains(scatter)).reduce(f64::max)
+    };
+    let mut found = coarsest(&under_cotangents(rig, point)?, 0..0);
+    if found.is_none() {
+        let scatters = along_inputs(rig, point)?;
+        found = coarsest(&scatters, point.len()..scatters.len());
+        // Many kinks scatter too, but leave a wrong gradient as wrong as it was.
+        for &(at, input) in &open {
+            if found.is_some() && persists(rig, point, at, input)? {
+                return Ok(None);
+            }
+        }
+    }
+    Ok(found.map(|scatter| if scatter > BRAIN_FROM { Arithmetic::Bf16 } else { Arithmetic::Tf32 }))
+}
+
+fn error(fault: &Fault) -> f64 {
+    fault.analytic - fault.numeric
+}
+
+/// How far a sum of multiples of some samples is from zero, per sample and over the first one's size.
+fn scatter(samples: &[&Vec<f64>], factors: &[f64]) -> f64 {
+    let nonzero = || (0..samples[0].len()).filter(|&at| samples[0][at] != 0.0);
+    let sum = |at: usize| samples.iter().zip(factors).map(|(sample, factor)| factor * sample[at]).sum::<f64>();
+    let size = rms(nonzero().map(|at| samples[0][at]));
+    let shares = nonzero().map(|at| sum(at).abs() / size.min(4.0 * samples[0][at].abs()));
+    quantile(shares, 0.75).unwrap_or(0.0) / factors.iter().map(|factor| factor * factor).sum::<f64>().sqrt()
+}
+
+fn gradients<E: Executor>(rig: &mut Rig<E>, factor: f64) -> Measured<Vec<Vec<f64>>> {
+    let gradients = rig.gradients(&[(rig.weights.graded(), factor)], Fill::Zero, Variant::Plain)?;
+    Ok(gradients.into_iter().map(|gradient| gradient.map_or(Vec::new(), |gradient| gradient.spread(SAMPLE))).collect())
+}
+
+/// For each input. Our cotangents are exact in every type, and these multiples of them in none. No kink can
+/// come between them, and no smooth function of the cotangent has such a fourth difference.
+fn under_cotangents<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Measured<Vec<f64>> {
+    rig.afford(1)?;
+    rig.move_to(point)?;
+    let line = (0..5).map(|at| gradients(rig, 1.0 + 0.0113 * f64::from(at))).collect::<Measured<Vec<_>>>()?;
+    Ok(scatters(&line))
+}
+
+/// For each input's gradient, and then for each output.
+fn along_inputs<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Measured<Vec<f64>> {
+    let mut line = Vec::new();
+    for at in 0..5 {
+        move_to_multiple(rig, point, 1.0 - SPACING * f64::from(at))?;
+        let mut samples = gradients(rig, 1.0)?;
+        samples.extend(rig.outputs()?.into_iter().map(|output| Tensor::from(output).spread(SAMPLE)));
+        line.push(samples);
+    }
+    Ok(scatters(&line))
+}
+
+/// From the samples of several tensors at each of five evenly spaced points.
+fn scatters(line: &[Vec<Vec<f64>>]) -> Vec<f64> {
+    let of_tensor = |tensor: usize| {
+        let samples: Vec<&Vec<f64>> = line.iter().map(|samples| &samples[tensor]).collect();
+        let is_whole = samples.iter().all(|sample| sample.len() == samples[0].len());
+        if is_whole { scatter(&samples, &FOURTH_DIFFERENCE) } else { 0.0 }
+    };
+    let scatters = (0..line[0].len()).map(of_tensor).collect();
+    tracing::debug!(?scatters, "grain");
+    scatters
+}
+
+fn move_to_multiple<E: Executor>(rig: &mut Rig<E>, point: &Point, factor: f64) -> Measured<Point> {
+    let scaled = |x: &Tensor| {
+        let values = Values::from_fn(x.dtype(), x.len(), |index| factor * x.values().get(index));
+        rig.executor().assemble(x.dtype(), x.len(), [Ok(values)].into_iter())
+    };
+    let moved: Point = point.iter().map(scaled).collect::<Result<_, _>>()?;
+    rig.afford(1)?;
+    rig.move_to(&moved)?;
+    Ok(moved)
+}
+
+/// Whether most of an input's faults stay as they are wherever the inputs are shaken to.
+fn persists<E: Executor>(rig: &mut Rig<E>, point: &Point, at: usize, input: &InputReport) -> Measured<bool> {
+    let weight_of = |fault: &Fault| (0..rig.weights.len()).find(|&weight| rig.weights.name(weight) == fault.weight);
+    let mut faults: Vec<(&Fault, usize)> =
+        input.faults.iter().filter_map(|fault| Some((fault, weight_of(fault)?))).take(3).collect();
+    let tried = faults.len();
+    for factor in SHAKES {
+        let moved = move_to_multiple(rig, point, factor)?;
+        let mut kept = Vec::new();
+        for (fault, weight) in faults {
+            let gradient = rig.gradients(&[(weight, 1.0)], Fill::Zero, Variant::Plain)?.swap_remove(at);
+            let mut prober = Prober::new(rig, &moved, at)?;
+            prober.method = if input.method == Method::Tangents.key() { Method::Tangents } else { Method::Differences };
+            prober.survey_noise(if prober.has_tangents() { 0 } else { 3 })?;
+            let slope = readings(&mut prober, &[fault.index])?[0][weight].best.estimate.slope;
+            let there = gradient.map_or(0.0, |gradient| gradient.get(fault.index)) - slope;
+            let stays = |expected: f64| (there - expected).abs() <= expected.abs() / 3.0;
+            kept.extend(
+                (stays(error(fault)) || stays(error(fault) * slope / fault.numeric)).then_some((fault, weight)),
+            );
+        }
+        faults = kept;
+    }
+    Ok(2 * faults.len() > tried)
+}

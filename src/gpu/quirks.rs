@@ -1,0 +1,72 @@
+//! What a driver does that WGSL's authors do not expect. Each is measured when it is first needed, once a device.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use super::launcher::Launcher;
+use super::session::Session;
+use crate::error::Result;
+use crate::host::builtins::{BUILTINS, Builtin, Deviation, SAMPLES};
+
+/// A driver that lets a loop run this long is taken to have no cap.
+const LONGEST_LOOP: u32 = 1 << 18;
+
+#[derive(Default)]
+pub(crate) struct Quirks {
+    loop_cap: OnceLock<Option<u32>>,
+    builtins: OnceLock<HashMap<&'static str, Deviation>>,
+}
+
+/// A failure is not kept, since it says nothing about the next attempt.
+fn once<T>(cell: &OnceLock<T>, measure: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get().map_or_else(|| measure().map(|measured| cell.get_or_init(|| measured)), Ok)
+}
+
+/// Replaces each argument by its result, with a row of the grid for each builtin.
+pub(super) fn builtins_source() -> String {
+    let case = |(row, Builtin { name, further_arguments, .. }): (usize, &Builtin)| {
+        format!("case {row}u: {{ return {name}(x{further_arguments}); }}\n")
+    };
+    let cases: String = BUILTINS.iter().enumerate().map(case).collect();
+    format!("fn call(row: u32, x: f32) -> f32 {{ switch row {{ {cases} default: {{ return x; }} }} }}\n")
+        + include_str!("../../shaders/builtins.wgsl")
+}
+
+pub(super) const LONG_LOOP: &str = include_str!("../../shaders/long_loop.wgsl");
+
+impl Session {
+    /// Runs a shader that works in place on one buffer.
+    fn transformed<T: bytemuck::Pod>(
+        &self,
+        label: &str,
+        source: String,
+        items: &[T],
+        grid: [u32; 3],
+    ) -> Result<Vec<T>> {
+        let buffer = self.upload(bytemuck::cast_slice(items));
+        self.launch_source(label.into(), || source, vec![buffer.as_entire_buffer_binding()], grid);
+        Ok(bytemuck::pod_collect_to_vec(&self.download(&[(&buffer, size_of_val(items))])?[0]))
+    }
+
+    /// The rounds after which the driver ends a loop, if it does.
+    pub fn loop_cap(&self) -> Result<Option<u32>> {
+        let measure = || {
+            let rounds = self.aside().transformed("long loop", LONG_LOOP.into(), &[LONGEST_LOOP, 1], [1; 3])?[0];
+            Ok((rounds < LONGEST_LOOP).then_some(rounds))
+        };
+        once(&self.gpu.quirks.loop_cap, measure).copied()
+    }
+
+    pub fn deviation(&self, builtin: &Builtin) -> Result<Deviation> {
+        let measure = || {
+            let arguments: Vec<f32> = BUILTINS.iter().flat_map(Builtin::arguments).map(|x| x as f32).collect();
+            let grid = [SAMPLES as u32, BUILTINS.len() as u32, 1];
+            let results = self.aside().transformed("builtins", builtins_source(), &arguments, grid)?;
+            let each = BUILTINS.iter().zip(results.chunks(SAMPLES));
+            let deviations = each.map(|(builtin, results)| (builtin.name, builtin.deviation(results))).collect();
+            tracing::debug!(?deviations, "builtins");
+            Ok(deviations)
+        };
+        Ok(once(&self.gpu.quirks.builtins, measure)?[builtin.name])
+    }
+}
