@@ -42,6 +42,16 @@ jobs:
       - name: gradprobe's own tests
         run: cargo test --locked --features cli,harness
 
+  swiftshader:
+    runs-on: ubuntu-latest
+    # Ubuntu has Chromium only as a snap.
+    container: rust:bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: Swatinem/rust-cache@v2
+      - run: scripts/test-swiftshader
+
   everything:
     runs-on: ubuntu-latest
     timeout-minutes: 90

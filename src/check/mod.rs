@@ -6,6 +6,8 @@ mod burn;
 #[cfg(feature = "cubecl")]
 mod cubecl;
 mod expectation;
+#[cfg(test)]
+mod mishap_tests;
 pub(crate) mod sweep;
 #[cfg(test)]
 mod tests;

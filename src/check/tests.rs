@@ -10,6 +10,7 @@ use super::Check;
 use crate::adapters::wgsl::program::{Program, Resource, Step};
 use crate::gpu::tests::assert_translates;
 use crate::shader::replicas::{Replicated, replicate};
+use crate::shader::sentinel::{first_loop, with_sentinel};
 use crate::shader::tangent::{Activity, Region, differentiate};
 
 /// Tries `rewrite` on every pass in a folder. Backward passes are never rewritten, but add more shapes of code.
@@ -60,6 +61,12 @@ fn replicas() {
         Some(replicate(&step.module, &step.info, &copies.collect::<Vec<_>>(), step.workgroups[2]).unwrap())
     });
     assert!(rewritten >= 40);
+}
+
+#[test]
+fn sentinels() {
+    let binding = ResourceBinding { group: 3, binding: 0 };
+    assert!(try_on("correct", |_, step| first_loop(&step.module).map(|_| with_sentinel(&step.module, binding))) >= 20);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod batching;
 mod binding;
 mod contracts;
 mod cost;
+mod devices;
 mod differences;
 mod earned;
 mod labelled;

@@ -1,11 +1,13 @@
 //! Cuts probes into batches that fit the device, and collects their sums.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use super::Measured;
 use crate::engine::executor::{Executor, Stack};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Route, Signature, Slot, Stacking};
+use crate::error::Result;
 use crate::host::batch::{Probe, Sums, pack};
 use crate::host::lanes::Lanes;
 use crate::host::weights::Weights;
@@ -22,7 +24,7 @@ pub(crate) struct Workspace<B> {
     pub(super) noise: Vec<B>,
     /// Weights that no recipe makes: by quad, then by output.
     pub(super) tables: Vec<Vec<Option<B>>>,
-    unsubmitted: Duration,
+    unsubmitted: Cell<Duration>,
 }
 
 /// How probes are run.
@@ -57,7 +59,7 @@ impl<B> Workspace<B> {
             focus: None,
             noise: Vec::new(),
             tables: (0..weights.quads()).map(quad_tables).collect(),
-            unsubmitted: Duration::ZERO,
+            unsubmitted: Cell::default(),
         }
     }
 
@@ -74,18 +76,19 @@ impl<E: Executor> Rig<'_, E> {
     /// As many of `wanted` replicas as fit one batch.
     pub(super) fn capacity(&self, stacking: Stacking, wanted: usize) -> usize {
         let by_memory = self.settings.memory_budget.min(BATCH_BYTES) / stacking.bytes_per_replica;
-        let by_time = SUBMISSION_TIME.div_duration_f64(2 * self.forward_time) as usize;
+        let by_time = SUBMISSION_TIME.div_duration_f64(self.forward_time) as usize;
         wanted.next_power_of_two().min(by_memory).min(by_time).min(stacking.max_replicas).max(1)
     }
 
-    /// Counts queued forwards, and starts them once they make a long submission.
-    pub(super) fn queued(&mut self, forwards: usize) -> Measured<()> {
+    /// Counts forwards that are about to be queued. Earlier ones are started first, if all would run too long together.
+    pub(super) fn announce(&self, forwards: usize) -> Result<()> {
         self.executor().meter().add(|cost| cost.forwards += forwards as u64);
-        self.workspace.unsubmitted += self.forward_time * forwards as u32;
-        if self.workspace.unsubmitted > SUBMISSION_TIME {
-            self.workspace.unsubmitted = Duration::ZERO;
+        let (unsubmitted, time) = (&self.workspace.unsubmitted, self.forward_time * forwards as u32);
+        if !unsubmitted.get().is_zero() && unsubmitted.get() + time > SUBMISSION_TIME {
+            unsubmitted.take();
             self.executor().flush()?;
         }
+        unsubmitted.set(unsubmitted.get() + time);
         Ok(())
     }
 
@@ -135,7 +138,7 @@ impl<E: Executor> Rig<'_, E> {
         if pending.is_empty() {
             return Ok(Vec::new());
         }
-        self.workspace.unsubmitted = Duration::ZERO;
+        self.workspace.unsubmitted.take();
         let quads = self.weights.quads();
         let mut sums = vec![Sums::default(); probes.len() * quads];
         for (at, collected) in self.executor().collect(pending)?.into_iter().enumerate() {

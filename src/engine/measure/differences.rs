@@ -43,13 +43,12 @@ impl<E: Executor> Rig<'_, E> {
         let input = Sides { base: &focus.x, plus, minus };
         let batch = self.executor().batch(lanes, probes);
         self.executor().perturb(&batch, &input, false);
-        let outputs = [
-            self.subject.forward_replicas(focus.input, plus, replicas, *route, 0)?,
-            self.subject.forward_replicas(focus.input, minus, replicas, *route, 1)?,
-        ];
+        self.announce(replicas)?;
+        let up = self.subject.forward_replicas(focus.input, plus, replicas, *route, 0)?;
+        self.announce(replicas)?;
+        let outputs = [up, self.subject.forward_replicas(focus.input, minus, replicas, *route, 1)?];
         let result = read(self, &batch, outputs.map(|side| self.watched(side)));
         self.executor().perturb(&batch, &input, true);
-        self.queued(2 * replicas)?;
         Ok(result)
     }
 

@@ -39,6 +39,7 @@ impl<E: Executor> Rig<'_, E> {
     ) -> Measured<Shadowed<E::Buffer>> {
         let replicas = probes.last().map_or(1, |probe| probe.replica as usize + 1);
         self.afford(replicas)?;
+        self.announce(replicas)?;
         let Focus { input, x, pool, .. } = self.workspace.focus();
         let (slot, (pool, _)) = (&self.signature.inputs[*input], pool.as_ref().expect("the pool is prepared"));
         let (x, seeds) = (Stack::single(x.clone(), slot.dtype, slot.len()), Shadow { pool, start: shadows.input });
@@ -46,7 +47,6 @@ impl<E: Executor> Rig<'_, E> {
         self.executor().seed(&batch, &x, &seeds);
         let shadowed = self.subject.forward_shadowed(*input, pool, replicas, route)?;
         self.executor().fill(&Stack::single(pool.buffer.clone(), Dtype::F32, replicas * pool.stride), 0);
-        self.queued(replicas)?;
         Ok(shadowed)
     }
 

@@ -8,7 +8,7 @@ use crate::engine::measure::{Measured, Prober, readings};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Point, Variant};
 use crate::engine::tensor::Tensor;
-use crate::host::stats::{quantile, rms};
+use crate::host::stats::{median, quantile};
 use crate::host::values::Values;
 use crate::report::{CaseReport, Fault, InputReport, Outcome};
 use crate::spec::settings::{Arithmetic, Method};
@@ -20,6 +20,8 @@ const COARSE: Range<f64> = 4e-5..1.0 / 64.0;
 const BRAIN_FROM: f64 = 1e-3;
 /// An error against a tangent that is this share of the gradient is no rounding, in any type.
 const GROSS: f64 = 1.0 / 8.0;
+/// The worst of many rounding errors is at most this many times their scatter.
+const EXPLAINED: f64 = 32.0;
 /// Between the points of a line, over each value: more than an ulp of tf32, and far below where functions bend.
 const SPACING: f64 = 1.3e-3;
 const FOURTH_DIFFERENCE: [f64; 5] = [1.0, -4.0, 6.0, -4.0, 1.0];
@@ -34,7 +36,7 @@ pub(super) fn coarseness<E: Executor>(
     report: &CaseReport,
 ) -> Measured<Option<Arithmetic>> {
     let is_open = |&(at, input): &(usize, &InputReport)| {
-        let is_gross = |fault: &Fault| error(fault).abs() > GROSS * (input.gradient_rms + fault.numeric.abs());
+        let is_gross = |fault: &Fault| share(fault, input) > GROSS;
         input.outcome != Outcome::Ok
             && !rig.signature.precision(at).is_half()
             && !(input.method == Method::Tangents.key() && input.faults.iter().any(is_gross))
@@ -43,22 +45,34 @@ pub(super) fn coarseness<E: Executor>(
     if open.is_empty() {
         return Ok(None);
     }
-    let coarsest = |scatters: &[f64], outputs: Range<usize>| {
-        let telling = open.iter().map(|&(at, _)| at).chain(outputs).map(|at| scatters[at]);
-        telling.filter(|scatter| COARSE.contains(scatter)).reduce(f64::max)
-    };
-    let mut found = coarsest(&under_cotangents(rig, point)?, 0..0);
-    if found.is_none() {
-        let scatters = along_inputs(rig, point)?;
-        found = coarsest(&scatters, point.len()..scatters.len());
-        // Many kinks scatter too, but leave a wrong gradient as wrong as it was.
-        for &(at, input) in &open {
-            if found.is_some() && persists(rig, point, at, input)? {
-                return Ok(None);
-            }
+    let coarsest =
+        |scatters: &[f64]| scatters.iter().copied().filter(|scatter| COARSE.contains(scatter)).fold(0.0, f64::max);
+    let of_open = |scatters: &[f64]| coarsest(&open.iter().map(|&(at, _)| scatters[at]).collect::<Vec<_>>());
+    // A gradient also scatters over kinks. Only `sure` is rounding for certain.
+    let (mut sure, mut of_gradients) = (of_open(&under_cotangents(rig, point)?), 0.0);
+    if sure == 0.0 {
+        let scatters = along_inputs(rig, point, SPACING)?;
+        (sure, of_gradients) = (coarsest(&scatters[point.len()..]), of_open(&scatters));
+        // At half the spacing, what is only curvature falls to a sixteenth.
+        if sure > 0.0 && coarsest(&along_inputs(rig, point, SPACING / 2.0)?[point.len()..]) < sure / 4.0 {
+            sure = 0.0;
         }
     }
-    Ok(found.map(|scatter| if scatter > BRAIN_FROM { Arithmetic::Bf16 } else { Arithmetic::Tf32 }))
+    let scatter = sure.max(of_gradients);
+    if scatter == 0.0 {
+        return Ok(None);
+    }
+    for (at, input) in open {
+        let is_unexplained = |fault: &Fault| share(fault, input) > EXPLAINED * sure;
+        if input.faults.iter().any(is_unexplained) && persists(rig, point, at, input)? {
+            return Ok(None);
+        }
+    }
+    Ok(Some(if scatter > BRAIN_FROM { Arithmetic::Bf16 } else { Arithmetic::Tf32 }))
+}
+
+fn share(fault: &Fault, input: &InputReport) -> f64 {
+    error(fault).abs() / (input.gradient_rms + fault.numeric.abs())
 }
 
 fn error(fault: &Fault) -> f64 {
@@ -69,8 +83,8 @@ fn error(fault: &Fault) -> f64 {
 fn scatter(samples: &[&Vec<f64>], factors: &[f64]) -> f64 {
     let nonzero = || (0..samples[0].len()).filter(|&at| samples[0][at] != 0.0);
     let sum = |at: usize| samples.iter().zip(factors).map(|(sample, factor)| factor * sample[at]).sum::<f64>();
-    let size = rms(nonzero().map(|at| samples[0][at]));
-    let shares = nonzero().map(|at| sum(at).abs() / size.min(4.0 * samples[0][at].abs()));
+    let size = median(nonzero().map(|at| samples[0][at].abs())).unwrap_or(0.0);
+    let shares = nonzero().map(|at| sum(at).abs() / size.max(samples[0][at].abs()));
     quantile(shares, 0.75).unwrap_or(0.0) / factors.iter().map(|factor| factor * factor).sum::<f64>().sqrt()
 }
 
@@ -89,10 +103,10 @@ fn under_cotangents<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Measured<Ve
 }
 
 /// For each input's gradient, and then for each output.
-fn along_inputs<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Measured<Vec<f64>> {
+fn along_inputs<E: Executor>(rig: &mut Rig<E>, point: &Point, spacing: f64) -> Measured<Vec<f64>> {
     let mut line = Vec::new();
     for at in 0..5 {
-        move_to_multiple(rig, point, 1.0 - SPACING * f64::from(at))?;
+        move_to_multiple(rig, point, 1.0 - spacing * f64::from(at))?;
         let mut samples = gradients(rig, 1.0)?;
         samples.extend(rig.outputs()?.into_iter().map(|output| Tensor::from(output).spread(SAMPLE)));
         line.push(samples);

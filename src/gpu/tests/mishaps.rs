@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use crate::gpu::adapter::{Gpu, adapters, choose};
+use crate::gpu::launcher::Launcher;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Mishap {
@@ -55,4 +56,17 @@ pub(crate) fn before_poll() {
     if STAGE.with_borrow(|stage| stage.as_ref().is_some_and(is_due)) {
         panic!("Error in Device::poll: Parent device is lost");
     }
+}
+
+#[test]
+fn a_dropped_submission_shows_at_a_later_readback() {
+    for dropped in [None, Some(1), Some(2), Some(3)] {
+        let read = staged(dropped.map(|at| (Mishap::Dropped, at)), || {
+            let session = super::session();
+            let buffer = session.upload(&[7; 4]);
+            session.flush().and_then(|()| session.flush()).and_then(|()| session.download(&[(&buffer, 4)]))
+        });
+        assert_eq!(read.ok(), dropped.is_none().then(|| vec![vec![7; 4]]));
+    }
+    strike_the_stage();
 }
