@@ -1,5 +1,7 @@
 //! A driver neither convicts a right kernel nor passes a wrong one. These hold on every adapter.
 
+use std::sync::LazyLock;
+
 use gradprobe::report::CaseReport;
 use gradprobe::{Arithmetic, Buffer, Check, ErrorKind, Input, Method, Outcome, Pass, Shader, Wgsl};
 
@@ -13,8 +15,14 @@ fn counting(rounds: u32, count: &str) -> String {
 /// The sum depends on the rounds that really ran, in a way that no compiler works out.
 const ONE_LOOP: &str = "for (var k = 0u; k < rounds; k++) { total += u32(x[k % n] < 1e30); }";
 
+/// Told from the outputs alone. Older lavapipes do, and newer ones do not.
 fn caps_loops() -> bool {
-    elementwise(normal(), "v", "1.0").run().unwrap().adapter.name.contains("llvmpipe")
+    static CAPS: LazyLock<bool> = LazyLock::new(|| {
+        let [looped, direct] =
+            [ONE_LOOP, "total = rounds;"].map(|count| looping_forward(70_000, count, 1.0).evaluate().unwrap());
+        !looped.compare(&direct).unwrap().agrees()
+    });
+    *CAPS
 }
 
 #[track_caller]
@@ -60,7 +68,7 @@ fn loops_just_below_the_cap_are_judged() {
     }
 }
 
-/// Another adapter would hang on these, until the check's timeout.
+/// An adapter without a cap would hang on these, until the check's timeout.
 #[test]
 fn a_loop_that_never_ends_is_not_ok_even_if_only_at_a_special_value() {
     for endless in ["i == 0u", "v == 0.0"].into_iter().filter(|_| caps_loops()) {

@@ -17,7 +17,7 @@ use crate::spec::settings::{Arithmetic, Method};
 /// operand to a 10-bit fraction gives 2e-4.
 const COARSE: Range<f64> = 4e-5..1.0 / 64.0;
 /// Scatter above this takes a 7-bit fraction.
-const BRAIN_FROM: f64 = 1e-3;
+const BRAIN_FROM: f64 = 5.5e-4;
 /// An error against a tangent that is this share of the gradient is no rounding, in any type.
 const GROSS: f64 = 1.0 / 8.0;
 /// The worst of many rounding errors is at most this many times their scatter.

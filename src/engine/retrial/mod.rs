@@ -99,7 +99,8 @@ fn builtin_error<E: Executor>(
 fn undeclared(coarse: Arithmetic) -> Finding {
     let key = coarse.key();
     let message = format!("the op rounds about as coarsely as {key} does, although its tensors are wider");
-    let advice =
-        format!("If that is meant, declare `precision = \"{key}\"`, or in Rust `.precision(Arithmetic::{coarse:?})`");
+    let advice = format!(
+        "If that is meant, declare its precision, as with `precision = \"{key}\"`, or in Rust `.precision(Arithmetic::{coarse:?})`"
+    );
     Finding::new(Kind::CoarseArithmetic, message).advising(&advice)
 }
