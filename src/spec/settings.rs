@@ -6,7 +6,7 @@ use crate::error::place::suggestion;
 use crate::error::{Error, Result};
 use crate::host::builtins::{BUILTINS, named};
 use crate::host::dtype::Dtype;
-use crate::host::thresholds::{MARGIN, Thresholds};
+use crate::host::thresholds::{CLEAR_MARGIN, MARGIN, Thresholds};
 use crate::host::weights::MAX_WEIGHTS;
 
 /// How the components of an input are probed.
@@ -151,7 +151,7 @@ impl Settings {
     pub fn thresholds(&self, precision: Dtype) -> Thresholds {
         let usual = *precision.thresholds();
         let rel_tol = self.rel_tol.unwrap_or(usual.rel_tol) + MARGIN * self.builtin_error;
-        let asked = self.detection_limit.unwrap_or(usual.asked.max(rel_tol / 2.0));
+        let asked = self.detection_limit.unwrap_or(usual.asked.max(rel_tol / 2.0) + CLEAR_MARGIN * self.builtin_error);
         let aim = |usual: f64| if self.detection_limit.is_some() { asked / 2.0 } else { usual.max(rel_tol / 4.0) };
         Thresholds {
             rel_tol,

@@ -88,9 +88,10 @@ fn approximate_builtins_convict_nothing_and_hide_no_percent() {
     ];
     for (x, value, slope) in rules {
         for method in [Method::Tangents, Method::Differences] {
-            for (factor, outcome) in
-                [("1.0", Outcome::Ok), ("select(1.0, 1.01, i % 16u == 0u)", Outcome::Fault), ("1.01", Outcome::Fault)]
-            {
+            // SwiftShader's `cos` has a slope that is off by 0.3%, so differences show 1% only if many components share it.
+            let in_a_few = if (value, method) == ("cos(v)", Method::Differences) { 1.03 } else { 1.01 };
+            let in_a_few = format!("select(1.0, {in_a_few}, i % 16u == 0u)");
+            for (factor, outcome) in [("1.0", Outcome::Ok), (&in_a_few, Outcome::Fault), ("1.01", Outcome::Fault)] {
                 let case = case(elementwise(x.clone(), value, &format!("{factor} * ({slope})")).method(method));
                 assert_eq!(case.outcome, outcome, "{value} by {method:?}, times {factor}\n{case}");
             }

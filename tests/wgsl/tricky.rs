@@ -55,7 +55,9 @@ fn right_ones_are_ok() {
     each_op(|name, op, seed| {
         let Some(case) = case(name, 0, Method::Auto, seed) else { return };
         assert_eq!(case.outcome, Outcome::Ok, "{case}");
-        assert_eq!(case.inputs.iter().any(|input| input.method == "differences"), op.falls_back, "{case}");
+        let lacks_bindings = case.finding("no_tangents").is_some_and(|why| why.message.contains("storage buffers"));
+        let falls_back = op.falls_back || lacks_bindings;
+        assert_eq!(case.inputs.iter().any(|input| input.method == "differences"), falls_back, "{case}");
     });
 }
 

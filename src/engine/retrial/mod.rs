@@ -35,23 +35,33 @@ pub(crate) fn run_fairly<E: Executor>(
         && let Some((error, note)) = builtin_error(subject, &settings, &report, deviation)?
     {
         settings.builtin_error = error;
-        setting.push(note);
         report = run_case(subject, &job.under(&settings), setting.clone())?;
+        report.findings.extend((report.outcome != Outcome::Fault).then_some(note));
     }
     if is_open(&report) && settings.precision.is_none() {
         let job = job.under(&settings);
-        if let Some(coarse) = within_budget(coarseness(&mut Rig::new(subject, &job)?, &job.point, &report))?.flatten() {
+        let seen = within_budget(coarseness(&mut Rig::new(subject, &job)?, &job.point, &report))?.flatten();
+        subject.executor().status()?;
+        if let Some(coarse) = seen {
             setting.push(undeclared(coarse));
             let coarser =
                 run_case(subject, &job.under(&Settings { precision: Some(coarse), ..settings.clone() }), setting)?;
-            // A fault that shows even then is told as sharply as it was first seen.
-            if coarser.outcome != Outcome::Fault || report.outcome != Outcome::Fault {
-                report = coarser;
-            }
+            report = after_coarser(report, coarser);
         }
-        subject.executor().status()?;
     }
     Ok(CaseReport { cost: subject.executor().meter().read(), ..report })
+}
+
+/// Coarse arithmetic lifts a fault that is gone at that precision, and explains a doubt that is. It convicts nothing.
+fn after_coarser(mut first: CaseReport, coarser: CaseReport) -> CaseReport {
+    let causes: Vec<&Finding> = coarser.findings.iter().filter(|finding| !finding.is_note()).collect();
+    match (first.outcome, &causes[..]) {
+        (Outcome::Fault, _) if coarser.outcome != Outcome::Fault => return coarser,
+        (Outcome::Inconclusive, &[only]) => first.findings.push(only.clone()),
+        _ => {}
+    }
+    first.conclude();
+    first
 }
 
 /// Whether the case is not ok, and only for reasons that inexact arithmetic can give.
