@@ -8,6 +8,7 @@ use std::time::Instant;
 use burn::tensor::Tensor;
 use burn::tensor::activation::softmax;
 use gradprobe::adapters::burn::{Burn, BurnOp, device};
+use gradprobe::report::Cost;
 use gradprobe::{Backend, Check, Error, Input, Plan};
 
 type Op = fn(Tensor<2>) -> Tensor<2>;
@@ -33,17 +34,20 @@ fn crate_run(op: Op, side: usize, weighted: bool) -> (f64, usize) {
     (started.elapsed().as_secs_f64(), report.failing_indices().len())
 }
 
-/// The seconds cold, the seconds warm, and the forwards.
-fn own_run(check: Check<BurnOp>, side: usize) -> Result<(f64, f64, f64), Error> {
+/// The seconds cold, the median seconds of `runs` warm checks, and what that one cost.
+fn own_run(check: Check<BurnOp>, side: usize, runs: usize) -> Result<(f64, f64, Cost), Error> {
     let check = check.input(Input::normal([side, side]));
-    let time = || {
+    let time = |_| {
         let started = Instant::now();
-        let report = check.clone().run()?;
+        let mut report = check.clone().run()?;
         report.assert_ok();
-        Ok((started.elapsed().as_secs_f64(), report.cases[0].cost.forwards as f64))
+        Ok((started.elapsed().as_secs_f64(), report.cases.remove(0).cost))
     };
-    let ((cold, _), (warm, forwards)) = (time()?, time()?);
-    Ok((cold, warm, forwards))
+    let mut timed = (0..=runs).map(time).collect::<Result<Vec<_>, Error>>()?;
+    let (cold, _) = timed.remove(0);
+    timed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (warm, cost) = timed.swap_remove(runs / 2);
+    Ok((cold, warm, cost))
 }
 
 /// Forwards a second with nothing perturbed or reduced, when `copies` of the input go into each call.
@@ -66,12 +70,15 @@ fn main() -> Result<(), Error> {
     println!("On {}.\n", device()?.identity().map_or("burn's default device".into(), |identity| identity.name));
     let ops: [(&str, Op, bool); 2] = [("tanh", |x| x.tanh(), false), ("softmax", |x| softmax(x, 1), true)];
     println!(
-        "| default check, 128×128 | crate, s | it rejects | cold, s | warm, s | faster |\n|---|---:|---:|---:|---:|---:|"
+        "| default check, 128×128 | crate, s | it rejects | forwards | cold, s | warm, s | host, s | faster |\n|---|---:|---:|---:|---:|---:|---:|---:|"
     );
     for (name, op, weighted) in ops {
-        let (cold, warm, _) = own_run(Check::burn(name, op), 128)?;
+        let (cold, warm, Cost { forwards, host_seconds, .. }) = own_run(Check::burn(name, op), 128, 15)?;
         let (theirs, rejected) = crate_run(op, 128, weighted);
-        println!("| {name} | {theirs:.1} | {rejected} | {cold:.2} | {warm:.3} | {:.0}× |", theirs / warm);
+        println!(
+            "| {name} | {theirs:.1} | {rejected} | {forwards} | {cold:.2} | {warm:.3} | {host_seconds:.3} | {:.0}× |",
+            theirs / warm
+        );
     }
     println!("\n| exhaustive, 64×64, forwards a second | crate | opaque | its floor | `batch_axis` | its floor |");
     println!("|---|---:|---:|---:|---:|---:|");
@@ -79,7 +86,8 @@ fn main() -> Result<(), Error> {
         let theirs = (2 * 64 * 64) as f64 / crate_run(op, 64, weighted).0;
         let beside_theirs = |rate: f64| format!("{rate:.0} ({:.1}×)", rate / theirs);
         let rate = |check: Check<BurnOp>| {
-            own_run(check.plan(Plan::Exhaustive), 64).map(|(_, warm, forwards)| beside_theirs(forwards / warm))
+            own_run(check.plan(Plan::Exhaustive), 64, 1)
+                .map(|(_, warm, cost)| beside_theirs(cost.forwards as f64 / warm))
         };
         println!(
             "| {name} | {theirs:.0} | {} | {} | {} | {} |",

@@ -52,14 +52,16 @@ fn row(op: &str, side: usize) -> Result<CheckReport, Error> {
     let report = case(op, side)?.run()?;
     let (case, x) = (&report.cases[0], &report.cases[0].inputs[0]);
     println!(
-        "| {op} | 2^{} | {} | {:.2}% | {:.2}% | {} | {:.1} | {} | {} |",
+        "| {op} | 2^{} | {} | {:.2}% | {:.2}% | {} | {:.1} | {:.2} | {:.2} | {:.1} | {} |",
         x.components.ilog2(),
         case.outcome,
         100.0 * (x.certified + x.cleared) as f64 / x.components as f64,
         100.0 * x.detection_limit.unwrap_or(f64::NAN) / x.gradient_rms,
         case.cost.forwards,
         started.elapsed().as_secs_f64(),
-        PEAK.load(Relaxed) / x.components,
+        case.cost.host_seconds,
+        case.cost.readback_bytes as f64 / x.components as f64,
+        PEAK.load(Relaxed) as f64 / x.components as f64,
         take_peak_resident().map_or("?".into(), |peak| peak.to_string()),
     );
     Ok(report)
@@ -69,9 +71,9 @@ fn main() -> Result<(), Error> {
     let trials: usize = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(100);
     println!("On {}.\n", case("tanh", 16)?.run()?.adapter.name);
     println!(
-        "| op | elements | outcome | covered | limit over RMS | forwards | seconds | host bytes a component | peak MiB |"
+        "| op | elements | outcome | covered | limit over RMS | forwards | seconds | host seconds | bytes read back a component | host bytes a component | peak MiB |"
     );
-    println!("|---|---|---|---:|---:|---:|---:|---:|---:|");
+    println!("|---|---|---|---:|---:|---:|---:|---:|---:|---:|---:|");
     let named: Vec<&str> = OPS.into_iter().filter(|op| std::env::args().any(|argument| argument == *op)).collect();
     let ops = if named.is_empty() { OPS.into() } else { named };
     let sizes =

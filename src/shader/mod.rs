@@ -1,6 +1,7 @@
 //! Shaders without a device: source to naga's IR, what it declares, and rewrites of it.
 
 pub(crate) mod adapt;
+pub(crate) mod builtins;
 pub(crate) mod constants;
 pub(crate) mod files;
 pub(crate) mod glsl;
@@ -11,6 +12,7 @@ mod rebuild;
 pub(crate) mod reflect;
 pub(crate) mod replicas;
 pub(crate) mod sanitize;
+pub(crate) mod sentinel;
 pub(crate) mod source;
 pub(crate) mod spirv;
 pub(crate) mod tangent;

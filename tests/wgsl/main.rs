@@ -5,6 +5,7 @@ mod binding;
 mod contracts;
 mod conventions;
 mod cost;
+mod devices;
 mod differences;
 mod earned;
 mod folder;

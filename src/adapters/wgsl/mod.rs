@@ -15,6 +15,7 @@ mod subject;
 mod tangents;
 mod uniforms;
 mod unread;
+mod watch;
 
 use std::sync::Arc;
 

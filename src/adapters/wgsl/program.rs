@@ -10,6 +10,7 @@ use super::resolver::Resolver;
 use super::uniforms::Filled;
 use crate::error::Result;
 use crate::host::params::Params;
+use crate::report::Location;
 use crate::shader::landmarks::landmarks;
 use crate::shader::reflect::Variable;
 use crate::shader::source::Parsed;
@@ -45,6 +46,13 @@ impl Step<'_> {
     /// Why `module` has none of the shader's code, if it has none. No rewrite of it means anything then.
     pub fn opaque(&self) -> Option<String> {
         self.source.opaque().map(|why| format!("naga cannot read the code of {}: {why}", self.source.name()))
+    }
+
+    /// Where a span of the module lies in the user's own files.
+    pub fn location(&self, span: naga::Span) -> Option<Location> {
+        let place = self.source.place(span)?;
+        let (file, line, column, text) = place.position()?;
+        Some(Location { file: file.into(), line, column, text: text.into() })
     }
 
     /// Each bound buffer, with whether the pass writes it.

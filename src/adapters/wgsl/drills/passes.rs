@@ -59,9 +59,7 @@ impl<'a> Drilling<'a> {
     }
 
     pub fn location(&self, site: usize) -> Option<Location> {
-        let place = self.pipeline.step.source.place(self.sites().get(site)?.span)?;
-        let (file, line, column, text) = place.position()?;
-        Some(Location { file: file.into(), line, column, text: text.into() })
+        self.pipeline.step.location(self.sites().get(site)?.span)
     }
 
     /// The bytes of a buffer, or of the larger of a pair that it stands for.
