@@ -1,6 +1,5 @@
 //! What a driver does that WGSL's authors do not expect. Each is measured when it is first needed, once a device.
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use super::launcher::Launcher;
@@ -14,7 +13,7 @@ const LONGEST_LOOP: u32 = 1 << 18;
 #[derive(Default)]
 pub(crate) struct Quirks {
     loop_cap: OnceLock<Option<u32>>,
-    builtins: OnceLock<HashMap<&'static str, Deviation>>,
+    builtins: [OnceLock<Deviation>; BUILTINS.len()],
 }
 
 /// A failure is not kept, since it says nothing about the next attempt.
@@ -22,14 +21,9 @@ fn once<T>(cell: &OnceLock<T>, measure: impl FnOnce() -> Result<T>) -> Result<&T
     cell.get().map_or_else(|| measure().map(|measured| cell.get_or_init(|| measured)), Ok)
 }
 
-/// Replaces each argument by its result, with a row of the grid for each builtin.
-pub(super) fn builtins_source() -> String {
-    let case = |(row, Builtin { name, further_arguments, .. }): (usize, &Builtin)| {
-        format!("case {row}u: {{ return {name}(x{further_arguments}); }}\n")
-    };
-    let cases: String = BUILTINS.iter().enumerate().map(case).collect();
-    format!("fn call(row: u32, x: f32) -> f32 {{ switch row {{ {cases} default: {{ return x; }} }} }}\n")
-        + include_str!("../../shaders/builtins.wgsl")
+pub(super) fn builtin_source(Builtin { name, further_arguments, .. }: &Builtin) -> String {
+    format!("fn call(x: f32) -> f32 {{ return {name}(x{further_arguments}); }}\n")
+        + include_str!("../../shaders/builtin.wgsl")
 }
 
 pub(super) const LONG_LOOP: &str = include_str!("../../shaders/long_loop.wgsl");
@@ -59,14 +53,14 @@ impl Session {
 
     pub fn deviation(&self, builtin: &Builtin) -> Result<Deviation> {
         let measure = || {
-            let arguments: Vec<f32> = BUILTINS.iter().flat_map(Builtin::arguments).map(|x| x as f32).collect();
-            let grid = [SAMPLES as u32, BUILTINS.len() as u32, 1];
-            let results = self.aside().transformed("builtins", builtins_source(), &arguments, grid)?;
-            let each = BUILTINS.iter().zip(results.chunks(SAMPLES));
-            let deviations = each.map(|(builtin, results)| (builtin.name, builtin.deviation(results))).collect();
-            tracing::debug!(?deviations, "builtins");
-            Ok(deviations)
+            let arguments: Vec<f32> = builtin.arguments().map(|x| x as f32).collect();
+            let grid = [SAMPLES as u32, 1, 1];
+            let results = self.aside().transformed(builtin.name, builtin_source(builtin), &arguments, grid)?;
+            let deviation = builtin.deviation(&results);
+            tracing::debug!(builtin.name, ?deviation, "measured");
+            Ok(deviation)
         };
-        Ok(once(&self.gpu.quirks.builtins, measure)?[builtin.name])
+        let at = BUILTINS.iter().position(|known| known.name == builtin.name).expect("every builtin is in the table");
+        once(&self.gpu.quirks.builtins[at], measure).copied()
     }
 }

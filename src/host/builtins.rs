@@ -25,9 +25,9 @@ const fn unary(name: &'static str, exact: fn(f64) -> f64, domain: Range<f64>) ->
 
 const ANY: Range<f64> = -4.0..4.0;
 const UNIT: Range<f64> = -0.96875..0.96875;
-const POSITIVE: Range<f64> = 0.25..4.25;
 
-pub(crate) static BUILTINS: [Builtin; 20] = [
+/// `exp`, `log`, `pow` and `sqrt` are good to some ulps everywhere, and need no measuring.
+pub(crate) static BUILTINS: [Builtin; 13] = [
     unary("sin", f64::sin, ANY),
     unary("cos", f64::cos, ANY),
     unary("tan", f64::tan, -1.25..1.25),
@@ -41,13 +41,6 @@ pub(crate) static BUILTINS: [Builtin; 20] = [
     unary("asinh", f64::asinh, ANY),
     unary("acosh", f64::acosh, 1.125..5.125),
     unary("atanh", f64::atanh, UNIT),
-    unary("exp", f64::exp, ANY),
-    unary("exp2", f64::exp2, ANY),
-    unary("log", f64::ln, POSITIVE),
-    unary("log2", f64::log2, POSITIVE),
-    Builtin { further_arguments: ", 1.75", ..unary("pow", |x| x.powf(1.75), POSITIVE) },
-    unary("sqrt", f64::sqrt, POSITIVE),
-    unary("inverseSqrt", |x| x.sqrt().recip(), POSITIVE),
 ];
 
 /// In any case of letters, so that naga's names match too.

@@ -100,7 +100,7 @@ pub(crate) struct Settings {
     pub precision: Option<Arithmetic>,
     /// The builtins that the user says the forward calls.
     pub builtins: Vec<String>,
-    /// What the device's builtins were measured to be off by, as a share. Only a retrial sets it.
+    /// What the device's builtins were measured to be off by, as a share. The engine sets it.
     pub builtin_error: f64,
     pub rel_tol: Option<f64>,
     pub detection_limit: Option<f64>,

@@ -1,54 +1,51 @@
-//! Tries a case again where the device, and not the kernel, may be why its slopes disagree.
-//!
-//! A case is first held to its own precision, so one that passes costs nothing here and keeps its sharp limit.
+//! Keeps a device's arithmetic from deciding a case, by trying it again where that calls for other terms.
 
+mod builtins;
 mod grain;
 
+use self::builtins::{Allowance, Gauge};
 use self::grain::coarseness;
 use super::executor::Executor;
 use super::job::Job;
 use super::measure::within_budget;
 use super::rig::Rig;
 use super::run_case;
-use super::subject::Subject;
+use super::subject::{Route, Subject};
 use crate::error::Result;
-use crate::host::builtins::{Builtin, Deviation, named};
-use crate::host::format::percent;
 use crate::report::{CaseReport, Finding, InputReport, Kind, Outcome};
 use crate::spec::settings::{Arithmetic, Method, Settings};
 
-/// A builtin counts once it is off by this share of `rel_tol`, which is where it can reach the absolute tolerance.
-const NOTICEABLE: f64 = 1.0 / 16.0;
-/// No driver that is off by more is excused, lest a broken one pass wrong kernels.
-const MOST_EXCUSED: f64 = 0.01;
-
-/// [`run_case`], and again if that is called for. `deviation` measures a builtin on the subject's device.
+/// [`run_case`] with an allowance for the forward's builtins, and again if that turns out to be too little.
 pub(crate) fn run_fairly<E: Executor>(
     subject: &mut dyn Subject<Executor = E>,
     job: &Job,
     mut setting: Vec<Finding>,
-    deviation: &dyn Fn(&Builtin) -> Result<Deviation>,
+    gauge: Gauge,
 ) -> Result<CaseReport> {
-    let mut settings = job.settings.clone();
-    let mut report = run_case(subject, job, setting.clone())?;
-    if is_open(&report)
-        && let Some((error, note)) = builtin_error(subject, &settings, &report, deviation)?
-    {
-        settings.builtin_error = error;
-        report = run_case(subject, &job.under(&settings), setting.clone())?;
-        report.findings.extend((report.outcome != Outcome::Fault).then_some(note));
+    let has_tangents =
+        job.settings.method != Method::Differences && matches!(subject.shadows(0, Route::Queued), Some(Ok(_)));
+    let mut allowance = Allowance::of(subject, job.settings, !has_tangents, gauge)?;
+    let allowing = |allowance: &Allowance| Settings { builtin_error: allowance.error, ..job.settings.clone() };
+    let mut report = run_case(subject, &job.under(&allowing(&allowance)), setting.clone())?;
+
+    let fell_back = |input: &InputReport| input.plan != "none" && input.method == Method::Differences.key();
+    let wider = Allowance::of(subject, job.settings, report.inputs.iter().any(fell_back), gauge)?;
+    if wider.error > allowance.error && !report.has(Kind::Budget) {
+        allowance = wider;
+        report = run_case(subject, &job.under(&allowing(&allowance)), setting.clone())?;
     }
+
+    let settings = allowing(&allowance);
     if is_open(&report) && settings.precision.is_none() {
-        let job = job.under(&settings);
-        let seen = within_budget(coarseness(&mut Rig::new(subject, &job)?, &job.point, &report))?.flatten();
+        let seen = within_budget(coarseness(&mut Rig::new(subject, &job.under(&settings))?, &job.point, &report))?;
         subject.executor().status()?;
-        if let Some(coarse) = seen {
+        if let Some(coarse) = seen.flatten() {
             setting.push(undeclared(coarse));
-            let coarser =
-                run_case(subject, &job.under(&Settings { precision: Some(coarse), ..settings.clone() }), setting)?;
+            let coarser = run_case(subject, &job.under(&Settings { precision: Some(coarse), ..settings }), setting)?;
             report = after_coarser(report, coarser);
         }
     }
+    report.findings.extend(allowance.note.filter(|_| report.outcome != Outcome::Fault));
     Ok(CaseReport { cost: subject.executor().meter().read(), ..report })
 }
 
@@ -76,34 +73,6 @@ fn is_open(report: &CaseReport) -> bool {
     let (of_slopes, others): (Vec<_>, Vec<_>) =
         report.findings.iter().filter(|finding| !finding.is_note()).partition(is_of_slopes);
     !of_slopes.is_empty() && !report.has(Kind::Budget) && others.iter().all(|finding| finding.effect < Outcome::Fault)
-}
-
-/// What to allow for the forward's builtins, with a note that says so. Tangents follow the true function, so only
-/// differences see the slope of the driver's polynomial.
-fn builtin_error<E: Executor>(
-    subject: &dyn Subject<Executor = E>,
-    settings: &Settings,
-    report: &CaseReport,
-    deviation: &dyn Fn(&Builtin) -> Result<Deviation>,
-) -> Result<Option<(f64, Finding)>> {
-    let mut called = subject.builtins();
-    called.extend(settings.builtins.iter().filter_map(|name| named(name)));
-    called.sort_by_key(|builtin| builtin.name);
-    called.dedup_by_key(|builtin| builtin.name);
-    let open: Vec<&InputReport> = report.inputs.iter().filter(|input| input.outcome != Outcome::Ok).collect();
-    let by_differences = open.iter().any(|input| input.method == Method::Differences.key());
-    let rel_tol = open.iter().map(|input| input.rel_tol).fold(f64::INFINITY, f64::min);
-    let (mut total, mut parts) = (0.0, Vec::new());
-    for builtin in called {
-        let Deviation { value, slope } = deviation(builtin)?;
-        let error = if by_differences { value.max(slope) } else { value };
-        if error > NOTICEABLE * rel_tol {
-            total += error;
-            parts.push(format!("`{}` by {}", builtin.name, percent(error)));
-        }
-    }
-    let message = format!("the adapter approximates {}, which the tolerance and the limit allow for", parts.join(", "));
-    Ok((total > 0.0).then(|| (total.min(MOST_EXCUSED), Finding::new(Kind::ApproximateBuiltin, message))))
 }
 
 fn undeclared(coarse: Arithmetic) -> Finding {

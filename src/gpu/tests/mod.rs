@@ -81,8 +81,9 @@ fn every_shader_translates_to_msl_hlsl_and_spirv() {
         kernels.push(Kernel::Reduce { codec: Codec::Word, walk: Walk::Vectors, accumulator });
         kernels.extend([true, false].map(|by_subgroup| Kernel::Fold { accumulator, by_subgroup }));
     }
-    let others = [super::receipt::STAMP.into(), super::quirks::LONG_LOOP.into(), super::quirks::builtins_source()];
-    for source in kernels.iter().map(|kernel| kernel.source()).chain(others) {
+    let others = [super::receipt::STAMP.into(), super::quirks::LONG_LOOP.into()];
+    let builtins = crate::host::builtins::BUILTINS.iter().map(super::quirks::builtin_source);
+    for source in kernels.iter().map(|kernel| kernel.source()).chain(others).chain(builtins) {
         assert_translates(&naga::front::wgsl::parse_str(&source).unwrap());
     }
 }

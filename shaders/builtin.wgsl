@@ -3,7 +3,6 @@
 @group(0) @binding(0) var<storage, read_write> values: array<f32>;
 
 @compute @workgroup_size(1)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>) {
-    let at = id.y * grid.x + id.x;
-    values[at] = call(id.y, values[at]);
+fn main(@builtin(workgroup_id) id: vec3<u32>) {
+    values[id.x] = call(values[id.x]);
 }

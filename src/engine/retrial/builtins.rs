@@ -1,0 +1,57 @@
+//! What to allow for the builtins that a forward calls. It never depends on backward, so a stated limit holds.
+
+use crate::engine::executor::Executor;
+use crate::engine::subject::Subject;
+use crate::error::Result;
+use crate::host::builtins::{Builtin, Deviation, named};
+use crate::host::format::percent;
+use crate::report::{Finding, Kind};
+use crate::spec::settings::Settings;
+
+/// A builtin counts once it is off by this share of `rel_tol`, which is where it can reach the absolute tolerance.
+const NOTICEABLE: f64 = 1.0 / 16.0;
+/// No driver is excused more, lest a broken one pass wrong kernels.
+const MOST_EXCUSED: f64 = 0.01;
+
+/// Measures a builtin on the subject's device.
+pub(crate) type Gauge<'a> = &'a dyn Fn(&Builtin) -> Result<Deviation>;
+
+pub(super) struct Allowance {
+    /// As a share.
+    pub error: f64,
+    pub note: Option<Finding>,
+}
+
+impl Allowance {
+    /// Tangents follow the true function, so only differences see the slope of the driver's polynomial.
+    pub fn of<E: Executor>(
+        subject: &dyn Subject<Executor = E>,
+        settings: &Settings,
+        by_differences: bool,
+        gauge: Gauge,
+    ) -> Result<Self> {
+        let mut called = subject.builtins();
+        called.extend(settings.builtins.iter().filter_map(|name| named(name)));
+        called.sort_by_key(|builtin| builtin.name);
+        called.dedup_by_key(|builtin| builtin.name);
+        let signature = subject.signature();
+        let tolerances =
+            (0..signature.inputs.len()).map(|input| settings.thresholds(signature.precision(input)).rel_tol);
+        let noticeable = NOTICEABLE * tolerances.fold(f64::INFINITY, f64::min);
+        let (mut total, mut parts) = (0.0, Vec::new());
+        for builtin in called {
+            let Deviation { value, slope } = gauge(builtin)?;
+            let error = if by_differences { value.max(slope) } else { value };
+            if error > noticeable {
+                total += error;
+                parts.push(format!("`{}` by {}", builtin.name, percent(error)));
+            }
+        }
+        let message =
+            format!("the adapter approximates {}, which the tolerance and the limit allow for", parts.join(", "));
+        Ok(Self {
+            error: MOST_EXCUSED.min(total),
+            note: (total > 0.0).then(|| Finding::new(Kind::ApproximateBuiltin, message)),
+        })
+    }
+}
