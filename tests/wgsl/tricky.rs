@@ -54,6 +54,11 @@ fn case(name: &str, flaw: u32, method: Method, seed: u64) -> Option<CaseReport> 
 fn right_ones_are_ok() {
     each_op(|name, op, seed| {
         let Some(case) = case(name, 0, Method::Auto, seed) else { return };
+        // SwiftShader's log(0) is finite, so this backward gives a number where the slope is infinite.
+        let is_swiftshader = std::env::var("WGPU_ADAPTER_NAME").is_ok_and(|adapter| adapter == "SwiftShader");
+        if is_swiftshader && name == "product_entropy.toml" {
+            return assert!(case.outcome == Outcome::Inconclusive && case.finding("special_point").is_some(), "{case}");
+        }
         assert_eq!(case.outcome, Outcome::Ok, "{case}");
         let lacks_bindings = case.finding("no_tangents").is_some_and(|why| why.message.contains("storage buffers"));
         let falls_back = op.falls_back || lacks_bindings;
