@@ -30,7 +30,7 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - name: Install lavapipe
         if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install -y mesa-vulkan-drivers libvulkan1
+        run: sudo apt-get update && sudo apt-get install -y mesa-vulkan-drivers libvulkan1 glslc
       - run: cargo install --locked --features cli --path .
       - run: gradprobe doctor
       - run: gradprobe check benches/kernels --junit reports/junit.xml --html reports/report.html
@@ -40,7 +40,10 @@ jobs:
           name: gradprobe-${{ matrix.backend }}
           path: reports
       - name: gradprobe's own tests
-        run: cargo test --locked --features cli,harness
+        # Only the Linux runner has glslc.
+        run: >-
+          cargo test --locked --features cli,harness
+          ${{ runner.os != 'Linux' && '-- --skip glsl --skip Glsl --skip reach:: --skip spans_lead' || '' }}
 
   swiftshader:
     runs-on: ubuntu-latest
