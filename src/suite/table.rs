@@ -10,7 +10,6 @@ use crate::spec::declaration::{Input, Role};
 
 /// The tolerance in f32, a tenth of the default: a backward that approximates is off by about 1e-3.
 const REL_TOL: f64 = 1e-4;
-const APPROXIMATED_REL_TOL: f64 = 5e-3;
 
 #[derive(Clone)]
 pub(super) struct Operand(Role, Input);
@@ -77,6 +76,7 @@ fn with_operands<K>(mut check: Check<K>, operands: Vec<Operand>) -> Check<K> {
         check.spec.declare(role, if half { input.dtype(Dtype::F16) } else { input }.0);
     }
     let op = check.spec.name.split('/').next().unwrap_or_default();
-    let rel_tol = if known::APPROXIMATED.contains(&op) { APPROXIMATED_REL_TOL } else { REL_TOL };
-    if half { check } else { check.rel_tol(rel_tol) }
+    let builtins = known::APPROXIMATED.into_iter().filter(|&builtin| builtin == op).collect::<Vec<_>>();
+    let check = check.builtins(builtins);
+    if half { check } else { check.rel_tol(REL_TOL) }
 }
