@@ -56,7 +56,19 @@ pub(super) fn excuse(spec: &Spec, case: &mut CaseReport) {
             }
         }
     }
+    withhold_faults(spec, case);
     case.conclude();
+}
+
+/// A fault may be that of a draft's guesses, so its evidence becomes notes.
+fn withhold_faults(spec: &Spec, case: &mut CaseReport) {
+    let is_fault = |finding: &Finding| finding.effect == Outcome::Fault;
+    if spec.guesses.is_empty() || !case.findings.iter().any(is_fault) {
+        return;
+    }
+    case.findings.iter_mut().filter(|finding| is_fault(finding)).for_each(|finding| finding.effect = Outcome::Ok);
+    let message = format!("this looks like a fault, but the case only guesses {}", spec.guesses.join("; "));
+    case.findings.push(Finding::new(Kind::Guessed, message));
 }
 
 /// A known fault need show at only one point, and an op may be constant at some.
@@ -89,7 +101,10 @@ pub(super) fn settle_sweep(spec: &Spec, cases: &mut [CaseReport], is_whole: bool
             }
         }
     }
-    cases.iter_mut().for_each(CaseReport::conclude);
+    for case in cases {
+        withhold_faults(spec, case);
+        case.conclude();
+    }
 }
 
 impl InputReport {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::arguments::{Cases, Run};
+use super::init;
 use super::runner::Task;
 use crate::check::Check;
 use crate::error::place::suggestion;
@@ -11,10 +12,20 @@ use crate::gpu::adapter::choose;
 use crate::spec::discover::case_files;
 use crate::spec::wgsl::Wgsl;
 
-/// Each case file with `--param` applied, or why it cannot be read.
+/// Each case with `--param` applied, or why it cannot be read.
 pub(super) fn load(cases: &Cases) -> Result<Vec<(PathBuf, Result<Check<Wgsl>>)>> {
+    load_for(cases, None)
+}
+
+/// A shader stands for the cases that `init` would write, which are tried on `adapter`.
+fn load_for(cases: &Cases, adapter: Option<&str>) -> Result<Vec<(PathBuf, Result<Check<Wgsl>>)>> {
     let paths = cases.paths.iter().map(|path| case_files(path)).collect::<Result<Vec<_>>>()?.concat();
-    let mut checks: Vec<_> = paths.into_iter().map(|path| (path.clone(), Check::case_file(path))).collect();
+    let (shaders, files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| init::is_shader(path));
+    let mut checks: Vec<_> = files.into_iter().map(|path| (path.clone(), Check::case_file(path))).collect();
+    if !shaders.is_empty() {
+        let drafts = init::drafts(&shaders, adapter)?.into_iter();
+        checks.extend(drafts.map(|(shader, draft)| (shader, draft.and_then(|draft| draft.check()))));
+    }
     let all_loaded = checks.iter().all(|(_, check)| check.is_ok());
     for (name, value) in &cases.params {
         let mut tables: Vec<_> =
@@ -32,7 +43,7 @@ pub(super) fn load(cases: &Cases) -> Result<Vec<(PathBuf, Result<Check<Wgsl>>)>>
 }
 
 pub(super) fn tasks(cases: &Cases, run: &Run) -> Result<Vec<Task>> {
-    let checks = load(cases)?;
+    let checks = load_for(cases, run.device.adapter.as_deref())?;
     if checks.iter().all(|(_, check)| check.is_ok()) {
         choose(run.device.adapter.as_deref())?;
     }

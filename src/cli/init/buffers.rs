@@ -1,0 +1,183 @@
+//! The buffers of a draft: their roles, shapes and values.
+
+use serde::Serialize;
+
+use super::draft::{Plan, Range};
+use super::formulas::{Count, Formulas};
+use super::names::{BufferName, Side, mentions};
+use super::pairing::Link;
+use super::sizes::Unstated;
+use super::survey::{Survey, has};
+
+/// The length of a buffer whose indices have no bound.
+const UNBOUNDED_LEN: usize = 4096;
+const MOST_LISTED_VALUES: usize = 4096;
+
+#[derive(Serialize, Clone)]
+pub(super) struct Buffer {
+    pub section: &'static str,
+    pub name: String,
+    shape: Vec<Count>,
+    grad: Option<String>,
+    /// Whether backward reads no cotangent for this output.
+    is_loss: bool,
+    dtype: Option<String>,
+    grad_dtype: Option<String>,
+    zeroed: bool,
+    in_place: bool,
+    init: Option<String>,
+}
+
+impl Plan<'_> {
+    /// The name of a slot's buffer in the case.
+    pub fn buffer_name(&self, at: usize) -> String {
+        let (link, name) = (self.pairing.links.iter().find(|(slot, _)| *slot == at), &self.slots[at].name);
+        let is_taken = |name: &str| self.slots.iter().any(|slot| slot.side == Side::Forward && slot.name == name);
+        let mut name = match link.map(|(_, link)| *link) {
+            None => return name.clone(),
+            Some(Link::Same(owner)) => return self.slots[owner].name.clone(),
+            Some(_) if !is_taken(name) => return name.clone(),
+            Some(link) => match link.input().or(link.output()) {
+                Some(owner) => format!("grad_{}", self.slots[owner].name),
+                None => format!("backward_{name}"),
+            },
+        };
+        while self.slots.iter().any(|slot| slot.name == name) {
+            name.push('_');
+        }
+        name
+    }
+
+    /// The output of a forward whose backward reads no cotangent: the smallest that nothing else uses.
+    fn loss(&self) -> Option<usize> {
+        let usages = &self.survey().usages;
+        let is_output =
+            |&at: &usize| self.slots[at].side == Side::Forward && self.slots[at].is_written && usages[at].is_float;
+        let is_used = |at: usize| {
+            self.pairing.links.iter().any(|(_, link)| *link == Link::Same(at))
+                || usages.iter().enumerate().any(|(other, usage)| other != at && has(usage.footprint.sources, at))
+        };
+        (0..self.slots.len())
+            .filter(is_output)
+            .min_by_key(|&at| (is_used(at), usages[at].len))
+            .filter(|_| !self.pairing.has_cotangent())
+    }
+
+    /// A cotangent that the backward's file declares, and that no pass uses.
+    pub fn ignored_cotangent(&self) -> Option<String> {
+        let is_unused = |name: &&String| !self.slots.iter().any(|slot| slot.name == **name);
+        let output = &self.slots[self.loss()?].parsed;
+        let is_cotangent =
+            |name: &&String| BufferName::new(name).as_gradient_of(output) >= super::names::Likeness::Synonym;
+        self.op.backward.iter().flat_map(|entry| entry.declared.iter()).filter(is_unused).find(is_cotangent).cloned()
+    }
+
+    pub fn is_constant(&self, at: usize) -> bool {
+        let is_own = self.slots[at].side == Side::Forward || self.pairing.links.contains(&(at, Link::Stray));
+        is_own && !self.slots[at].is_written && self.pairing.gradient_of(at).is_none()
+    }
+
+    /// Whether a slot, or its counterpart in the backward, is among `slots`.
+    pub fn either_has(&self, slots: u64, at: usize) -> bool {
+        has(slots, at) || self.pairing.links.iter().any(|&(other, link)| link == Link::Same(at) && has(slots, other))
+    }
+
+    pub fn holds_integers(&self, at: usize) -> bool {
+        self.is_constant(at)
+            && (!self.survey().usages[at].is_float || self.either_has(self.survey().uses.as_integer, at))
+    }
+
+    /// Whether a constant is named like the target of a loss, which may have to be a distribution.
+    pub fn is_target(&self, at: usize) -> bool {
+        self.is_constant(at)
+            && !self.holds_integers(at)
+            && mentions(&self.slots[at].name, "target targets label labels onehot hot true truth t y")
+    }
+
+    fn init(&self, at: usize) -> Option<String> {
+        let survey = self.survey();
+        if self.holds_integers(at) {
+            let bound = survey.sizes.unstated.get(&Unstated::Bound(at)).map_or("2", String::as_str);
+            return Some(format!(
+                "{{ integers = [0, {}] }}",
+                if bound == "2" { bound.into() } else { format!("{bound:?}") }
+            ));
+        }
+        let len = survey.usages[at].len;
+        match self.range {
+            Range::OneHot(classes) if self.is_target(at) && len <= MOST_LISTED_VALUES => {
+                let values: Vec<u8> =
+                    (0..len).map(|place| u8::from(place % classes == place / classes % classes)).collect();
+                Some(format!("{{ values = {values:?} }}"))
+            }
+            _ if self.is_constant(at) && mentions(&self.slots[at].name, "mask keep") => {
+                Some("{ integers = [0, 2] }".into())
+            }
+            Range::UnitConstants if !self.is_constant(at) => None,
+            Range::Unit | Range::UnitConstants => Some("{ uniform = [0.1, 0.9] }".into()),
+            Range::Normal | Range::OneHot(_) => None,
+        }
+    }
+
+    fn len(&self, at: usize, survey: &Survey) -> usize {
+        // A window need not reach the end of its input, but the gradient covers all of it.
+        let own = &survey.usages[at];
+        let gradient = self.pairing.gradient_of(at).filter(|_| survey.sizes.has_window() || own.footprint.is_unbounded);
+        let len = own.len.max(gradient.map_or(0, |gradient| survey.usages[gradient].len));
+        let most =
+            if self.slots[at].element.stride.is_some() { UNBOUNDED_LEN } else { self.slots[at].element.fixed / 4 };
+        if own.footprint.is_unbounded && len <= 1 { most } else { len }
+    }
+
+    fn buffer(&self, at: usize, formulas: &Formulas) -> Vec<Buffer> {
+        let (slot, usages) = (&self.slots[at], &self.survey().usages);
+        let (gradient, cotangent) = (self.pairing.gradient_of(at), self.pairing.cotangent_of(at));
+        let packing = |at: usize| usages[at].footprint.packing.map(|dtype| dtype.to_string());
+        let grad_dtype =
+            |grad: usize| (!self.slots[grad].holds_floats()).then(|| packing(grad).unwrap_or("f32".into()));
+        let needs_zeros = |written: usize| {
+            let footprint = &usages[written].footprint;
+            let words = footprint.packing.map_or(usages[at].len, |dtype| usages[at].len * dtype.size() / 4);
+            footprint.is_read_first || !footprint.surely_fills(words.saturating_sub(usages[at].lanes - 1).max(1))
+        };
+        let plain = Buffer {
+            section: if slot.is_written { "scratch" } else { "constants" },
+            name: self.buffer_name(at),
+            shape: formulas.shape(&|survey| self.len(at, survey), usages[at].lanes),
+            grad: None,
+            is_loss: false,
+            dtype: packing(at).or_else(|| slot.element.dtype.is_none().then(|| "f32".into())),
+            grad_dtype: None,
+            zeroed: slot.is_written && gradient.is_none() && needs_zeros(at),
+            in_place: false,
+            init: self.init(at).filter(|_| !slot.is_written || gradient.is_some()),
+        };
+        let input = gradient.map(|grad| Buffer {
+            section: "inputs",
+            grad: Some(self.buffer_name(grad)),
+            grad_dtype: grad_dtype(grad),
+            zeroed: needs_zeros(grad)
+                && !self.pairing.links.iter().any(|(slot, link)| *slot == grad && link.output().is_some()),
+            in_place: slot.is_written,
+            ..plain.clone()
+        });
+        let grad = cotangent.map(|grad| self.buffer_name(grad)).or_else(|| self.ignored_cotangent());
+        let output = (cotangent.is_some() || self.loss() == Some(at)).then(|| Buffer {
+            section: "outputs",
+            is_loss: grad.is_none(),
+            grad,
+            grad_dtype: cotangent.and_then(grad_dtype),
+            init: None,
+            ..plain.clone()
+        });
+        if input.is_none() && output.is_none() { vec![plain] } else { input.into_iter().chain(output).collect() }
+    }
+
+    pub fn buffers(&self, formulas: &Formulas) -> Vec<Buffer> {
+        let is_own = |&at: &usize| {
+            self.slots[at].side == Side::Forward
+                || [Link::Temporary, Link::Stray].iter().any(|&link| self.pairing.links.contains(&(at, link)))
+        };
+        (0..self.slots.len()).filter(is_own).flat_map(|at| self.buffer(at, formulas)).collect()
+    }
+}
