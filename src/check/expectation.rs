@@ -1,5 +1,6 @@
 //! Settles what a case's author declared in advance, and what only the whole sweep shows.
 
+use super::Check;
 use crate::host::format::number;
 use crate::report::{CaseReport, Finding, InputReport, Kind, Outcome};
 use crate::spec::Spec;
@@ -101,9 +102,14 @@ pub(super) fn settle_sweep(spec: &Spec, cases: &mut [CaseReport], is_whole: bool
             }
         }
     }
-    for case in cases {
-        withhold_faults(spec, case);
-        case.conclude();
+    cases.iter_mut().for_each(CaseReport::conclude);
+}
+
+impl<K> Check<K> {
+    /// Names something that the case only guesses. While there is any such thing, a fault counts as inconclusive.
+    pub fn guess(mut self, what: impl Into<String>) -> Self {
+        self.spec.guesses.push(what.into());
+        self
     }
 }
 

@@ -114,7 +114,8 @@ impl Plan<'_> {
                 Some("{ integers = [0, 2] }".into())
             }
             Range::UnitConstants if !self.is_constant(at) => None,
-            Range::Unit | Range::UnitConstants => Some("{ uniform = [0.1, 0.9] }".into()),
+            Range::UnitWhereNeeded if !self.either_has(survey.uses.within_domain, at) => None,
+            Range::Unit | Range::UnitWhereNeeded | Range::UnitConstants => Some("{ uniform = [0.1, 0.9] }".into()),
             Range::Normal | Range::OneHot(_) => None,
         }
     }

@@ -12,6 +12,7 @@ use super::names::Side;
 use super::ops::Op;
 use super::pairing::{Link, Pairing};
 use super::search::Attempt;
+use super::shaders::Defaulted;
 use super::sizes::{Rule, Unstated};
 use super::survey::{Slot, Survey};
 use crate::error::{Error, Result};
@@ -27,6 +28,8 @@ pub(super) enum Range {
     Normal,
     /// Well inside (0, 1), where most functions are defined.
     Unit,
+    /// The same for only those that go into a logarithm, a root or the like.
+    UnitWhereNeeded,
     UnitConstants,
     /// Targets are one-hot rows of this length.
     OneHot(usize),
@@ -42,6 +45,8 @@ pub(super) struct Plan<'a> {
     pub witness: Option<&'a Attempt>,
     pub pairing: &'a Pairing,
     pub range: Range,
+    /// An override that is swept.
+    pub change: Option<&'a Defaulted>,
 }
 
 #[derive(Serialize)]
@@ -84,28 +89,22 @@ impl Plan<'_> {
 
     fn params(&self) -> IndexMap<String, String> {
         let Survey { sizes, values, .. } = self.survey();
-        let derived = sizes
-            .params
-            .values()
-            .filter_map(|param| if let Rule::Formula(formula) = &param.rule { Some(formula) } else { None });
-        let formulas: Vec<Expr> =
-            sizes.unstated.values().chain(derived).map(|formula| formula.as_str().into()).collect();
-        let is_needed = |name: &str| formulas.iter().any(|formula| formula.names().contains(&name));
-        let needed = sizes.params.iter().filter(|(name, param)| param.is_field || is_needed(name));
+        let needed = sizes.params.iter().filter(|(name, _)| sizes.is_listed(name));
         let text = |name: &str, rule: &Rule| match (rule, values.params.get(name)) {
             (Rule::Formula(formula), _) => format!("{formula:?}"),
             (_, Some(ParamValue::Float(number))) => format!("{number:?}"),
             (_, Some(ParamValue::Bool(flag))) => flag.to_string(),
             _ => values.of(name).to_string(),
         };
-        needed.map(|(name, param)| (name.clone(), text(name, &param.rule))).collect()
+        let swept = self.change.map(|change| (change.name.clone(), format!("[{}]", change.values.join(", "))));
+        needed.map(|(name, param)| (name.clone(), text(name, &param.rule))).chain(swept).collect()
     }
 
     pub fn render(&self, case: &Path, guesses: &[String]) -> Result<String> {
         let surveys: Vec<&Survey> =
             [self.attempt].into_iter().chain(self.witness).map(|attempt| &attempt.survey).collect();
-        let params = self.params();
-        let formulas = Formulas::new(&surveys, &|name| params.contains_key(name));
+
+        let formulas = Formulas::new(&surveys);
         let main = &self.op.forward[0].file;
         let mut passes = Vec::new();
         for (number, (side, entry)) in self.op.passes().enumerate() {
@@ -140,7 +139,7 @@ impl Plan<'_> {
             shader: relative(main, case),
             guesses,
             buffers: self.buffers(&formulas),
-            params: params.clone(),
+            params: self.params(),
             passes,
         };
         let text = environment.render_str(include_str!("../case.toml.jinja"), minijinja::value::Serde(context));
@@ -189,6 +188,15 @@ impl Plan<'_> {
                 (is_updated, "what the forward expects to find in"),
             ];
             guesses.extend(doubts.iter().filter(|(applies, _)| *applies).map(|(_, doubt)| format!("{doubt} `{name}`")));
+        }
+        let is_half = |at: usize| {
+            [self.slots[at].element.dtype, survey.usages[at].footprint.packing]
+                .iter()
+                .flatten()
+                .any(|dtype| dtype.size() == 2)
+        };
+        if survey.uses.rounds && !(0..self.slots.len()).any(is_half) {
+            guesses.push("that it computes as finely as its buffers hold, though it rounds some floats".into());
         }
         // A size that the forward leaves to its dispatch is tied to backward's by the buffers' lengths.
         let stands_in = |name: &str| {

@@ -34,11 +34,14 @@ pub(super) struct Formulas<'a> {
 }
 
 impl<'a> Formulas<'a> {
-    pub fn new(surveys: &'a [&'a Survey], is_listed: &dyn Fn(&str) -> bool) -> Self {
+    pub fn new(surveys: &'a [&'a Survey]) -> Self {
         let params = surveys[0].sizes.params.iter();
         let mut params: Vec<_> = params
             .filter(|(name, param)| {
-                param.is_integer() && name.is_ascii() && is_listed(name) && surveys[0].values.of(name) > 1.0
+                param.is_integer()
+                    && name.is_ascii()
+                    && surveys[0].sizes.is_listed(name)
+                    && surveys[0].values.of(name) > 1.0
             })
             .collect();
         params.sort_by_key(|(_, param)| (matches!(param.rule, Rule::Fixed(_)), param.rank));

@@ -19,11 +19,12 @@ use std::path::{Path, PathBuf};
 
 use self::draft::{Plan, Range};
 use self::ops::Op;
-use self::search::Attempt;
+use crate::report::Outcome;
+
 pub(super) use self::shaders::is_shader;
-use self::sizes::Scale;
+
 use self::survey::Surveyor;
-use self::trial::Trial;
+use self::trial::{Settled, Trial};
 use super::{complain, say, status};
 use crate::check::Check;
 use crate::error::{Error, Result, catch_panic};
@@ -36,6 +37,8 @@ pub(super) struct Draft {
     shaders: Vec<PathBuf>,
     text: String,
     guesses: Vec<String>,
+    /// What its trial gave.
+    outcome: Option<Outcome>,
 }
 
 impl Draft {
@@ -51,17 +54,13 @@ impl Draft {
                 "`{entry}` writes nothing that could be the gradient of what the forward reads"
             )));
         }
-        let slots = surveyor.slots.clone();
-        let plan =
-            Plan { op, slots: &slots, attempt: &attempt, witness: witness.as_ref(), pairing, range: Range::Normal };
-        let has_sizes = attempt.survey.sizes.free().next().is_some();
-        let scales = Scale::ROUND.into_iter().filter(|&scale| has_sizes && scale != attempt.survey.sizes.scale);
-        let is_sound = |round: &Attempt| round.cost() <= attempt.cost();
-        let mut round = scales.filter_map(|scale| attempt.at(&mut surveyor, scale)).filter(is_sound);
-        let (text, guesses) = Trial { case: &case, adapter }.settle(plan, &mut round)?;
+        let (slots, witness) = (&surveyor.slots, witness.as_ref());
+        let plan = Plan { op, slots, attempt: &attempt, witness, pairing, range: Range::Normal, change: None };
+        let Settled { plan, guesses, outcome } = Trial { case: &case, adapter }.settle(plan);
+        let text = plan.render(&case, &guesses)?;
         let mut shaders: Vec<PathBuf> = op.passes().map(|(_, entry)| entry.file.clone()).collect();
         shaders.dedup();
-        Ok(Self { case, shaders, text, guesses })
+        Ok(Self { case, shaders, text, guesses, outcome })
     }
 
     /// The check that the case file would give, without the file.
@@ -80,7 +79,13 @@ impl Draft {
         let case = self.case.display();
         let written = std::fs::File::create_new(&self.case).and_then(|mut file| file.write_all(self.text.as_bytes()));
         written.map_err(|error| Error::case(format!("cannot create {case}: {error}. Nothing was overwritten")))?;
-        say(format!("wrote {case}; review the lines marked GUESS, then run `gradprobe check` on it\n"));
+        let trial = match self.outcome {
+            None => "not tried",
+            Some(Outcome::Ok) => "ok on trial",
+            Some(Outcome::Fault) if self.guesses.is_empty() => "a fault on trial",
+            Some(_) => "inconclusive on trial",
+        };
+        say(format!("wrote {case} ({trial}); review the lines marked GUESS, then run `gradprobe check` on it\n"));
         self.guesses.iter().for_each(|guess| say(format!("  unsure: {guess}\n")));
         Ok(())
     }
@@ -90,15 +95,31 @@ fn draft_all(shaders: &[PathBuf], adapter: Option<&str>) -> Vec<(PathBuf, Result
     let mut drafts = Vec::new();
     for (shader, entries) in shaders::gather(shaders) {
         let placed = |error: Error| error.within(shader.display());
-        let ops = entries.as_ref().map_err(Error::clone).and_then(|entries| ops::find(entries).map_err(placed));
-        match ops {
-            Err(error) => drafts.push((shader.clone(), Err(error))),
-            Ok(ops) => drafts.extend(ops.iter().enumerate().map(|(number, op)| {
-                let suffix = if number == 0 { String::new() } else { format!("_{}", op.name()) };
-                let case = shader.with_file_name(format!("{}{suffix}.toml", shaders::stem(&shader)));
-                let draft = catch_panic("the draft", || Draft::new(op, case, adapter));
-                (shader.clone(), draft.and_then(|draft| draft).map_err(placed))
-            })),
+        let found = entries
+            .as_ref()
+            .map_err(Error::clone)
+            .and_then(|entries| Ok((entries, ops::find(entries).map_err(placed)?)));
+        let (entries, ops) = match found {
+            Ok(found) => found,
+            Err(error) => {
+                drafts.push((shader.clone(), Err(error)));
+                continue;
+            }
+        };
+        for entry in
+            entries.iter().filter(|&entry| !ops.iter().flat_map(Op::passes).any(|(_, pass)| std::ptr::eq(pass, entry)))
+        {
+            say(format!(
+                "{}: `{}` is left out, since it fits no forward and backward pair\n",
+                entry.file.display(),
+                entry.name
+            ));
+        }
+        for (number, op) in ops.iter().enumerate() {
+            let suffix = if number == 0 { String::new() } else { format!("_{}", op.name()) };
+            let case = shader.with_file_name(format!("{}{suffix}.toml", shaders::stem(&shader)));
+            let draft = catch_panic("the draft", || Draft::new(op, case, adapter)).flatten();
+            drafts.push((shader.clone(), draft.map_err(placed)));
         }
     }
     drafts

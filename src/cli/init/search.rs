@@ -4,7 +4,7 @@ use super::fields::{self, TILES, window_formulas};
 use super::names::{Side, mentions};
 use super::pairing::{Link, Pairing, pairings};
 use super::sizes::{Rule, Scale, Sizes, Unstated};
-use super::survey::{Slot, Survey, Surveyor, has};
+use super::survey::{Survey, Surveyor, has};
 use super::trace::Axis;
 
 /// Names of fields that often hold a product of other sizes.
@@ -20,8 +20,8 @@ pub(super) struct Attempt {
     pub misfits: Vec<(Side, String)>,
 }
 
-fn misfits(slots: &[Slot], survey: &Survey, pairing: &Pairing) -> Vec<(Side, String)> {
-    let mut misfits = Vec::new();
+fn misfits(surveyor: &Surveyor, survey: &Survey, pairing: &Pairing) -> Vec<(Side, String)> {
+    let (slots, mut misfits) = (&surveyor.slots, Vec::new());
     let has_window = survey.sizes.has_window();
     for (at, (slot, usage)) in slots.iter().zip(&survey.usages).enumerate() {
         let footprint = &usage.footprint;
@@ -63,10 +63,12 @@ fn misfits(slots: &[Slot], survey: &Survey, pairing: &Pairing) -> Vec<(Side, Str
             ));
         }
     }
-    for (grid, trace) in survey.passes.iter().map(|pass| &**pass) {
-        misfits.extend(grid.overshoots.then(|| (Side::Forward, "a pass has no guard for its last workgroup".into())));
-        misfits
-            .extend(trace.overruns.then(|| (Side::Forward, "an array of fixed size is indexed past its end".into())));
+    for ((side, _), pass) in surveyor.op.passes().zip(&survey.passes) {
+        let flaws = [
+            (pass.0.overshoots, "a pass has no guard for its last workgroup"),
+            (pass.1.overruns, "an array of fixed size is indexed past its end"),
+        ];
+        misfits.extend(flaws.iter().filter(|(shows, _)| *shows).map(|(_, flaw)| (side, flaw.to_string())));
     }
     misfits
 }
@@ -75,23 +77,28 @@ impl Attempt {
     pub fn new(surveyor: &mut Surveyor, sizes: Sizes) -> Option<Self> {
         let survey = surveyor.survey(sizes)?;
         let pairings = pairings(&surveyor.slots, &survey);
-        Some(Self { misfits: misfits(&surveyor.slots, &survey, &pairings[0]), survey, pairings })
+        Some(Self { misfits: misfits(surveyor, &survey, &pairings[0]), survey, pairings })
     }
 
-    pub fn cost(&self) -> usize {
+    fn cost(&self) -> usize {
         self.misfits.len() + 1000 * usize::from(self.survey.is_partial())
     }
 
-    pub fn at(&self, surveyor: &mut Surveyor, scale: Scale) -> Option<Self> {
+    /// Backward's misfits do not count, since they may be its fault.
+    fn forward_cost(&self) -> usize {
+        self.cost() - self.misfits.iter().filter(|(side, _)| *side == Side::Backward).count()
+    }
+
+    fn at(&self, surveyor: &mut Surveyor, scale: Scale) -> Option<Self> {
         Self::new(surveyor, self.survey.sizes.at(scale))
     }
 
     /// Moves to round sizes if the forward itself needs them. Backward alone needing them may be its fault.
     fn rounded(self, surveyor: &mut Surveyor, most_cost: usize) -> Self {
-        if self.survey.is_partial() || self.misfits.iter().all(|(side, _)| *side != Side::Forward) {
+        if self.survey.is_partial() || self.forward_cost() == 0 {
             return self;
         }
-        let is_better = |round: &Self| round.cost() < self.cost() && round.cost() <= most_cost;
+        let is_better = |round: &Self| round.forward_cost() < self.forward_cost() && round.cost() <= most_cost;
         Scale::ROUND.into_iter().find_map(|scale| self.at(surveyor, scale).filter(is_better)).unwrap_or(self)
     }
 }
@@ -234,10 +241,11 @@ pub(super) fn settle(surveyor: &mut Surveyor) -> Option<(Attempt, Option<Attempt
         return Some((current, None));
     }
     let is_tiny = current.survey.sizes.scale == Scale::Tiny;
-    let scales = if is_tiny { &[Scale::Awkward, Scale::MultiplesOf4][..] } else { &Scale::ROUND };
+    let scales = if is_tiny { &[Scale::Long, Scale::Awkward, Scale::MultiplesOf4] } else { &Scale::ROUND };
     let mut others = scales.iter().filter(|&&scale| scale != current.survey.sizes.scale);
-    Some(match others.find_map(|&scale| current.at(surveyor, scale).filter(|other| other.cost() <= current.cost())) {
-        Some(larger) if larger.survey.sizes.scale == Scale::Awkward => (larger, Some(current)),
+    let fits = |other: &Attempt| other.forward_cost() <= current.forward_cost();
+    Some(match others.find_map(|&scale| current.at(surveyor, scale).filter(fits)) {
+        Some(larger) if is_tiny && larger.survey.sizes.scale != Scale::MultiplesOf4 => (larger, Some(current)),
         other => (current, other),
     })
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use naga::valid::ModuleInfo;
-use naga::{Expression, Module, ShaderStage};
+use naga::{Expression, Literal, Module, ShaderStage};
 
 use super::names::{self, BufferName, Side, op_words};
 use crate::error::place::Source;
@@ -22,6 +22,13 @@ pub(super) struct Storage {
     pub is_measured: bool,
 }
 
+/// An override with a default that sizes nothing.
+pub(super) struct Defaulted {
+    pub name: String,
+    /// Its default and another value, as TOML.
+    pub values: [String; 2],
+}
+
 pub(super) struct Entry {
     pub file: PathBuf,
     pub name: String,
@@ -33,6 +40,7 @@ pub(super) struct Entry {
     pub settings: Vec<Variable>,
     /// The fields and variables that it reaches.
     pub reached: Vec<String>,
+    pub defaults: Vec<Defaulted>,
     /// Every variable of its file.
     pub declared: Rc<[String]>,
 }
@@ -56,6 +64,17 @@ fn measured(module: &Module) -> Vec<naga::Handle<naga::GlobalVariable>> {
         }
     }
     globals
+}
+
+fn defaulted(module: &Module, constant: &naga::Override) -> Option<Defaulted> {
+    let values = match module.global_expressions[constant.init?] {
+        Expression::Literal(Literal::Bool(flag)) => [flag, !flag].map(|flag| flag.to_string()),
+        Expression::Literal(Literal::F32(number)) => {
+            [number, if number == 0.0 { 0.25 } else { 0.75 * number }].map(|number| format!("{number:?}"))
+        }
+        _ => return None,
+    };
+    Some(Defaulted { name: constant.name.clone()?, values })
 }
 
 impl Entry {
@@ -86,6 +105,7 @@ impl Entry {
             storage: storage.collect(),
             settings,
             reached,
+            defaults: module.overrides.iter().filter_map(|(_, constant)| defaulted(&module, constant)).collect(),
             declared,
             module,
             info,

@@ -53,8 +53,10 @@ pub(super) enum Unstated {
 pub(super) enum Scale {
     /// Small and coprime: quick to trace, and each product has one reading.
     Tiny,
-    /// Coprime, and more than one workgroup where that is cheap.
+    /// Coprime, and within one workgroup of the usual size.
     Awkward,
+    /// Coprime, and several workgroups or tiles where that is cheap.
+    Long,
     MultiplesOf4,
     PowersOf2,
     WholeWorkgroups,
@@ -67,10 +69,12 @@ impl Scale {
         match (self, count) {
             (Self::Tiny, ..=3) => &[5, 7, 11],
             (Self::Tiny, _) => &[2, 3, 5, 7, 11, 4],
-            (Self::Awkward, ..=1) => &[263],
-            (Self::Awkward, 2) => &[33, 71],
-            (Self::Awkward, 3) => &[7, 11, 19],
-            (Self::Awkward, _) => &[3, 5, 7, 11, 13, 2],
+            (Self::Awkward, ..=1) => &[29],
+            (Self::Awkward, ..=3) => &[11, 13, 19],
+            (Self::Long, ..=1) => &[263],
+            (Self::Long, 2) => &[19, 139],
+            (Self::Long, 3) => &[11, 19, 37],
+            (Self::Awkward | Self::Long, _) => &[3, 5, 7, 11, 13, 2],
             (Self::MultiplesOf4, ..=3) => &[8, 12, 20],
             (Self::MultiplesOf4, _) => &[4, 4, 8, 12],
             (Self::PowersOf2, ..=3) => &[16, 32, 16],
@@ -84,7 +88,7 @@ impl Scale {
     fn sliding_values(self) -> &'static [i64] {
         match self {
             Self::Tiny => &[7, 9, 5],
-            Self::Awkward => &[11, 13, 7],
+            Self::Awkward | Self::Long => &[11, 13, 7],
             _ => &[12],
         }
     }
@@ -120,6 +124,16 @@ impl Sizes {
             .iter()
             .filter(|(name, param)| param.rule == Rule::Size && name.is_ascii())
             .map(|(name, _)| name.as_str())
+    }
+
+    /// Whether a case needs the param: a shader has it, or a formula mentions it.
+    pub fn is_listed(&self, name: &str) -> bool {
+        let derived = self
+            .params
+            .values()
+            .filter_map(|param| if let Rule::Formula(formula) = &param.rule { Some(formula) } else { None });
+        self.params[name].is_field
+            || self.unstated.values().chain(derived).any(|formula| Expr::from(formula.as_str()).names().contains(&name))
     }
 
     pub fn has_window(&self) -> bool {

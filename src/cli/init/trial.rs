@@ -4,25 +4,29 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::draft::{Plan, Range};
-use super::search::Attempt;
 use super::survey::has;
 use crate::check::Check;
 use crate::error::place::Source;
 use crate::error::{Result, catch_panic};
-use crate::report::{Kind, Outcome};
+use crate::report::{CheckReport, Kind, Outcome};
 use crate::spec::wgsl::Wgsl;
 
-const TIME_FOR_EACH: Duration = Duration::from_secs(15);
+const MOST_FORWARDS: u64 = 20_000;
+const MOST_TIME: Duration = Duration::from_secs(120);
 const MOST_PAIRINGS: usize = 8;
+const MOST_OVERRIDES: usize = 4;
 
 pub(super) struct Trial<'a> {
     pub case: &'a Path,
     pub adapter: Option<&'a str>,
 }
 
-struct Verdict {
-    outcome: Outcome,
-    is_undefined: bool,
+/// The draft that the trials leave.
+pub(super) struct Settled<'a> {
+    pub plan: Plan<'a>,
+    pub guesses: Vec<String>,
+    /// What its trial gave, before the guesses were taken into account.
+    pub outcome: Option<Outcome>,
 }
 
 pub(super) fn parse(text: &str, case: &Path) -> Result<Check<Wgsl>> {
@@ -30,18 +34,40 @@ pub(super) fn parse(text: &str, case: &Path) -> Result<Check<Wgsl>> {
     crate::spec::file::parse(source, case).map(|(spec, kind)| Check { spec, kind })
 }
 
+fn shows(report: &CheckReport, kind: Kind) -> bool {
+    report.cases.iter().flat_map(|case| &case.findings).any(|finding| finding.is(kind) && !finding.is_note())
+}
+
 impl Trial<'_> {
-    fn run(&self, plan: Plan) -> Result<Verdict> {
-        let mut check = parse(&plan.render(self.case, &[])?, self.case)?.max_time(TIME_FOR_EACH).timeout(TIME_FOR_EACH);
+    fn run_with(&self, plan: Plan, sizes: &[(&str, u32)]) -> Result<CheckReport> {
+        let check = parse(&plan.render(self.case, &[])?, self.case)?;
+        let mut check = sizes.iter().fold(check, |check, &(name, size)| check.param(name, size));
         check.spec.settings.adapter = self.adapter.map(String::from);
+        let check = check.max_forwards(MOST_FORWARDS).max_time(MOST_TIME).shrink(false);
         let report = catch_panic("the trial", || check.run())??;
-        let mut findings = report.cases.iter().flat_map(|case| &case.findings);
-        let is_undefined = findings.any(|finding| finding.is(Kind::ForwardNonFinite) && !finding.is_note());
-        Ok(Verdict { outcome: report.outcome(), is_undefined })
+        tracing::debug!(range = ?plan.range, ?sizes, outcome = ?report.outcome(), "tried a draft");
+        Ok(report)
     }
 
-    fn passes(&self, plan: Plan) -> bool {
-        self.run(plan).is_ok_and(|verdict| verdict.outcome == Outcome::Ok)
+    fn run(&self, plan: Plan) -> Result<CheckReport> {
+        self.run_with(plan, &[])
+    }
+
+    /// Narrows the values where the forward is not defined for all numbers, or cannot be judged on them.
+    fn in_range<'p>(&self, mut plan: Plan<'p>) -> Result<(Plan<'p>, CheckReport)> {
+        let mut report = self.run(plan)?;
+        let narrower = [plan.has_domain().then_some(Range::UnitWhereNeeded), Some(Range::Unit)];
+        for range in narrower.into_iter().flatten() {
+            let is_undefined = shows(&report, Kind::ForwardNonFinite);
+            if !is_undefined && report.outcome() != Outcome::Inconclusive {
+                break;
+            }
+            let other = self.run(Plan { range, ..plan })?;
+            if !shows(&other, Kind::ForwardNonFinite) && (is_undefined || other.outcome() != Outcome::Inconclusive) {
+                (plan, report) = (Plan { range, ..plan }, other);
+            }
+        }
+        Ok((plan, report))
     }
 
     /// Another reading of the buffers that is about as likely, and is right.
@@ -53,72 +79,78 @@ impl Trial<'_> {
         let repaired = rivals.take(MOST_PAIRINGS).map(|pairing| Plan { pairing, ..plan });
         let has_target = (0..plan.slots.len()).any(|at| plan.is_target(at));
         let classes = plan.survey().sizes.free().map(|name| plan.survey().values.of(name) as usize);
-        let one_hot =
-            classes.filter(|_| has_target).take(3).map(|classes| Plan { range: Range::OneHot(classes), ..plan });
-        repaired.chain(one_hot).find(|&other| self.passes(other))
+        let one_hot = classes.filter(|_| has_target).take(3).map(|len| Plan { range: Range::OneHot(len), ..plan });
+        repaired.chain(one_hot).find(|&other| self.run(other).is_ok_and(|report| report.outcome() == Outcome::Ok))
     }
 
-    /// What else, if anything, a fault depends on.
-    fn excuse(&self, plan: Plan, round: &mut dyn Iterator<Item = Attempt>) -> Option<String> {
-        let floats =
-            || (0..plan.slots.len()).filter(|&at| plan.survey().usages[at].is_float && !plan.holds_integers(at));
-        let has_domain = floats().any(|at| !plan.slots[at].is_written && has(plan.survey().uses.within_domain, at));
-        let is_cleared = |plan| self.run(plan).is_ok_and(|verdict| verdict.outcome != Outcome::Fault);
-        if plan.range == Range::Normal {
-            if has_domain && is_cleared(Plan { range: Range::Unit, ..plan }) {
-                return Some("that inputs may be any number: no fault shows between 0.1 and 0.9".into());
-            } else if floats().any(|at| plan.is_constant(at))
-                && is_cleared(Plan { range: Range::UnitConstants, ..plan })
-            {
-                return Some("that constants may be any number: no fault shows between 0.1 and 0.9".into());
+    /// What a fault depends on, if the kernel's author may have ruled that out.
+    fn excuse(&self, plan: Plan) -> Option<String> {
+        let is_cleared = |report: Result<CheckReport>| report.is_ok_and(|report| report.outcome() != Outcome::Fault);
+        let has_constant = (0..plan.slots.len()).any(|at| plan.is_constant(at) && !plan.holds_integers(at));
+        let ranges = [
+            (plan.has_domain() && plan.range != Range::Unit, Range::Unit, "inputs"),
+            (has_constant && plan.range == Range::Normal, Range::UnitConstants, "constants"),
+        ];
+        for (_, range, what) in ranges.into_iter().filter(|(applies, ..)| *applies) {
+            if is_cleared(self.run(Plan { range, ..plan })) {
+                return Some(format!("that {what} may be any number: no fault shows between 0.1 and 0.9"));
             }
         }
-        for attempt in round {
-            if self.passes(Plan { attempt: &attempt, witness: None, ..plan }) {
-                let Attempt { survey, .. } = &attempt;
-                let sizes: Vec<_> =
-                    survey.sizes.free().map(|name| format!("{name} = {}", survey.values.of(name))).collect();
-                return Some(format!("that any size is allowed: no fault shows with {}", sizes.join(", ")));
-            }
-        }
-        None
+        let survey = plan.survey();
+        let listed = survey.sizes.free().filter(|name| survey.sizes.is_listed(name));
+        let sizes: Vec<(&str, u32)> = listed.map(|name| (name, survey.values.of(name) as u32)).collect();
+        let round: Vec<_> = sizes.iter().map(|&(name, size)| (name, 1 << size.max(4).ilog2())).collect();
+        (round != sizes && is_cleared(self.run_with(plan, &round))).then(|| {
+            let sizes: Vec<_> = round.iter().map(|(name, size)| format!("{name} = {size}")).collect();
+            format!("that any size is allowed: no fault shows with {}", sizes.join(", "))
+        })
     }
 
-    /// The text of the best draft, with the guesses that remain. `round` is the op at round sizes.
-    pub fn settle(&self, mut plan: Plan, round: &mut dyn Iterator<Item = Attempt>) -> Result<(String, Vec<String>)> {
-        let finish = |plan: Plan, guesses: Vec<String>| Ok((plan.render(self.case, &guesses)?, guesses));
+    /// A kernel that is right at an override's default may still have that value built into backward.
+    fn confirm<'p>(&self, plan: Plan<'p>) -> Settled<'p> {
+        let mut changes = plan.op.forward.iter().flat_map(|entry| &entry.defaults).take(MOST_OVERRIDES);
+        let is_wrong = |change| self.run(Plan { change, ..plan }).is_ok_and(|report| shows(&report, Kind::Mismatch));
+        match changes.find(|&change| is_wrong(Some(change))) {
+            None => Settled { plan, guesses: Vec::new(), outcome: Some(Outcome::Ok) },
+            Some(change) => Settled {
+                plan: Plan { change: Some(change), ..plan },
+                guesses: vec![format!("that `{}` may be changed: no fault shows at its default", change.name)],
+                outcome: Some(Outcome::Fault),
+            },
+        }
+    }
+
+    pub fn settle<'p>(&self, plan: Plan<'p>) -> Settled<'p> {
         if plan.survey().is_partial() {
-            return finish(plan, plan.guesses());
+            return Settled { plan, guesses: plan.guesses(), outcome: None };
         }
-        let mut verdict = self.run(plan);
-        if let Ok(Verdict { outcome, is_undefined }) = verdict
-            && (is_undefined || outcome == Outcome::Inconclusive)
-        {
-            let narrow = Plan { range: Range::Unit, ..plan };
-            match self.run(narrow) {
-                Ok(other) if !other.is_undefined && (is_undefined || other.outcome == Outcome::Ok) => {
-                    (plan, verdict) = (narrow, Ok(other))
-                }
-                _ => {}
-            }
-        }
-        if verdict.as_ref().is_ok_and(|verdict| verdict.outcome == Outcome::Ok) {
-            return finish(plan, Vec::new());
-        } else if let Some(other) = self.other_reading(plan) {
-            return finish(other, Vec::new());
+        let (plan, outcome) = match self.in_range(plan) {
+            Ok((plan, report)) => (plan, Ok(report.outcome())),
+            Err(error) => (plan, Err(error)),
+        };
+        if let Some(right) = if matches!(outcome, Ok(Outcome::Ok)) { Some(plan) } else { self.other_reading(plan) } {
+            return self.confirm(right);
         }
         let mut guesses = plan.guesses();
-        match verdict {
-            Ok(Verdict { outcome: Outcome::Fault, .. }) if guesses.is_empty() => {
-                guesses.extend(self.excuse(plan, round))
-            }
-            Ok(_) => {}
+        match &outcome {
+            Ok(Outcome::Fault) if guesses.is_empty() => guesses.extend(self.excuse(plan)),
+            Ok(Outcome::Fault) => {}
+            // Another seed or adapter may turn it into a fault, which no trial has looked into.
+            Ok(_) => guesses.push("the values and sizes, on which its trial was inconclusive".into()),
             Err(error) => {
                 let reason = error.to_string();
-                guesses
-                    .push(format!("all of it, since it could not be tried: {}", reason.lines().next().unwrap_or("")));
+                let reason = reason.lines().next().unwrap_or_default();
+                guesses.push(format!("all of it, since it could not be tried: {reason}"));
             }
         }
-        finish(plan, guesses)
+        Settled { plan, guesses, outcome: outcome.ok() }
+    }
+}
+
+impl Plan<'_> {
+    /// Whether the forward gives a value that it loads to a function that is defined for only some numbers.
+    fn has_domain(&self) -> bool {
+        let is_given = |at: usize| !self.slots[at].is_written && !self.holds_integers(at);
+        (0..self.slots.len()).any(|at| is_given(at) && has(self.survey().uses.within_domain, at))
     }
 }

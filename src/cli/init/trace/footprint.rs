@@ -81,6 +81,8 @@ pub(in crate::cli::init) struct Uses {
     pub nonlinearly: u64,
     /// In a function that is defined for only some numbers.
     pub within_domain: u64,
+    /// Whether some float is cut to fewer bits.
+    pub rounds: bool,
 }
 
 impl Uses {
@@ -90,6 +92,7 @@ impl Uses {
         self.as_integer |= other.as_integer;
         self.nonlinearly |= other.nonlinearly;
         self.within_domain |= other.within_domain;
+        self.rounds |= other.rounds;
     }
 }
 

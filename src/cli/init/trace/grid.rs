@@ -107,6 +107,26 @@ impl Tracer<'_> {
             && (is_new(0) || (is_new(1) && grid.axes[axis] == Axis::Guarded))
     }
 
+    /// Runs a whole dispatch afresh, and counts the places that it writes.
+    fn run_grid(&mut self, groups: [u32; 3]) -> u64 {
+        self.restart(false);
+        self.run_box([0; 3], groups, groups);
+        self.machine.trace.get_mut().activity.first_accesses[1]
+    }
+
+    /// A pass that spreads a long row of workgroups over two axes is dispatched along the second, which
+    /// it would otherwise reach only at millions of elements.
+    fn fold(&mut self, grid: &mut Grid) {
+        if let [count @ (2..), 1, 1] = grid.workgroups
+            && grid.axes[1] == Axis::Guarded
+            && grid.workgroup_size[1] == 1
+            && self.components(BuiltIn::NumWorkGroups)[0]
+            && self.run_grid([1, count, 1]) == self.run_grid(grid.workgroups)
+        {
+            grid.workgroups = [1, count, 1];
+        }
+    }
+
     /// The dispatch and its trace. `open` gives the outermost size along an open axis.
     pub fn dispatch(&mut self, open: &dyn Fn(usize) -> f64) -> (Grid, Trace) {
         let (by_thread, by_group) =
@@ -139,8 +159,8 @@ impl Tracer<'_> {
             grid.workgroups[axis] = count.div_ceil(per_group).clamp(1, MOST_GROUPS);
             grid.overshoots |= !count.is_multiple_of(per_group);
         }
-        self.restart(false);
-        self.run_box([0; 3], grid.workgroups, grid.workgroups);
+        self.fold(&mut grid);
+        self.run_grid(grid.workgroups);
         grid.reach = self.reach;
         (grid, Trace { is_partial: self.machine.fuel == 0, ..self.machine.trace.take() })
     }

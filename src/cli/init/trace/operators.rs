@@ -90,6 +90,7 @@ impl Operators<'_> {
             }
             Expression::Relational { .. } => Value::Number(Number::unknown(Kind::Bool, 0)),
             Expression::As { expr, kind, convert } => {
+                self.trace.uses.rounds |= convert == Some(2);
                 get(expr).map(&mut |number| self.cast(number, kind, convert.is_none()))
             }
             Expression::Math { fun, arg, arg1, arg2, .. } => {
@@ -116,6 +117,7 @@ impl Operators<'_> {
             uses.within_domain |= if b.origin == Origin::Loaded { b.sources } else { 0 };
         }
         let is_bits = |number: Number| matches!(number.origin, Origin::Bits(_));
+        uses.rounds |= is_bits(a) && matches!(op, Op::And | Op::ShiftRight) && b.known().is_some();
         let takes_half =
             matches!((op, b.known()), (Op::ShiftLeft | Op::ShiftRight, Some(16.0)) | (Op::And, Some(4_294_901_760.0)));
         result.origin = match (a.origin, op) {
@@ -169,6 +171,7 @@ impl Operators<'_> {
     fn math(&mut self, function: Math, first: &Value, second: &Value, third: &Value) -> Value {
         let all = first.number();
         let sources = all.sources | second.number().sources | third.number().sources;
+        self.trace.uses.rounds |= matches!(function, Math::QuantizeToF16 | Math::Pack2x16float);
         let product = |this: &mut Self| first.zip(second, &mut |a, b| this.binary(Op::Multiply, a, b));
         match function {
             Math::Fma => return product(self).zip(third, &mut |a, b| a.binary(Op::Add, b)),
