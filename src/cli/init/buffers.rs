@@ -4,13 +4,15 @@ use serde::Serialize;
 
 use super::draft::{Plan, Range};
 use super::formulas::{Count, Formulas};
-use super::names::{BufferName, Side, mentions};
+use super::names::{BufferName, Likeness, Side, mentions};
 use super::pairing::Link;
+use super::shaders::{Declared, stem};
 use super::sizes::Unstated;
 use super::survey::{Survey, has};
 
 /// The length of a buffer whose indices have no bound.
 const UNBOUNDED_LEN: usize = 4096;
+const LOSS: &str = "loss losses cost objective mse mae bce nll xent entropy huber";
 const MOST_LISTED_VALUES: usize = 4096;
 
 #[derive(Serialize, Clone)]
@@ -49,7 +51,7 @@ impl Plan<'_> {
     }
 
     /// The output of a forward whose backward reads no cotangent: the smallest that nothing else uses.
-    fn loss(&self) -> Option<usize> {
+    pub fn loss(&self) -> Option<usize> {
         let usages = &self.survey().usages;
         let is_output =
             |&at: &usize| self.slots[at].side == Side::Forward && self.slots[at].is_written && usages[at].is_float;
@@ -63,13 +65,31 @@ impl Plan<'_> {
             .filter(|_| !self.pairing.has_cotangent())
     }
 
-    /// A cotangent that the backward's file declares, and that no pass uses.
-    pub fn ignored_cotangent(&self) -> Option<String> {
-        let is_unused = |name: &&String| !self.slots.iter().any(|slot| slot.name == **name);
-        let output = &self.slots[self.loss()?].parsed;
-        let is_cotangent =
-            |name: &&String| BufferName::new(name).as_gradient_of(output) >= super::names::Likeness::Synonym;
-        self.op.backward.iter().flat_map(|entry| entry.declared.iter()).filter(is_unused).find(is_cotangent).cloned()
+    /// Whether backward may well mean a cotangent of 1, and has not just forgotten to read one.
+    pub fn is_terminal(&self, at: usize) -> bool {
+        let entry = self.op.forward[0];
+        let is_named = [&self.slots[at].name, &entry.name, &stem(&entry.file)].iter().any(|name| mentions(name, LOSS));
+        self.loss() == Some(at)
+            && self.unread_cotangent(at).is_none()
+            && (is_named || self.survey().usages[at].len == 1)
+    }
+
+    /// A buffer that is named as the cotangent of a slot, and that the op's backward does not use.
+    pub fn unread_cotangent(&self, at: usize) -> Option<String> {
+        let (slot, is_only_output) = (&self.slots[at], self.loss() == Some(at));
+        let is_cotangent = |global: &&Declared| {
+            let likeness = BufferName::new(&global.name).as_gradient_of(&slot.parsed);
+            // Beside other outputs it may be a saved value, whose namesake belongs to another op.
+            let fits = if is_only_output {
+                likeness >= Likeness::Synonym
+            } else {
+                likeness == Likeness::Same && !global.is_used
+            };
+            fits && !self.slots.iter().any(|slot| slot.name == global.name)
+        };
+        let is_output = slot.side == Side::Forward && slot.is_written && slot.holds_floats();
+        let mut declared = self.op.backward.iter().flat_map(|entry| entry.declared.iter());
+        declared.find(is_cotangent).filter(|_| is_output).map(|global| global.name.clone())
     }
 
     pub fn is_constant(&self, at: usize) -> bool {
@@ -114,7 +134,7 @@ impl Plan<'_> {
                 Some("{ integers = [0, 2] }".into())
             }
             Range::UnitConstants if !self.is_constant(at) => None,
-            Range::UnitWhereNeeded if !self.either_has(survey.uses.within_domain, at) => None,
+            Range::UnitWhereNeeded if !has(survey.uses.within_domain, at) => None,
             Range::Unit | Range::UnitWhereNeeded | Range::UnitConstants => Some("{ uniform = [0.1, 0.9] }".into()),
             Range::Normal | Range::OneHot(_) => None,
         }
@@ -139,7 +159,7 @@ impl Plan<'_> {
         let needs_zeros = |written: usize| {
             let footprint = &usages[written].footprint;
             let words = footprint.packing.map_or(usages[at].len, |dtype| usages[at].len * dtype.size() / 4);
-            footprint.is_read_first || !footprint.surely_fills(words.saturating_sub(usages[at].lanes - 1).max(1))
+            footprint.is_read_first() || !footprint.surely_fills(words.saturating_sub(usages[at].lanes - 1).max(1))
         };
         let plain = Buffer {
             section: if slot.is_written { "scratch" } else { "constants" },
@@ -162,8 +182,10 @@ impl Plan<'_> {
             in_place: slot.is_written,
             ..plain.clone()
         });
-        let grad = cotangent.map(|grad| self.buffer_name(grad)).or_else(|| self.ignored_cotangent());
-        let output = (cotangent.is_some() || self.loss() == Some(at)).then(|| Buffer {
+        let grad = cotangent.map(|grad| self.buffer_name(grad)).or_else(|| self.unread_cotangent(at));
+        let is_forgotten = self.loss() == Some(at) && !self.is_terminal(at);
+        let grad = grad.or_else(|| is_forgotten.then(|| format!("cotangent_of_{}", slot.name)));
+        let output = (grad.is_some() || self.is_terminal(at)).then(|| Buffer {
             section: "outputs",
             is_loss: grad.is_none(),
             grad,

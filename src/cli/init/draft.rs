@@ -10,14 +10,13 @@ use super::fields::{Shape, fields};
 use super::formulas::{Count, Formulas};
 use super::names::Side;
 use super::ops::Op;
-use super::pairing::{Link, Pairing};
-use super::search::Attempt;
+use super::pairing::Pairing;
+use super::search::Found;
 use super::shaders::Defaulted;
-use super::sizes::{Rule, Unstated};
+use super::sizes::Rule;
 use super::survey::{Slot, Survey};
 use crate::error::{Error, Result};
 use crate::host::params::ParamValue;
-use crate::spec::expr::Expr;
 
 /// The most scalars of a uniform that a draft lists.
 const MOST_LISTED: usize = 16_384;
@@ -35,18 +34,22 @@ pub(super) enum Range {
     OneHot(usize),
 }
 
+/// Params other than those that the draft was traced with.
+#[derive(Clone, Copy)]
+pub(super) enum Change<'a> {
+    Sweep(&'a Defaulted),
+    Sizes(&'a Survey),
+}
+
 /// All the choices that make one draft.
 #[derive(Clone, Copy)]
 pub(super) struct Plan<'a> {
     pub op: &'a Op<'a>,
     pub slots: &'a [Slot],
-    pub attempt: &'a Attempt,
-    /// The same op at other sizes.
-    pub witness: Option<&'a Attempt>,
+    pub found: &'a Found,
     pub pairing: &'a Pairing,
     pub range: Range,
-    /// An override that is swept.
-    pub change: Option<&'a Defaulted>,
+    pub change: Option<Change<'a>>,
 }
 
 #[derive(Serialize)]
@@ -65,7 +68,9 @@ struct Pass {
 struct Case<'a> {
     shader: String,
     guesses: &'a [String],
-    params: IndexMap<String, String>,
+    params: Vec<(String, String)>,
+    /// Whether some count is a plain number that other params would change.
+    is_rigid: bool,
     buffers: Vec<Buffer>,
     passes: Vec<Pass>,
 }
@@ -84,11 +89,12 @@ fn relative(file: &Path, case: &Path) -> String {
 
 impl Plan<'_> {
     pub fn survey(&self) -> &Survey {
-        &self.attempt.survey
+        &self.found.attempt.survey
     }
 
-    fn params(&self) -> IndexMap<String, String> {
-        let Survey { sizes, values, .. } = self.survey();
+    fn params(&self) -> Vec<(String, String)> {
+        let Survey { sizes, values, .. } =
+            if let Some(Change::Sizes(survey)) = self.change { survey } else { self.survey() };
         let needed = sizes.params.iter().filter(|(name, _)| sizes.is_listed(name));
         let text = |name: &str, rule: &Rule| match (rule, values.params.get(name)) {
             (Rule::Formula(formula), _) => format!("{formula:?}"),
@@ -96,14 +102,15 @@ impl Plan<'_> {
             (_, Some(ParamValue::Bool(flag))) => flag.to_string(),
             _ => values.of(name).to_string(),
         };
-        let swept = self.change.map(|change| (change.name.clone(), format!("[{}]", change.values.join(", "))));
+        let swept = match self.change {
+            Some(Change::Sweep(Defaulted { name, values })) => Some((name.clone(), format!("[{}]", values.join(", ")))),
+            _ => None,
+        };
         needed.map(|(name, param)| (name.clone(), text(name, &param.rule))).chain(swept).collect()
     }
 
-    pub fn render(&self, case: &Path, guesses: &[String]) -> Result<String> {
-        let surveys: Vec<&Survey> =
-            [self.attempt].into_iter().chain(self.witness).map(|attempt| &attempt.survey).collect();
-
+    fn case<'g>(&self, case: &Path, guesses: &'g [String]) -> Case<'g> {
+        let surveys: Vec<&Survey> = [self.survey()].into_iter().chain(&self.found.witnesses).collect();
         let formulas = Formulas::new(&surveys);
         let main = &self.op.forward[0].file;
         let mut passes = Vec::new();
@@ -129,104 +136,31 @@ impl Plan<'_> {
                 lists: lists.collect(),
             });
         }
+        let buffers = self.buffers(&formulas);
+        Case {
+            shader: relative(main, case),
+            guesses,
+            params: self.params(),
+            is_rigid: formulas.is_rigid.get(),
+            buffers,
+            passes,
+        }
+    }
+
+    /// Whether the case holds only at the sizes that it was traced with.
+    pub fn is_rigid(&self) -> bool {
+        matches!(self.range, Range::OneHot(_)) || self.case(Path::new(""), &[]).is_rigid
+    }
+
+    pub fn render(&self, case: &Path, guesses: &[String]) -> Result<String> {
         let mut environment = minijinja::Environment::new();
         environment.add_filter("quoted", |text: &str| toml::Value::from(text).to_string());
         environment.add_filter(
             "key",
             |name: &str| if name.is_ascii() { name.into() } else { toml::Value::from(name).to_string() },
         );
-        let context = Case {
-            shader: relative(main, case),
-            guesses,
-            buffers: self.buffers(&formulas),
-            params: self.params(),
-            passes,
-        };
+        let context = self.case(case, guesses);
         let text = environment.render_str(include_str!("../case.toml.jinja"), minijinja::value::Serde(context));
         text.map(|text| text + "\n").map_err(Error::case)
-    }
-
-    fn pairing_guesses(&self, guesses: &mut Vec<String>) {
-        let name = |at: usize| &self.slots[at].name;
-        let rivals = || self.attempt.pairings.iter().filter(|other| self.pairing.is_close_to(other));
-        for (place, &(at, link)) in self.pairing.links.iter().enumerate() {
-            let is_contested = rivals().any(|other| other.links[place].1 != link);
-            guesses.push(match link {
-                Link::Stray => format!("what `{}` is: nothing in the forward matches it", name(at)),
-                Link::InPlace { .. } => format!("that `{}` holds a cotangent, and then a gradient", name(at)),
-                Link::Gradient(_) if !self.survey().usages[at].is_float => {
-                    format!("that the integers in `{}` are the bits of floats", name(at))
-                }
-                _ if !is_contested => continue,
-                Link::Same(owner) => format!("that backward's `{}` is the forward's `{}`", name(at), name(owner)),
-                Link::Cotangent(owner) => format!("that `{}` is the cotangent of `{}`", name(at), name(owner)),
-                Link::Gradient(owner) => format!("that `{}` is the gradient of `{}`", name(at), name(owner)),
-                Link::Temporary => format!("that `{}` is no gradient", name(at)),
-            });
-        }
-        if !self.pairing.has_cotangent() && self.ignored_cotangent().is_none() {
-            guesses.push("that backward means a cotangent of 1, since it reads none".into());
-        }
-    }
-
-    fn value_guesses(&self, guesses: &mut Vec<String>) {
-        let survey = self.survey();
-        let scatters =
-            survey.usages.iter().filter_map(|usage| usage.footprint.scattered_by).fold(0, |all, slots| all | slots);
-        for (at, slot) in self.slots.iter().enumerate() {
-            let (name, footprint) = (&slot.name, &survey.usages[at].footprint);
-            let is_updated =
-                slot.side == Side::Forward && slot.is_written && footprint.is_read_first && !footprint.is_atomic;
-            let doubts = [
-                (self.holds_integers(at) && self.either_has(scatters, at), "that indices may repeat in"),
-                (
-                    self.holds_integers(at) && self.either_has(survey.uses.as_limit, at),
-                    "that any lengths or offsets will do in",
-                ),
-                (slot.side == Side::Forward && footprint.is_unbounded, "how far data may index"),
-                (slot.element.dtype.is_none(), "the layout of"),
-                (is_updated, "what the forward expects to find in"),
-            ];
-            guesses.extend(doubts.iter().filter(|(applies, _)| *applies).map(|(_, doubt)| format!("{doubt} `{name}`")));
-        }
-        let is_half = |at: usize| {
-            [self.slots[at].element.dtype, survey.usages[at].footprint.packing]
-                .iter()
-                .flatten()
-                .any(|dtype| dtype.size() == 2)
-        };
-        if survey.uses.rounds && !(0..self.slots.len()).any(is_half) {
-            guesses.push("that it computes as finely as its buffers hold, though it rounds some floats".into());
-        }
-        // A size that the forward leaves to its dispatch is tied to backward's by the buffers' lengths.
-        let stands_in = |name: &str| {
-            survey.sizes.unstated.iter().any(|(key, formula)| {
-                !matches!(key, Unstated::Length(_)) && Expr::from(formula.as_str()).names().contains(&name)
-            })
-        };
-        for (name, param) in &survey.sizes.params {
-            if param.is_only_read_by(Side::Backward) && !stands_in(name) {
-                guesses.push(format!("the value of `{name}`, which only backward reads"));
-            } else if param.is_only_read_by(Side::Forward) && matches!(param.rule, Rule::Fixed(_)) && param.is_integer()
-            {
-                guesses.push(format!("the value of `{name}`, which only the forward reads"));
-            }
-        }
-    }
-
-    /// The choices that, if wrong, could make a right kernel look wrong.
-    pub fn guesses(&self) -> Vec<String> {
-        let (mut guesses, sizes) = (self.op.guesses.clone(), &self.survey().sizes);
-        self.pairing_guesses(&mut guesses);
-        self.value_guesses(&mut guesses);
-        // With a single size, no relation between sizes can have been missed.
-        let has_choice =
-            sizes.params.values().filter(|param| param.is_integer()).count() > 1 || !sizes.unstated.is_empty();
-        if self.survey().is_partial() {
-            guesses.push("every shape and dispatch: a pass takes too long to follow".into());
-        } else if let Some((_, misfit)) = self.attempt.misfits.first().filter(|_| has_choice) {
-            guesses.push(format!("the sizes, at which {misfit}"));
-        }
-        guesses
     }
 }

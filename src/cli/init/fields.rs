@@ -13,7 +13,7 @@ const MOST_NAMED: usize = 16;
 
 const WINDOW: &str = "ksize kernel kh kw kx ky ks filter fh fw window win taps pool";
 const STRIDE: &str = "stride strides sh sw step";
-const PADDING: &str = "pad padding pads ph pw";
+pub(super) const PADDING: &str = "pad padding pads ph pw";
 const DILATION: &str = "dil dilation dilations dh dw";
 const CHANNEL: &str = "c ch chan channel channels cin cout ic oc features heads head filters";
 const TILE: &str = "chunk block tile";
@@ -128,14 +128,7 @@ fn integer_for(name: &str, has_window: bool) -> Rule {
         () if mentions(name, "wg workgroup threads") => 64.0,
         () if mentions(name, TILE) => 4.0,
         () if mentions(name, PADDING) || mentions(name, "radius") => 1.0,
-        () if has_window && mentions(name, STRIDE) => 2.0,
-        () if has_window && mentions(name, DILATION) => {
-            if axis_of(name) == Some(1) {
-                1.0
-            } else {
-                2.0
-            }
-        }
+        () if has_window && (mentions(name, STRIDE) || mentions(name, DILATION)) => 2.0,
         () if has_window && (mentions(name, WINDOW) || name.eq_ignore_ascii_case("k")) => 3.0,
         () => return Rule::Size,
     })
@@ -157,7 +150,7 @@ pub(super) fn window_formulas(output: &str, params: &IndexMap<String, Param>) ->
     let window = along(&|name, param| param.rule == Rule::Fixed(3.0) && !mentions(name, TILE));
     let (Some(input), Some(window), true) = (input, window, is_output_size(output)) else { return Vec::new() };
     let padded = setting(PADDING).map_or(input.into(), |padding| format!("{input} + 2 * {padding}"));
-    let span = setting(DILATION).map_or(window.into(), |dilation| format!("{dilation} * ({window} - 1) - 1"));
+    let span = setting(DILATION).map_or(window.into(), |dilation| format!("({dilation} * ({window} - 1) + 1)"));
     match setting(STRIDE) {
         Some(stride) => {
             vec![format!("({padded} - {span}) // {stride} + 1"), format!("({input} - 1) * {stride} + {window}")]
@@ -195,6 +188,13 @@ pub(super) fn params(op: &Op) -> IndexMap<String, Param> {
             _ => integer_for(name, has_window),
         };
         param.slides = has_window && param.rule == Rule::Size && is_spatial(name);
+        param.skew = match () {
+            () if mentions(name, TILE) && mentions(name, "n k y") => 4.0,
+            () if !has_window || axis_of(name) != Some(1) => 0.0,
+            () if mentions(name, WINDOW) => 2.0,
+            () if mentions(name, STRIDE) => -1.0,
+            () => 1.0,
+        };
         param.rank = if mentions(name, "batch b") { 0 } else { 2 - u8::from(mentions(name, CHANNEL)) };
     }
     for at in 0..params.len() {

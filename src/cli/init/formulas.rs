@@ -1,6 +1,7 @@
 //! Writes the counts that traces found as formulas over params.
 
 use serde::Serialize;
+use std::cell::Cell;
 
 use super::sizes::Rule;
 use super::survey::Survey;
@@ -31,6 +32,8 @@ pub(super) struct Formulas<'a> {
     surveys: &'a [&'a Survey],
     /// Those with fewer factors come first.
     products: Vec<Product<'a>>,
+    /// Whether some count was found no formula.
+    pub is_rigid: Cell<bool>,
 }
 
 impl<'a> Formulas<'a> {
@@ -44,7 +47,8 @@ impl<'a> Formulas<'a> {
                     && surveys[0].values.of(name) > 1.0
             })
             .collect();
-        params.sort_by_key(|(_, param)| (matches!(param.rule, Rule::Fixed(_)), param.rank));
+        // Fields tend to be declared from the outermost axis inwards.
+        params.sort_by_key(|(_, param)| (param.is_field, matches!(param.rule, Rule::Fixed(_)), param.rank > 0));
         let mut products = vec![Product { factors: Vec::new(), names: Vec::new(), values: vec![1; surveys.len()] }];
         let mut next = 0;
         while next < products.len() && products.len() < MOST_PRODUCTS && products[next].factors.len() < MOST_FACTORS {
@@ -61,7 +65,12 @@ impl<'a> Formulas<'a> {
             }
             next += 1;
         }
-        Self { surveys, products }
+        Self { surveys, products, is_rigid: Cell::new(false) }
+    }
+
+    fn plain(&self, count: usize) -> String {
+        self.is_rigid.set(true);
+        count.to_string()
     }
 
     /// The first product that `gives` turns into the count in every survey.
@@ -108,7 +117,7 @@ impl<'a> Formulas<'a> {
         let axes = axes
             .or_else(|| [1, -1, 2, -2].into_iter().find_map(shifted))
             .or_else(|| Some(vec![self.quotient(&counts, &[2, 4])?]));
-        axes.unwrap_or_else(|| vec![counts[0].to_string()]).iter().map(|axis| Count::of(axis)).collect()
+        axes.unwrap_or_else(|| vec![self.plain(counts[0])]).iter().map(|axis| Count::of(axis)).collect()
     }
 
     /// Whether the counts are of threads, and the counts.
@@ -140,7 +149,7 @@ impl<'a> Formulas<'a> {
                 (_, false) => of_groups().or_else(|| of_threads(1)),
             };
             let tiled = || {
-                self.quotient(&groups, &[size, 2, 4, 8, 16, 32, 64, 128, 256]).unwrap_or_else(|| groups[0].to_string())
+                self.quotient(&groups, &[size, 2, 4, 8, 16, 32, 64, 128, 256]).unwrap_or_else(|| self.plain(groups[0]))
             };
             formula.unwrap_or_else(|| in_unit(tiled()))
         };

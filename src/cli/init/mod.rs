@@ -4,6 +4,7 @@ mod buffers;
 mod draft;
 mod fields;
 mod formulas;
+mod guesses;
 mod names;
 mod ops;
 mod pairing;
@@ -44,18 +45,17 @@ pub(super) struct Draft {
 impl Draft {
     fn new(op: &Op, case: PathBuf, adapter: Option<&str>) -> Result<Self> {
         let mut surveyor = Surveyor::new(op)?;
-        let (attempt, witness) = search::settle(&mut surveyor).ok_or_else(|| {
+        let found = search::settle(&mut surveyor).ok_or_else(|| {
             Error::case("the shader does not compile with the values guessed for its overrides. Give them defaults")
         })?;
-        let pairing = &attempt.pairings[0];
+        let pairing = &found.attempt.pairings[0];
         if !pairing.has_gradient() {
             let entry = &op.backward[0].name;
             return Err(Error::case(format!(
                 "`{entry}` writes nothing that could be the gradient of what the forward reads"
             )));
         }
-        let (slots, witness) = (&surveyor.slots, witness.as_ref());
-        let plan = Plan { op, slots, attempt: &attempt, witness, pairing, range: Range::Normal, change: None };
+        let plan = Plan { op, slots: &surveyor.slots, found: &found, pairing, range: Range::Normal, change: None };
         let Settled { plan, guesses, outcome } = Trial { case: &case, adapter }.settle(plan);
         let text = plan.render(&case, &guesses)?;
         let mut shaders: Vec<PathBuf> = op.passes().map(|(_, entry)| entry.file.clone()).collect();

@@ -135,7 +135,7 @@ impl Scorer<'_> {
         let (slot, usages) = (&self.slots[at], &self.survey.usages);
         let forward = || (0..self.slots.len()).filter(|&owner| self.slots[owner].side == Side::Forward);
         let floats = || forward().filter(|&owner| usages[owner].is_float);
-        let is_updated = |at: usize| usages[at].footprint.is_read_first && !usages[at].footprint.is_atomic;
+        let is_updated = |at: usize| usages[at].footprint.is_read_first() && !usages[at].footprint.is_atomic;
         let outputs = || floats().filter(|&owner| self.slots[owner].is_written);
         let inputs = || floats().filter(|&owner| !self.slots[owner].is_written || is_updated(owner));
         let mut options = Vec::new();

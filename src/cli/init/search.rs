@@ -1,6 +1,6 @@
 //! Looks for sizes at which the passes agree on how large each buffer is.
 
-use super::fields::{self, TILES, window_formulas};
+use super::fields::{self, PADDING, TILES, window_formulas};
 use super::names::{Side, mentions};
 use super::pairing::{Link, Pairing, pairings};
 use super::sizes::{Rule, Scale, Sizes, Unstated};
@@ -105,7 +105,8 @@ impl Attempt {
 
 /// Gives a first formula to all that the shaders leave unstated.
 fn first_sizes(surveyor: &mut Surveyor) -> Option<Sizes> {
-    let mut sizes = Sizes { params: fields::params(surveyor.op), unstated: Default::default(), scale: Scale::Tiny };
+    let mut sizes =
+        Sizes { params: fields::params(surveyor.op), unstated: Default::default(), scale: Scale::Tiny, doubled: None };
     let stated: Vec<String> = sizes.free().map(String::from).collect();
     for at in (0..surveyor.slots.len()).filter(|&at| surveyor.slots[at].is_measured) {
         let mut factors = vec![sizes.invent("n", Rule::Size)];
@@ -161,9 +162,12 @@ fn neighbours(sizes: &Sizes) -> Vec<Sizes> {
         || tiles().flat_map(|tile| factors.iter().map(move |size| format!("({size} + {tile} - 1) // {tile}")));
     let mut neighbours = Vec::new();
     for key in sizes.unstated.keys() {
-        for formula in products(&factors, 1..=3).into_iter().chain(tilings()).chain(["1".into()]) {
-            neighbours.push(sizes.clone());
-            neighbours.last_mut().into_iter().for_each(|changed| changed.unstated[key] = formula.clone());
+        for formula in
+            products(&factors, 1..=3).into_iter().chain(tilings()).chain((0..=8).map(|power| (1 << power).to_string()))
+        {
+            let mut changed = sizes.clone();
+            changed.unstated[key] = formula;
+            neighbours.push(changed);
         }
     }
     for (name, param) in sizes.params.iter().filter(|(name, param)| param.is_field && factors.contains(&name.as_str()))
@@ -174,18 +178,17 @@ fn neighbours(sizes: &Sizes) -> Vec<Sizes> {
         let is_stride = mentions(name, "stride strides ld lda ldb ldc end");
         let mut formulas = window_formulas(name, &sizes.params);
         if mentions(name, TILES) {
-            formulas.extend(tilings().chain(["1".into()]));
+            let by = |tile: u32| others.iter().map(move |size| format!("({size} + {}) // {tile}", tile - 1));
+            formulas.extend(tilings().chain([256, 128, 64, 32, 16].into_iter().flat_map(by)).chain(["1".into()]));
         }
         if is_one_sided || mentions(name, TOTALS) {
             formulas.extend(products(&others, if is_one_sided || is_stride { 1..=4 } else { 2..=4 }));
         }
         formulas.extend(is_stride.then(|| "1".into()));
         for formula in formulas {
-            neighbours.push(sizes.clone());
-            neighbours
-                .last_mut()
-                .into_iter()
-                .for_each(|changed| changed.params[name].rule = Rule::Formula(formula.clone()));
+            let mut changed = sizes.clone();
+            changed.params[name].rule = Rule::Formula(formula);
+            neighbours.push(changed);
         }
     }
     neighbours
@@ -228,24 +231,51 @@ fn widened(surveyor: &mut Surveyor, mut current: Attempt) -> Attempt {
     current
 }
 
-/// The attempt to draft from, and one at other sizes if there is any, to tell formulas apart.
-pub(super) fn settle(surveyor: &mut Surveyor) -> Option<(Attempt, Option<Attempt>)> {
+/// What the search leaves.
+pub(super) struct Found {
+    /// The one to draft from.
+    pub attempt: Attempt,
+    /// The same op at other sizes, to tell formulas apart.
+    pub witnesses: Vec<Survey>,
+    /// Sizes of other proportions that the forward takes too.
+    pub skewed: Option<Survey>,
+}
+
+pub(super) fn settle(surveyor: &mut Surveyor) -> Option<Found> {
     let sizes = first_sizes(surveyor)?;
-    let mut current = Attempt::new(surveyor, sizes)?.rounded(surveyor, 0);
-    while let Some(better) = improved(surveyor, &current) {
-        current = better;
+    let mut small = Attempt::new(surveyor, sizes)?.rounded(surveyor, 0);
+    while let Some(better) = improved(surveyor, &small) {
+        small = better;
     }
-    let current = current.rounded(surveyor, usize::MAX);
-    let current = widened(surveyor, current);
-    if current.survey.is_partial() {
-        return Some((current, None));
+    let small = small.rounded(surveyor, usize::MAX);
+    let small = widened(surveyor, small);
+    if small.survey.is_partial() {
+        return Some(Found { attempt: small, witnesses: Vec::new(), skewed: None });
     }
-    let is_tiny = current.survey.sizes.scale == Scale::Tiny;
-    let scales = if is_tiny { &[Scale::Long, Scale::Awkward, Scale::MultiplesOf4] } else { &Scale::ROUND };
-    let mut others = scales.iter().filter(|&&scale| scale != current.survey.sizes.scale);
-    let fits = |other: &Attempt| other.forward_cost() <= current.forward_cost();
-    Some(match others.find_map(|&scale| current.at(surveyor, scale).filter(fits)) {
-        Some(larger) if is_tiny && larger.survey.sizes.scale != Scale::MultiplesOf4 => (larger, Some(current)),
-        other => (current, other),
-    })
+    let sizes = &small.survey.sizes;
+    let mut at = |scale| {
+        (sizes.scale == Scale::Tiny)
+            .then(|| small.at(surveyor, scale))
+            .flatten()
+            .filter(|other| other.forward_cost() <= small.forward_cost())
+    };
+    let larger = at(Scale::Long).or_else(|| at(Scale::Awkward));
+    let has_proportions = sizes.free().count() > 1 || sizes.params.values().any(|param| param.skew != 0.0);
+    let skewed = has_proportions.then(|| at(Scale::Skewed)).flatten().map(|attempt| attempt.survey);
+    let paddings = sizes.params.keys().map(String::as_str).filter(|name| mentions(name, PADDING));
+    let doubled = sizes
+        .free()
+        .take(MOST_SIZES)
+        .chain(paddings)
+        .filter_map(|name| Attempt::new(surveyor, Sizes { doubled: Some(name.into()), ..sizes.clone() }));
+    let mut witnesses: Vec<Survey> =
+        doubled.filter(|other| other.cost() <= small.cost()).map(|other| other.survey).collect();
+    let attempt = match larger {
+        Some(larger) => {
+            witnesses.push(small.survey);
+            larger
+        }
+        None => small,
+    };
+    Some(Found { attempt, witnesses, skewed })
 }

@@ -22,6 +22,12 @@ pub(super) struct Storage {
     pub is_measured: bool,
 }
 
+pub(super) struct Declared {
+    pub name: String,
+    /// Whether any entry point uses it.
+    pub is_used: bool,
+}
+
 /// An override with a default that sizes nothing.
 pub(super) struct Defaulted {
     pub name: String,
@@ -42,7 +48,7 @@ pub(super) struct Entry {
     pub reached: Vec<String>,
     pub defaults: Vec<Defaulted>,
     /// Every variable of its file.
-    pub declared: Rc<[String]>,
+    pub declared: Rc<[Declared]>,
 }
 
 pub(super) fn stem(file: &Path) -> String {
@@ -78,7 +84,7 @@ fn defaulted(module: &Module, constant: &naga::Override) -> Option<Defaulted> {
 }
 
 impl Entry {
-    fn new(file: &Path, whole: &Module, name: &str, declared: Rc<[String]>) -> Result<Self> {
+    fn new(file: &Path, whole: &Module, name: &str, declared: Rc<[Declared]>) -> Result<Self> {
         let mut module = whole.clone();
         module.entry_points.retain(|point| point.name == name && point.stage == ShaderStage::Compute);
         naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
@@ -137,7 +143,14 @@ impl Entry {
 
 fn read(file: &Path) -> Result<Vec<Entry>> {
     let module = Parsed::new(vec![Source::read(file)?])?.module;
-    let declared: Rc<[String]> = module.global_variables.iter().filter_map(|(_, global)| global.name.clone()).collect();
+    let mut used = module.clone();
+    naga::compact::compact(&mut used, naga::compact::KeepUnused::No);
+    let names = |module: &Module| -> Vec<String> {
+        module.global_variables.iter().filter_map(|(_, global)| global.name.clone()).collect()
+    };
+    let used = names(&used);
+    let declared: Rc<[Declared]> =
+        names(&module).into_iter().map(|name| Declared { is_used: used.contains(&name), name }).collect();
     let points = module.entry_points.iter().filter(|point| point.stage == ShaderStage::Compute);
     let entries =
         points.map(|point| Entry::new(file, &module, &point.name, declared.clone())).collect::<Result<Vec<_>>>();

@@ -26,11 +26,13 @@ pub(super) struct Param {
     pub slides: bool,
     /// Sizes of a lower rank get smaller values.
     pub rank: u8,
+    /// What a skewed scale adds to a setting, so that it differs from its twin along another axis.
+    pub skew: f64,
 }
 
 impl Param {
     pub fn of(rule: Rule) -> Self {
-        Self { rule, kind: ScalarKind::Uint, is_field: false, is_read: [false; 2], slides: false, rank: 0 }
+        Self { rule, kind: ScalarKind::Uint, is_field: false, is_read: [false; 2], slides: false, rank: 0, skew: 0.0 }
     }
 
     pub fn is_integer(&self) -> bool {
@@ -57,6 +59,8 @@ pub(super) enum Scale {
     Awkward,
     /// Coprime, and several workgroups or tiles where that is cheap.
     Long,
+    /// Long where `Long` is short, and very short where it is long.
+    Skewed,
     MultiplesOf4,
     PowersOf2,
     WholeWorkgroups,
@@ -74,6 +78,9 @@ impl Scale {
             (Self::Long, ..=1) => &[263],
             (Self::Long, 2) => &[19, 139],
             (Self::Long, 3) => &[11, 19, 37],
+            (Self::Skewed, ..=2) => &[139, 2],
+            (Self::Skewed, 3) => &[71, 3, 2],
+            (Self::Skewed, _) => &[7, 5, 3, 2],
             (Self::Awkward | Self::Long, _) => &[3, 5, 7, 11, 13, 2],
             (Self::MultiplesOf4, ..=3) => &[8, 12, 20],
             (Self::MultiplesOf4, _) => &[4, 4, 8, 12],
@@ -89,6 +96,7 @@ impl Scale {
         match self {
             Self::Tiny => &[7, 9, 5],
             Self::Awkward | Self::Long => &[11, 13, 7],
+            Self::Skewed => &[9, 17, 7],
             _ => &[12],
         }
     }
@@ -100,6 +108,8 @@ pub(super) struct Sizes {
     /// A formula for each.
     pub unstated: IndexMap<Unstated, String>,
     pub scale: Scale,
+    /// A param that is about doubled, to see what depends on it.
+    pub doubled: Option<String>,
 }
 
 pub(super) struct Values {
@@ -167,6 +177,7 @@ impl Sizes {
             let value = match (&param.rule, param.kind) {
                 (Rule::Fixed(value), ScalarKind::Float) => ParamValue::Float(*value),
                 (Rule::Fixed(value), ScalarKind::Bool) => ParamValue::Bool(*value != 0.0),
+                (Rule::Fixed(value), _) if self.scale == Scale::Skewed => ParamValue::Int((value + param.skew) as i64),
                 (Rule::Fixed(value), _) => ParamValue::Int(*value as i64),
                 (Rule::Formula(formula), _) => {
                     waiting.push((name, formula));
@@ -175,6 +186,12 @@ impl Sizes {
                 (Rule::Size, _) => continue,
             };
             params.0.insert(name.clone(), value);
+        }
+        if let Some(name) = &self.doubled
+            && let Some(ParamValue::Int(value)) = params.0.get_mut(name)
+        {
+            // A size that a window slides along stays odd, so that the last window still ends at its edge.
+            *value += *value + i64::from(self.params[name].slides && *value % 2 == 1);
         }
         let count =
             |formula: &str, params: &Params| Expr::from(formula).count(params).ok().filter(|&count| count < 1 << 24);

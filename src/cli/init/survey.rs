@@ -63,6 +63,15 @@ pub(super) struct Survey {
 }
 
 impl Survey {
+    /// The free sizes that a case lists, with their values.
+    pub fn listed_sizes(&self) -> Vec<(&str, u32)> {
+        self.sizes
+            .free()
+            .filter(|name| self.sizes.is_listed(name))
+            .map(|name| (name, self.values.of(name) as u32))
+            .collect()
+    }
+
     pub fn is_partial(&self) -> bool {
         self.passes.iter().any(|pass| pass.1.is_partial)
     }

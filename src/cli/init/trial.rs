@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::draft::{Plan, Range};
+use super::names::Side;
+
+use super::draft::{Change, Plan, Range};
 use super::survey::has;
 use crate::check::Check;
 use crate::error::place::Source;
@@ -38,6 +40,10 @@ fn shows(report: &CheckReport, kind: Kind) -> bool {
     report.cases.iter().flat_map(|case| &case.findings).any(|finding| finding.is(kind) && !finding.is_note())
 }
 
+fn assignments(params: &[(&str, u32)]) -> String {
+    params.iter().map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>().join(", ")
+}
+
 impl Trial<'_> {
     fn run_with(&self, plan: Plan, sizes: &[(&str, u32)]) -> Result<CheckReport> {
         let check = parse(&plan.render(self.case, &[])?, self.case)?;
@@ -56,7 +62,7 @@ impl Trial<'_> {
     /// Narrows the values where the forward is not defined for all numbers, or cannot be judged on them.
     fn in_range<'p>(&self, mut plan: Plan<'p>) -> Result<(Plan<'p>, CheckReport)> {
         let mut report = self.run(plan)?;
-        let narrower = [plan.has_domain().then_some(Range::UnitWhereNeeded), Some(Range::Unit)];
+        let narrower = [plan.has_domain(Side::Forward).then_some(Range::UnitWhereNeeded), Some(Range::Unit)];
         for range in narrower.into_iter().flatten() {
             let is_undefined = shows(&report, Kind::ForwardNonFinite);
             if !is_undefined && report.outcome() != Outcome::Inconclusive {
@@ -72,8 +78,8 @@ impl Trial<'_> {
 
     /// Another reading of the buffers that is about as likely, and is right.
     fn other_reading<'p>(&self, plan: Plan<'p>) -> Option<Plan<'p>> {
-        let is_open = !plan.pairing.has_cotangent() && plan.ignored_cotangent().is_none();
-        let rivals = plan.attempt.pairings[1..]
+        let is_open = plan.loss().is_some_and(|at| plan.unread_cotangent(at).is_none());
+        let rivals = plan.found.attempt.pairings[1..]
             .iter()
             .filter(|other| other.has_gradient() && (is_open || plan.pairing.is_close_to(other)));
         let repaired = rivals.take(MOST_PAIRINGS).map(|pairing| Plan { pairing, ..plan });
@@ -84,11 +90,13 @@ impl Trial<'_> {
     }
 
     /// What a fault depends on, if the kernel's author may have ruled that out.
-    fn excuse(&self, plan: Plan) -> Option<String> {
+    fn excuse(&self, plan: Plan, report: &CheckReport) -> Option<String> {
         let is_cleared = |report: Result<CheckReport>| report.is_ok_and(|report| report.outcome() != Outcome::Fault);
         let has_constant = (0..plan.slots.len()).any(|at| plan.is_constant(at) && !plan.holds_integers(at));
+        let has_domain =
+            plan.has_domain(Side::Forward) || plan.has_domain(Side::Backward) || shows(report, Kind::NonFinite);
         let ranges = [
-            (plan.has_domain() && plan.range != Range::Unit, Range::Unit, "inputs"),
+            (has_domain && plan.range != Range::Unit, Range::Unit, "inputs"),
             (has_constant && plan.range == Range::Normal, Range::UnitConstants, "constants"),
         ];
         for (_, range, what) in ranges.into_iter().filter(|(applies, ..)| *applies) {
@@ -96,45 +104,54 @@ impl Trial<'_> {
                 return Some(format!("that {what} may be any number: no fault shows between 0.1 and 0.9"));
             }
         }
-        let survey = plan.survey();
-        let listed = survey.sizes.free().filter(|name| survey.sizes.is_listed(name));
-        let sizes: Vec<(&str, u32)> = listed.map(|name| (name, survey.values.of(name) as u32)).collect();
+        let sizes = plan.survey().listed_sizes();
         let round: Vec<_> = sizes.iter().map(|&(name, size)| (name, 1 << size.max(4).ilog2())).collect();
-        (round != sizes && is_cleared(self.run_with(plan, &round))).then(|| {
-            let sizes: Vec<_> = round.iter().map(|(name, size)| format!("{name} = {size}")).collect();
-            format!("that any size is allowed: no fault shows with {}", sizes.join(", "))
-        })
+        // A case file takes a field of such a name for a struct's padding, and so may its author.
+        let paddings =
+            plan.survey().sizes.params.keys().filter(|name| name.starts_with("pad")).map(|name| (name.as_str(), 0));
+        let changes = [(round, "that any size is allowed"), (paddings.collect(), "that padding is allowed")];
+        let mut changes = changes.iter().filter(|(params, _)| !params.is_empty() && *params != sizes);
+        let (params, guess) = changes.find(|(params, _)| is_cleared(self.run_with(plan, params)))?;
+        Some(format!("{guess}: no fault shows with {}", assignments(params)))
     }
 
-    /// A kernel that is right at an override's default may still have that value built into backward.
+    /// A kernel may be right only by the luck of the first params: its sizes' proportions, or an override's default.
     fn confirm<'p>(&self, plan: Plan<'p>) -> Settled<'p> {
-        let mut changes = plan.op.forward.iter().flat_map(|entry| &entry.defaults).take(MOST_OVERRIDES);
-        let is_wrong = |change| self.run(Plan { change, ..plan }).is_ok_and(|report| shows(&report, Kind::Mismatch));
-        match changes.find(|&change| is_wrong(Some(change))) {
-            None => Settled { plan, guesses: Vec::new(), outcome: Some(Outcome::Ok) },
-            Some(change) => Settled {
-                plan: Plan { change: Some(change), ..plan },
-                guesses: vec![format!("that `{}` may be changed: no fault shows at its default", change.name)],
-                outcome: Some(Outcome::Fault),
-            },
+        let defaults = plan.op.forward.iter().flat_map(|entry| &entry.defaults).take(MOST_OVERRIDES);
+        let skewed = plan.found.skewed.as_ref().filter(|_| !plan.is_rigid());
+        for change in skewed.map(Change::Sizes).into_iter().chain(defaults.map(Change::Sweep)) {
+            let changed = Plan { change: Some(change), ..plan };
+            let Ok(report) = self.run(changed) else { continue };
+            let guess = match change {
+                Change::Sizes(_) if report.outcome() == Outcome::Fault => format!(
+                    "that any size is allowed: no fault shows with {}",
+                    assignments(&plan.survey().listed_sizes())
+                ),
+                // A flag may bring in buffers that the trace did not see used, so only a wrong slope counts.
+                Change::Sweep(constant) if shows(&report, Kind::Mismatch) => {
+                    format!("that `{}` may be changed: no fault shows at its default", constant.name)
+                }
+                _ => continue,
+            };
+            return Settled { plan: changed, guesses: vec![guess], outcome: Some(Outcome::Fault) };
         }
+        Settled { plan, guesses: Vec::new(), outcome: Some(Outcome::Ok) }
     }
 
     pub fn settle<'p>(&self, plan: Plan<'p>) -> Settled<'p> {
         if plan.survey().is_partial() {
             return Settled { plan, guesses: plan.guesses(), outcome: None };
         }
-        let (plan, outcome) = match self.in_range(plan) {
-            Ok((plan, report)) => (plan, Ok(report.outcome())),
-            Err(error) => (plan, Err(error)),
-        };
-        if let Some(right) = if matches!(outcome, Ok(Outcome::Ok)) { Some(plan) } else { self.other_reading(plan) } {
+        let (plan, report) =
+            self.in_range(plan).map_or_else(|error| (plan, Err(error)), |(plan, report)| (plan, Ok(report)));
+        let outcome = report.as_ref().ok().map(CheckReport::outcome);
+        if let Some(right) = if outcome == Some(Outcome::Ok) { Some(plan) } else { self.other_reading(plan) } {
             return self.confirm(right);
         }
         let mut guesses = plan.guesses();
-        match &outcome {
-            Ok(Outcome::Fault) if guesses.is_empty() => guesses.extend(self.excuse(plan)),
-            Ok(Outcome::Fault) => {}
+        match &report {
+            Ok(_) if !guesses.is_empty() => {}
+            Ok(report) if outcome == Some(Outcome::Fault) => guesses.extend(self.excuse(plan, report)),
             // Another seed or adapter may turn it into a fault, which no trial has looked into.
             Ok(_) => guesses.push("the values and sizes, on which its trial was inconclusive".into()),
             Err(error) => {
@@ -143,14 +160,15 @@ impl Trial<'_> {
                 guesses.push(format!("all of it, since it could not be tried: {reason}"));
             }
         }
-        Settled { plan, guesses, outcome: outcome.ok() }
+        Settled { plan, guesses, outcome }
     }
 }
 
 impl Plan<'_> {
-    /// Whether the forward gives a value that it loads to a function that is defined for only some numbers.
-    fn has_domain(&self) -> bool {
-        let is_given = |at: usize| !self.slots[at].is_written && !self.holds_integers(at);
+    /// Whether a side gives a value that it loads to a function that is defined for only some numbers.
+    fn has_domain(&self, side: Side) -> bool {
+        let is_given =
+            |at: usize| self.slots[at].side == side && !self.slots[at].is_written && !self.holds_integers(at);
         (0..self.slots.len()).any(|at| is_given(at) && has(self.survey().uses.within_domain, at))
     }
 }

@@ -15,11 +15,13 @@ const SURELY_WRITTEN: u8 = 4;
 pub(in crate::cli::init) struct Footprint {
     marks: Vec<u8>,
     last_writers: Vec<u32>,
+    /// For each place that is read before it is written, after how many storage barriers.
+    blank_reads: Vec<Option<u16>>,
     /// The end of the accesses whose index depends on data.
     pub gathered_end: usize,
     /// Whether some index that depends on data has no bound.
     pub is_unbounded: bool,
-    pub is_read_first: bool,
+
     pub is_atomic: bool,
     /// Whether two invocations store to one place.
     pub collides: bool,
@@ -42,6 +44,10 @@ impl Footprint {
         self.marks.iter().rposition(|mark| mark & WRITTEN != 0).map_or(0, |last| last + 1)
     }
 
+    pub fn is_read_first(&self) -> bool {
+        self.blank_reads.iter().any(Option::is_some)
+    }
+
     pub fn has_gaps(&self) -> bool {
         self.marks.contains(&0)
     }
@@ -52,9 +58,12 @@ impl Footprint {
 
     /// Adds what a later pass did.
     pub fn extend(&mut self, later: &Self) {
-        let reads_blank =
-            |(at, mark): (usize, &u8)| mark & READ != 0 && self.marks.get(at).is_none_or(|m| m & WRITTEN == 0);
-        self.is_read_first |= later.is_read_first && later.marks.iter().enumerate().any(reads_blank);
+        self.blank_reads.resize(self.end().max(later.end()), None);
+        for (at, read) in later.blank_reads.iter().enumerate() {
+            if self.marks.get(at).is_none_or(|mark| mark & WRITTEN == 0) {
+                self.blank_reads[at] = self.blank_reads[at].or(*read);
+            }
+        }
         self.marks.resize(self.end().max(later.end()), 0);
         self.marks.iter_mut().zip(&later.marks).for_each(|(mark, later)| *mark |= later);
         self.gathered_end = self.gathered_end.max(later.gathered_end);
@@ -115,6 +124,8 @@ pub(in crate::cli::init) struct Trace {
     /// Along each axis, the product of what its id is divided by.
     pub periods: [u32; 3],
     pub(super) activity: Activity,
+    /// The storage barriers that the running invocation has passed.
+    pub(super) barriers: u16,
     /// Whether to keep only the activity.
     pub(super) is_glance: bool,
 }
@@ -162,19 +173,24 @@ impl Trace {
         if footprint.marks.len() < places.end {
             footprint.marks.resize(places.end, 0);
             footprint.last_writers.resize(places.end, 0);
+            footprint.blank_reads.resize(places.end, None);
         }
         for at in places {
             let mark = &mut footprint.marks[at];
             self.activity.first_accesses[way] += u64::from(*mark & [READ, WRITTEN][way] == 0);
             match write {
                 None => {
-                    footprint.is_read_first |= *mark & WRITTEN == 0;
+                    if *mark & WRITTEN == 0 {
+                        footprint.blank_reads[at].get_or_insert(self.barriers);
+                    }
                     *mark |= READ;
                 }
                 Some(write) => {
                     let is_rival = *mark & SURELY_WRITTEN != 0 && footprint.last_writers[at] != write.invocation;
                     footprint.collides |= is_rival && write.is_sure && !write.is_atomic;
                     footprint.last_writers[at] = write.invocation;
+                    // Invocations are traced one after another, so a read may be traced before the write that it waits for.
+                    footprint.blank_reads[at].take_if(|barriers| *barriers > self.barriers);
                     *mark |= WRITTEN | if write.is_sure { SURELY_WRITTEN } else { 0 };
                 }
             }

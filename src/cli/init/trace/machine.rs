@@ -149,6 +149,11 @@ impl<'a> Machine<'a> {
             Statement::SubgroupBallot { result, .. } => {
                 (Some(result), Some(Value::Number(Number::unknown(ScalarKind::Uint, 0))))
             }
+            Statement::ControlBarrier(barrier) if barrier.contains(naga::Barrier::STORAGE) => {
+                let barriers = &mut self.trace.get_mut().barriers;
+                *barriers = barriers.saturating_add(1);
+                return true;
+            }
             _ => return true,
         };
         if let Some(result) = result {

@@ -153,6 +153,7 @@ impl<'a> Tracer<'a> {
                 _ => builtin(&argument.binding),
             };
             let before = self.machine.trace.get_mut().activity.accesses;
+            self.machine.trace.get_mut().barriers = 0;
             self.machine.cells.clone_from(&self.initial_cells);
             self.machine.invocation = self.machine.invocation.wrapping_add(1);
             self.machine.call(
