@@ -15,7 +15,7 @@ const UNBOUNDED_LEN: usize = 4096;
 const LOSS: &str = "loss losses cost objective mse mae bce nll xent entropy huber";
 const MOST_LISTED_VALUES: usize = 4096;
 
-#[derive(Serialize, Clone)]
+#[derive(Serialize, Clone, Default)]
 pub(super) struct Buffer {
     pub section: &'static str,
     pub name: String,
@@ -201,6 +201,20 @@ impl Plan<'_> {
             self.slots[at].side == Side::Forward
                 || [Link::Temporary, Link::Stray].iter().any(|&link| self.pairing.links.contains(&(at, link)))
         };
-        (0..self.slots.len()).filter(is_own).flat_map(|at| self.buffer(at, formulas)).collect()
+        (0..self.slots.len()).filter(is_own).flat_map(|at| self.buffer(at, formulas)).chain(self.tables()).collect()
+    }
+
+    /// The storage arrays that hold sizes.
+    pub fn tables(&self) -> Vec<Buffer> {
+        let mut tables: Vec<Buffer> = Vec::new();
+        for name in self.op.passes().flat_map(|(_, entry)| &entry.tables) {
+            let params = (0..).map_while(|at| self.survey().values.params.get(&format!("{name}_{at}")));
+            let values: Vec<u32> = params.map(|value| value.as_f64() as u32).collect();
+            let (shape, init) =
+                (vec![Count::of(&values.len().to_string())], Some(format!("{{ values = {values:?} }}")));
+            tables.retain(|table| table.name != *name);
+            tables.push(Buffer { section: "constants", name: name.clone(), shape, init, ..Buffer::default() });
+        }
+        tables
     }
 }

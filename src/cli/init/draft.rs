@@ -11,7 +11,7 @@ use super::formulas::{Count, Formulas};
 use super::names::Side;
 use super::ops::Op;
 use super::pairing::Pairing;
-use super::search::Found;
+use super::search::{Attempt, Found};
 use super::shaders::Defaulted;
 use super::sizes::Rule;
 use super::survey::{Slot, Survey};
@@ -47,8 +47,12 @@ pub(super) struct Plan<'a> {
     pub op: &'a Op<'a>,
     pub slots: &'a [Slot],
     pub found: &'a Found,
+    /// The one of those found that is drafted from.
+    pub attempt: &'a Attempt,
     pub pairing: &'a Pairing,
     pub range: Range,
+    /// A float param, with the formula that gives it.
+    pub derived: Option<&'a (String, String)>,
     pub change: Option<Change<'a>>,
 }
 
@@ -89,7 +93,7 @@ fn relative(file: &Path, case: &Path) -> String {
 
 impl Plan<'_> {
     pub fn survey(&self) -> &Survey {
-        &self.found.attempt.survey
+        &self.attempt.survey
     }
 
     fn params(&self) -> Vec<(String, String)> {
@@ -97,6 +101,7 @@ impl Plan<'_> {
             if let Some(Change::Sizes(survey)) = self.change { survey } else { self.survey() };
         let needed = sizes.params.iter().filter(|(name, _)| sizes.is_listed(name));
         let text = |name: &str, rule: &Rule| match (rule, values.params.get(name)) {
+            _ if let Some((_, formula)) = self.derived.filter(|(derived, _)| derived == name) => format!("{formula:?}"),
             (Rule::Formula(formula), _) => format!("{formula:?}"),
             (_, Some(ParamValue::Float(number))) => format!("{number:?}"),
             (_, Some(ParamValue::Bool(flag))) => flag.to_string(),
@@ -110,7 +115,8 @@ impl Plan<'_> {
     }
 
     fn case<'g>(&self, case: &Path, guesses: &'g [String]) -> Case<'g> {
-        let surveys: Vec<&Survey> = [self.survey()].into_iter().chain(&self.found.witnesses).collect();
+        let surveys: Vec<&Survey> =
+            [self.survey(), &self.found.small.survey].into_iter().chain(&self.found.witnesses).collect();
         let formulas = Formulas::new(&surveys);
         let main = &self.op.forward[0].file;
         let mut passes = Vec::new();
@@ -121,6 +127,7 @@ impl Plan<'_> {
                 .map(|at| (self.slots[at].name.clone(), self.buffer_name(at)))
                 .filter(|(variable, buffer)| variable != buffer);
             let lists = fields(entry).into_iter().filter_map(|(name, shape)| match shape {
+                Shape::List { .. } if entry.tables.iter().any(|table| table == name) => None,
                 Shape::List { names, .. } => Some((name.into(), names.iter().map(|name| Count::of(name)).collect())),
                 Shape::Table(len) => Some((name.into(), vec![Count::of("1"); len.min(MOST_LISTED)])),
                 _ => None,
@@ -137,19 +144,15 @@ impl Plan<'_> {
             });
         }
         let buffers = self.buffers(&formulas);
-        Case {
-            shader: relative(main, case),
-            guesses,
-            params: self.params(),
-            is_rigid: formulas.is_rigid.get(),
-            buffers,
-            passes,
-        }
+        let lists_values =
+            matches!(self.range, Range::OneHot(_)) || self.op.passes().any(|(_, entry)| !entry.tables.is_empty());
+        let is_rigid = formulas.is_rigid.get() || lists_values;
+        Case { shader: relative(main, case), guesses, params: self.params(), is_rigid, buffers, passes }
     }
 
     /// Whether the case holds only at the sizes that it was traced with.
     pub fn is_rigid(&self) -> bool {
-        matches!(self.range, Range::OneHot(_)) || self.case(Path::new(""), &[]).is_rigid
+        self.case(Path::new(""), &[]).is_rigid
     }
 
     pub fn render(&self, case: &Path, guesses: &[String]) -> Result<String> {

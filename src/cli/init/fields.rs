@@ -9,7 +9,7 @@ use super::shaders::Entry;
 use super::sizes::{Param, Rule};
 
 /// A longer list is filled with ones.
-const MOST_NAMED: usize = 16;
+pub(super) const MOST_NAMED: usize = 16;
 
 const WINDOW: &str = "ksize kernel kh kw kx ky ks filter fh fw window win taps pool";
 const STRIDE: &str = "stride strides sh sw step";

@@ -9,7 +9,7 @@ use crate::spec::expr::Expr;
 impl Plan<'_> {
     fn pairing_guesses(&self, guesses: &mut Vec<String>) {
         let name = |at: usize| &self.slots[at].name;
-        let rivals = || self.found.attempt.pairings.iter().filter(|other| self.pairing.is_close_to(other));
+        let rivals = || self.attempt.pairings.iter().filter(|other| self.pairing.is_close_to(other));
         for (place, &(at, link)) in self.pairing.links.iter().enumerate() {
             let is_contested = rivals().any(|other| other.links[place].1 != link);
             guesses.push(match link {
@@ -52,6 +52,7 @@ _ => {}
             ];
             guesses.extend(doubts.iter().filter(|(applies, _)| *applies).map(|(_, doubt)| format!("{doubt} `{name}`")));
         }
+        guesses.extend(self.tables().iter().map(|table| format!("what `{}` holds", table.name)));
         let is_half = |at: usize| {
             [self.slots[at].element.dtype, survey.usages[at].footprint.packing]
                 .iter()
@@ -73,6 +74,8 @@ _ => {}
             } else if param.is_only_read_by(Side::Forward) && matches!(param.rule, Rule::Fixed(_)) && param.is_integer()
             {
                 guesses.push(format!("the value of `{name}`, which only the forward reads"));
+            } else if self.found.derived.iter().any(|(derived, _)| derived == name) {
+                guesses.push(format!("the value of `{name}`, which may follow from the sizes"));
             }
         }
     }
@@ -86,7 +89,7 @@ _ => {}
             sizes.params.values().filter(|param| param.is_integer()).count() > 1 || !sizes.unstated.is_empty();
         if self.survey().is_partial() {
             guesses.push("every shape and dispatch: a pass takes too long to follow".into());
-        } else if let Some((_, misfit)) = self.found.attempt.misfits.first().filter(|_| has_choice) {
+        } else if let Some((_, misfit)) = self.attempt.misfits.first().filter(|_| has_choice) {
             guesses.push(format!("the sizes, at which {misfit}"));
         }
         guesses

@@ -3,11 +3,14 @@
 mod buffers;
 mod draft;
 mod fields;
+mod files;
 mod formulas;
 mod guesses;
+mod misfits;
 mod names;
 mod ops;
 mod pairing;
+mod relations;
 mod search;
 mod shaders;
 mod sizes;
@@ -48,14 +51,24 @@ impl Draft {
         let found = search::settle(&mut surveyor).ok_or_else(|| {
             Error::case("the shader does not compile with the values guessed for its overrides. Give them defaults")
         })?;
-        let pairing = &found.attempt.pairings[0];
+        let attempt = found.larger.as_ref().unwrap_or(&found.small);
+        let pairing = &attempt.pairings[0];
         if !pairing.has_gradient() {
             let entry = &op.backward[0].name;
             return Err(Error::case(format!(
                 "`{entry}` writes nothing that could be the gradient of what the forward reads"
             )));
         }
-        let plan = Plan { op, slots: &surveyor.slots, found: &found, pairing, range: Range::Normal, change: None };
+        let plan = Plan {
+            op,
+            slots: &surveyor.slots,
+            found: &found,
+            attempt,
+            pairing,
+            range: Range::Normal,
+            derived: None,
+            change: None,
+        };
         let Settled { plan, guesses, outcome } = Trial { case: &case, adapter }.settle(plan);
         let text = plan.render(&case, &guesses)?;
         let mut shaders: Vec<PathBuf> = op.passes().map(|(_, entry)| entry.file.clone()).collect();
@@ -93,7 +106,7 @@ impl Draft {
 
 fn draft_all(shaders: &[PathBuf], adapter: Option<&str>) -> Vec<(PathBuf, Result<Draft>)> {
     let mut drafts = Vec::new();
-    for (shader, entries) in shaders::gather(shaders) {
+    for (shader, entries) in files::gather(shaders) {
         let placed = |error: Error| error.within(shader.display());
         let found = entries
             .as_ref()

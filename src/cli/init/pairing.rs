@@ -145,9 +145,14 @@ impl Scorer<'_> {
             options
                 .extend(inputs().map(|input| (Link::Gradient(input), self.as_gradient(at, input) - handicap(input))));
             options.push(if is_consumed { (Link::Temporary, 55) } else { (Link::Stray, -20) });
-            for output in outputs().filter(|&output| is_updated(at) && usages[at].compare(&usages[output]).is_eq()) {
+            // A mask in place writes only some elements, and reads none.
+            let may_be_in_place = is_updated(at) || !usages[at].footprint.surely_fills(usages[at].footprint.end());
+            let handicap = if is_updated(at) { 30 } else { 100 };
+            for output in outputs().filter(|&output| may_be_in_place && usages[at].compare(&usages[output]).is_eq()) {
                 let alike = inputs().filter(|&input| usages[at].compare(&usages[input]).is_eq());
-                options.extend(alike.map(|input| (Link::InPlace { output, input }, self.as_gradient(at, input) - 30)));
+                options.extend(
+                    alike.map(|input| (Link::InPlace { output, input }, self.as_gradient(at, input) - handicap)),
+                );
             }
         } else {
             for output in outputs().filter(|_| usages[at].is_float) {
@@ -170,6 +175,23 @@ impl Scorer<'_> {
     }
 }
 
+/// Backward may have its own names for the inputs, and name the gradients after those.
+fn agreement(slots: &[Slot], (gradient, link): (usize, Link), (value, other): (usize, Link)) -> i32 {
+    let is_named = slots[gradient].is_written
+        && !slots[value].is_written
+        && slots[gradient].parsed.as_gradient_of(&slots[value].parsed) == Likeness::Same;
+    match link.input().filter(|_| is_named) {
+        Some(input) => {
+            if other == Link::Same(input) {
+                30
+            } else {
+                -30
+            }
+        }
+        None => 0,
+    }
+}
+
 /// The likely pairings, the best first. There is at least one.
 pub(super) fn pairings(slots: &[Slot], survey: &Survey) -> Vec<Pairing> {
     let mut beam = vec![Pairing::default()];
@@ -183,6 +205,9 @@ pub(super) fn pairings(slots: &[Slot], survey: &Survey) -> Vec<Pairing> {
                 // An op needs a gradient, and usually has a cotangent.
                 let first_gradient = 300 * i32::from(link.input().is_some() && !pairing.has_gradient());
                 let first_cotangent = 70 * i32::from(link.output().is_some() && !pairing.has_cotangent());
+                let agrees =
+                    |&other: &(usize, Link)| agreement(slots, (at, link), other) + agreement(slots, other, (at, link));
+                let score = score + pairing.links.iter().map(agrees).sum::<i32>();
                 let links = [&pairing.links[..], &[(at, link)]].concat();
                 longer.push(Pairing { links, score: pairing.score + score + first_gradient + first_cotangent });
             }

@@ -1,76 +1,19 @@
 //! Looks for sizes at which the passes agree on how large each buffer is.
 
-use super::fields::{self, PADDING, TILES, window_formulas};
+use super::fields::{self, PADDING};
+use super::misfits::misfits;
 use super::names::{Side, mentions};
-use super::pairing::{Link, Pairing, pairings};
+use super::pairing::{Pairing, pairings};
+use super::relations::{MOST_SIZES, derived_floats, neighbours};
 use super::sizes::{Rule, Scale, Sizes, Unstated};
 use super::survey::{Survey, Surveyor, has};
 use super::trace::Axis;
-
-/// Names of fields that often hold a product of other sizes.
-const TOTALS: &str =
-    "total size count numel n len length elements elems num stride strides ld lda ldb ldc hw spatial end";
-/// Formulas are made of at most so many sizes.
-const MOST_SIZES: usize = 8;
 
 /// A survey, and what speaks against its sizes.
 pub(super) struct Attempt {
     pub survey: Survey,
     pub pairings: Vec<Pairing>,
     pub misfits: Vec<(Side, String)>,
-}
-
-fn misfits(surveyor: &Surveyor, survey: &Survey, pairing: &Pairing) -> Vec<(Side, String)> {
-    let (slots, mut misfits) = (&surveyor.slots, Vec::new());
-    let has_window = survey.sizes.has_window();
-    for (at, (slot, usage)) in slots.iter().zip(&survey.usages).enumerate() {
-        let footprint = &usage.footprint;
-        let is_port = pairing.cotangent_of(at).is_some()
-            || pairing.links.iter().any(|(own, link)| *own == at && link.input().is_some());
-        let is_indirect = footprint.gathered_end > 0 || footprint.is_unbounded;
-        let may_skip =
-            slot.side == Side::Backward || is_indirect || slot.element.has_gaps || (has_window && !slot.is_written);
-        let flaws = [
-            (usage.len == 0 && !is_indirect && slot.is_written, "is never written"),
-            (usage.is_overrun, "is not used to its length, or is read past it"),
-            (footprint.has_gaps() && !may_skip && (is_port || !slot.is_written), "is used with gaps"),
-            (footprint.collides && is_port, "is written twice at one place"),
-            (
-                slot.side == Side::Forward && footprint.end() > usage.lanes && footprint.gathered_end > footprint.end(),
-                "is indexed too far by data",
-            ),
-        ];
-        misfits.extend(
-            flaws.iter().filter(|(shows, _)| *shows).map(|(_, flaw)| (slot.side, format!("`{}` {flaw}", slot.name))),
-        );
-    }
-    for &(at, link) in &pairing.links {
-        let usage = &survey.usages[at];
-        let (owner, may_differ) = match link {
-            Link::Same(owner) => (
-                owner,
-                usage.compare(&survey.usages[owner]).is_lt() || usage.footprint.end() <= survey.usages[owner].len,
-            ),
-            Link::Gradient(owner) => (owner, false),
-            Link::Cotangent(owner) | Link::InPlace { output: owner, .. } => (owner, false),
-            Link::Temporary | Link::Stray => continue,
-        };
-        if !usage.fits(&survey.usages[owner]) && !may_differ {
-            let (name, other, len) = (&slots[at].name, &slots[owner].name, survey.usages[owner].len);
-            misfits.push((
-                Side::Backward,
-                format!("backward uses {} elements of `{name}`, and the forward {len} of `{other}`", usage.len),
-            ));
-        }
-    }
-    for ((side, _), pass) in surveyor.op.passes().zip(&survey.passes) {
-        let flaws = [
-            (pass.0.overshoots, "a pass has no guard for its last workgroup"),
-            (pass.1.overruns, "an array of fixed size is indexed past its end"),
-        ];
-        misfits.extend(flaws.iter().filter(|(shows, _)| *shows).map(|(_, flaw)| (side, flaw.to_string())));
-    }
-    misfits
 }
 
 impl Attempt {
@@ -94,12 +37,12 @@ impl Attempt {
     }
 
     /// Moves to round sizes if the forward itself needs them. Backward alone needing them may be its fault.
-    fn rounded(self, surveyor: &mut Surveyor, most_cost: usize) -> Self {
+    fn rounded(self, surveyor: &mut Surveyor, scales: &[Scale], most_cost: usize) -> Self {
         if self.survey.is_partial() || self.forward_cost() == 0 {
             return self;
         }
         let is_better = |round: &Self| round.forward_cost() < self.forward_cost() && round.cost() <= most_cost;
-        Scale::ROUND.into_iter().find_map(|scale| self.at(surveyor, scale).filter(is_better)).unwrap_or(self)
+        scales.iter().find_map(|&scale| self.at(surveyor, scale).filter(is_better)).unwrap_or(self)
     }
 }
 
@@ -137,66 +80,11 @@ fn first_sizes(surveyor: &mut Surveyor) -> Option<Sizes> {
     Some(sizes)
 }
 
-fn products(names: &[&str], counts: std::ops::RangeInclusive<u32>) -> Vec<String> {
-    let mut subsets: Vec<u32> =
-        (1..1 << names.len()).filter(|subset: &u32| counts.contains(&subset.count_ones())).collect();
-    subsets.sort_by_key(|subset| subset.count_ones());
-    let factors = |subset: u32| (0..names.len()).filter(move |at| subset >> at & 1 == 1).map(|at| names[at]);
-    subsets.into_iter().map(|subset| factors(subset).collect::<Vec<_>>().join(" * ")).collect()
-}
-
-/// The sizes that differ from `sizes` in one formula, the likeliest first.
-fn neighbours(sizes: &Sizes) -> Vec<Sizes> {
-    let is_factor =
-        |(name, param): &(&String, &super::sizes::Param)| name.is_ascii() && !matches!(param.rule, Rule::Fixed(_));
-    let factors: Vec<&str> =
-        sizes.params.iter().filter(is_factor).map(|(name, _)| name.as_str()).take(MOST_SIZES).collect();
-    let tiles = || {
-        sizes
-            .params
-            .iter()
-            .filter(|(name, param)| param.rule == Rule::Fixed(4.0) && name.is_ascii())
-            .map(|(name, _)| name)
-    };
-    let tilings =
-        || tiles().flat_map(|tile| factors.iter().map(move |size| format!("({size} + {tile} - 1) // {tile}")));
-    let mut neighbours = Vec::new();
-    for key in sizes.unstated.keys() {
-        for formula in
-            products(&factors, 1..=3).into_iter().chain(tilings()).chain((0..=8).map(|power| (1 << power).to_string()))
-        {
-            let mut changed = sizes.clone();
-            changed.unstated[key] = formula;
-            neighbours.push(changed);
-        }
-    }
-    for (name, param) in sizes.params.iter().filter(|(name, param)| param.is_field && factors.contains(&name.as_str()))
-    {
-        let others: Vec<&str> = factors.iter().copied().filter(|other| other != name).collect();
-        // Tying any two sizes together would hide the faults that mix them up.
-        let is_one_sided = param.is_only_read_by(Side::Backward);
-        let is_stride = mentions(name, "stride strides ld lda ldb ldc end");
-        let mut formulas = window_formulas(name, &sizes.params);
-        if mentions(name, TILES) {
-            let by = |tile: u32| others.iter().map(move |size| format!("({size} + {}) // {tile}", tile - 1));
-            formulas.extend(tilings().chain([256, 128, 64, 32, 16].into_iter().flat_map(by)).chain(["1".into()]));
-        }
-        if is_one_sided || mentions(name, TOTALS) {
-            formulas.extend(products(&others, if is_one_sided || is_stride { 1..=4 } else { 2..=4 }));
-        }
-        formulas.extend(is_stride.then(|| "1".into()));
-        for formula in formulas {
-            let mut changed = sizes.clone();
-            changed.params[name].rule = Rule::Formula(formula);
-            neighbours.push(changed);
-        }
-    }
-    neighbours
-}
-
 fn improved(surveyor: &mut Surveyor, current: &Attempt) -> Option<Attempt> {
     let mut best: Option<Attempt> = None;
-    for sizes in neighbours(&current.survey.sizes) {
+    // A misfit that round sizes cure may be a forgotten tail, which a relation would hide.
+    let is_open = current.cost() > 0 && current.at(surveyor, Scale::MultiplesOf4).is_some_and(|round| round.cost() > 0);
+    for sizes in neighbours(&current.survey.sizes, is_open) {
         let to_beat = best.as_ref().unwrap_or(current).cost();
         if to_beat == 0 || !surveyor.has_fuel_to_spare() {
             break;
@@ -233,24 +121,27 @@ fn widened(surveyor: &mut Surveyor, mut current: Attempt) -> Attempt {
 
 /// What the search leaves.
 pub(super) struct Found {
-    /// The one to draft from.
-    pub attempt: Attempt,
+    pub small: Attempt,
+    pub larger: Option<Attempt>,
     /// The same op at other sizes, to tell formulas apart.
     pub witnesses: Vec<Survey>,
     /// Sizes of other proportions that the forward takes too.
     pub skewed: Option<Survey>,
+    /// Float params, each with a formula that the host may use for it.
+    pub derived: Vec<(String, String)>,
 }
 
 pub(super) fn settle(surveyor: &mut Surveyor) -> Option<Found> {
     let sizes = first_sizes(surveyor)?;
-    let mut small = Attempt::new(surveyor, sizes)?.rounded(surveyor, 0);
+    // Whole workgroups come last: they make sizes equal, which hides both relations and faults.
+    let mut small = Attempt::new(surveyor, sizes)?.rounded(surveyor, &Scale::ROUND[..2], 0);
     while let Some(better) = improved(surveyor, &small) {
         small = better;
     }
-    let small = small.rounded(surveyor, usize::MAX);
+    let small = small.rounded(surveyor, &Scale::ROUND, usize::MAX);
     let small = widened(surveyor, small);
     if small.survey.is_partial() {
-        return Some(Found { attempt: small, witnesses: Vec::new(), skewed: None });
+        return Some(Found { small, larger: None, witnesses: Vec::new(), skewed: None, derived: Vec::new() });
     }
     let sizes = &small.survey.sizes;
     let mut at = |scale| {
@@ -268,14 +159,7 @@ pub(super) fn settle(surveyor: &mut Surveyor) -> Option<Found> {
         .take(MOST_SIZES)
         .chain(paddings)
         .filter_map(|name| Attempt::new(surveyor, Sizes { doubled: Some(name.into()), ..sizes.clone() }));
-    let mut witnesses: Vec<Survey> =
-        doubled.filter(|other| other.cost() <= small.cost()).map(|other| other.survey).collect();
-    let attempt = match larger {
-        Some(larger) => {
-            witnesses.push(small.survey);
-            larger
-        }
-        None => small,
-    };
-    Some(Found { attempt, witnesses, skewed })
+    let witnesses = doubled.filter(|other| other.cost() <= small.cost()).map(|other| other.survey).collect();
+    let derived = derived_floats(sizes);
+    Some(Found { small, larger, witnesses, skewed, derived })
 }

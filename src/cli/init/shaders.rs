@@ -1,16 +1,19 @@
-//! Reads shaders, and finds the files that belong to one case.
+//! Reads what the entry points of a shader declare.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use naga::valid::ModuleInfo;
-use naga::{Expression, Literal, Module, ShaderStage};
+use naga::{Expression, Handle, Literal, Module, ShaderStage, TypeInner};
 
-use super::names::{self, BufferName, Side, op_words};
+use super::fields::MOST_NAMED;
+use super::names::{self, BufferName, Side};
 use crate::error::place::Source;
 use crate::error::{Error, Result};
 use crate::shader::reflect::{Element, Variable, reached_names, takes_params, variables};
 use crate::shader::source::{Parsed, validate};
+
+const TABLE: &str = "info meta metadata params dims shape sizes config uniforms args";
 
 /// A storage buffer, as one entry point uses it.
 pub(super) struct Storage {
@@ -44,6 +47,8 @@ pub(super) struct Entry {
     pub storage: Vec<Storage>,
     /// The variables that params fill.
     pub settings: Vec<Variable>,
+    /// Those among them that are storage arrays, which a case lists as constants.
+    pub tables: Vec<String>,
     /// The fields and variables that it reaches.
     pub reached: Vec<String>,
     pub defaults: Vec<Defaulted>,
@@ -59,7 +64,7 @@ pub(in crate::cli) fn is_shader(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wgsl"))
 }
 
-fn measured(module: &Module) -> Vec<naga::Handle<naga::GlobalVariable>> {
+fn measured(module: &Module) -> Vec<Handle<naga::GlobalVariable>> {
     let functions = module.functions.iter().map(|(_, function)| function);
     let mut globals = Vec::new();
     for function in functions.chain(module.entry_points.iter().map(|point| &point.function)) {
@@ -70,6 +75,46 @@ fn measured(module: &Module) -> Vec<naga::Handle<naga::GlobalVariable>> {
         }
     }
     globals
+}
+
+/// Gives a length to each storage array of integers that is named for settings, and is read at fixed places.
+fn fix_tables(module: &mut Module) -> Vec<String> {
+    let mut tables = Vec::new();
+    for (handle, global) in module.global_variables.iter_mut() {
+        let name = global.name.clone().unwrap_or_default();
+        let TypeInner::Array { base, stride, .. } = module.types[global.ty].inner else { continue };
+        let functions = module
+            .functions
+            .iter()
+            .map(|(_, function)| function)
+            .chain(module.entry_points.iter().map(|point| &point.function));
+        let places = functions.flat_map(|function| {
+            function.expressions.iter().filter_map(move |(_, expression)| {
+                let is_own =
+                    |base: Handle<Expression>| function.expressions[base] == Expression::GlobalVariable(handle);
+                match *expression {
+                    Expression::AccessIndex { base, index } if is_own(base) => Some(index),
+                    Expression::Access { base, .. } | Expression::ArrayLength(base) if is_own(base) => Some(u32::MAX),
+                    _ => None,
+                }
+            })
+        });
+        let is_plain = matches!(module.types[base].inner, TypeInner::Scalar(naga::Scalar::U32 | naga::Scalar::I32));
+        let is_read_only = global.space == naga::AddressSpace::Storage { access: naga::StorageAccess::LOAD };
+        if let Some(last) = places.max().filter(|&last| (last as usize) < MOST_NAMED)
+            && is_plain
+            && is_read_only
+            && names::mentions(&name, TABLE)
+        {
+            let size = naga::ArraySize::Constant(std::num::NonZeroU32::MIN.saturating_add(last));
+            global.ty = module.types.insert(
+                naga::Type { name: None, inner: TypeInner::Array { base, size, stride } },
+                naga::Span::UNDEFINED,
+            );
+            tables.push(name);
+        }
+    }
+    tables
 }
 
 fn defaulted(module: &Module, constant: &naga::Override) -> Option<Defaulted> {
@@ -88,13 +133,15 @@ impl Entry {
         let mut module = whole.clone();
         module.entry_points.retain(|point| point.name == name && point.stage == ShaderStage::Compute);
         naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
+        let tables = fix_tables(&mut module);
         let info = validate(&module).map_err(Error::shader)?;
         let variables = variables(&module, &info, 0)
             .map_err(|name| Error::case(format!("`{name}` is neither a uniform nor a storage buffer")))?;
         let is_cotangent =
             |variable: &Variable| variable.access.is_some() && BufferName::new(&variable.name).is_gradient;
-        let (settings, buffers): (Vec<_>, Vec<_>) =
-            variables.into_iter().partition(|variable| takes_params(&module, variable) && !is_cotangent(variable));
+        let (settings, buffers): (Vec<_>, Vec<_>) = variables.into_iter().partition(|variable| {
+            (takes_params(&module, variable) && !is_cotangent(variable)) || tables.contains(&variable.name)
+        });
         let measured = measured(&module);
         let storage = buffers.into_iter().map(|variable| Storage {
             element: Element::of(&module, variable.ty),
@@ -110,6 +157,7 @@ impl Entry {
             name: name.into(),
             storage: storage.collect(),
             settings,
+            tables,
             reached,
             defaults: module.overrides.iter().filter_map(|(_, constant)| defaulted(&module, constant)).collect(),
             declared,
@@ -141,7 +189,7 @@ impl Entry {
     }
 }
 
-fn read(file: &Path) -> Result<Vec<Entry>> {
+pub(super) fn read(file: &Path) -> Result<Vec<Entry>> {
     let module = Parsed::new(vec![Source::read(file)?])?.module;
     let mut used = module.clone();
     naga::compact::compact(&mut used, naga::compact::KeepUnused::No);
@@ -159,71 +207,4 @@ fn read(file: &Path) -> Result<Vec<Entry>> {
         false => Ok(entries),
     };
     entries.and_then(some).map_err(|error| error.within(file.display()))
-}
-
-/// The one side that a file holds, if it does not hold both.
-fn only_side(entries: &[Entry]) -> Option<Side> {
-    match entries.iter().filter(|entry| entry.looks_backward()).count() {
-        0 => Some(Side::Forward),
-        count => (count == entries.len()).then_some(Side::Backward),
-    }
-}
-
-/// The op that a file is named for: `matmul_backward_a` is of `matmul`.
-fn op_of(file: &Path) -> Vec<String> {
-    let words = names::words(&stem(file));
-    let marker = words.iter().position(|word| names::side(word).is_some()).filter(|&at| at > 0);
-    op_words(&words[..marker.map_or(words.len(), |at| at + 1)].join("_"))
-}
-
-fn siblings(file: &Path) -> Vec<PathBuf> {
-    let folder = file.parent().unwrap_or(Path::new(""));
-    let listing = std::fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
-    let mut files: Vec<PathBuf> =
-        listing.map(|entry| folder.join(entry.file_name())).filter(|path| is_shader(path)).collect();
-    files.sort();
-    files
-}
-
-/// The entry points of each set of files that go together, under the file that names their case.
-pub(super) fn gather(given: &[PathBuf]) -> Vec<(PathBuf, Result<Vec<Entry>>)> {
-    if let [first, second] = given
-        && let (Ok(a), Ok(b)) = (read(first), read(second))
-        && (only_side(&a) == Some(Side::Backward)) != (only_side(&b) == Some(Side::Backward))
-    {
-        return vec![(first.clone(), Ok(combine(a, b)))];
-    }
-    let identity = |file: &Path| file.canonicalize().unwrap_or_else(|_| file.into());
-    let (mut sets, mut taken) = (Vec::new(), Vec::new());
-    for file in given {
-        if taken.contains(&identity(file)) {
-            continue;
-        }
-        taken.push(identity(file));
-        let mut entries = read(file);
-        if let Ok(entries) = &mut entries
-            && only_side(entries).is_some()
-        {
-            for other in given.iter().cloned().chain(siblings(file)).filter(|other| op_of(other) == op_of(file)) {
-                if !taken.contains(&identity(&other))
-                    && let Some(more) = read(&other).ok().filter(|more| only_side(more).is_some())
-                {
-                    taken.push(identity(&other));
-                    entries.extend(more);
-                }
-            }
-        }
-        sets.push((file.clone(), entries));
-    }
-    sets
-}
-
-/// A file of backward passes takes the place of the other file's passes that write the same buffers.
-fn combine(a: Vec<Entry>, b: Vec<Entry>) -> Vec<Entry> {
-    let (mut entries, backward) = if only_side(&a) == Some(Side::Backward) { (b, a) } else { (a, b) };
-    let is_replaced =
-        |entry: &Entry| entry.written().any(|storage| backward.iter().any(|new| new.writes(&storage.name)));
-    entries.retain(|entry| !(entry.looks_backward() && is_replaced(entry)));
-    entries.extend(backward);
-    entries
 }

@@ -128,6 +128,13 @@ impl Sizes {
         Self { scale, ..self.clone() }
     }
 
+    /// The same, with a formula for the param `name`.
+    pub fn with(&self, name: &str, formula: String) -> Self {
+        let mut sizes = self.clone();
+        sizes.params[name].rule = Rule::Formula(formula);
+        sizes
+    }
+
     /// The names of the free sizes that formulas can mention.
     pub fn free(&self) -> impl Iterator<Item = &str> {
         self.params

@@ -10,7 +10,7 @@ use super::fields::{Shape, fields};
 use super::names::{BufferName, Side};
 use super::ops::Op;
 use super::shaders::Entry;
-use super::sizes::{Sizes, Unstated, Values};
+use super::sizes::{Rule, Sizes, Unstated, Values};
 use super::trace::{self, Footprint, Grid, Number, Trace, Tracer, Uses};
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
@@ -145,7 +145,7 @@ impl<'a> Surveyor<'a> {
         pass: usize,
         (side, entry): (Side, &Entry),
         slots: &[trace::Slot],
-        values: &Values,
+        (sizes, values): (&Sizes, &Values),
     ) -> Option<Rc<(Grid, Trace)>> {
         let open = [0, 1, 2].map(|axis| values.unstated.get(&Unstated::Axis { pass, axis }).copied().unwrap_or(1.0));
         let read = fields(entry).into_iter().filter(|(name, _)| entry.reached.iter().any(|read| read == name));
@@ -165,8 +165,12 @@ impl<'a> Surveyor<'a> {
         let (module, info) = process_overrides(&entry.module, &entry.info, None, &constants).ok()?;
         let fuel = self.fuel.min(PASS_FUEL);
         let slot_of = |name: &str| entry.uses(name).and_then(|_| self.slot(side, name));
-        let mut tracer = Tracer::new((&module, &info), slots, &slot_of, &|name| values.of(name), fuel);
+        let param = |name: &str| {
+            (values.of(name), sizes.params.get(name).is_some_and(|param| !matches!(param.rule, Rule::Fixed(_))))
+        };
+        let mut tracer = Tracer::new((&module, &info), slots, &slot_of, &param, fuel);
         let traced = Rc::new(tracer.dispatch(&|axis| open[axis]));
+        tracing::trace!(pass, steps = fuel - tracer.fuel(), params = %values.params, "traced a pass");
         let marks: usize = traced.1.footprints.iter().map(Footprint::end).sum();
         // What is kept counts too, which bounds the memory.
         self.fuel = self.fuel.saturating_sub(fuel - tracer.fuel() + 8 * marks as u64);
@@ -190,7 +194,7 @@ impl<'a> Surveyor<'a> {
                 integers: self.integers(at, &footprints, &values),
             };
             let slots: Vec<_> = self.slots.iter().enumerate().map(slot).collect();
-            let traced = self.trace(number, pass, &slots, &values)?;
+            let traced = self.trace(number, pass, &slots, (&sizes, &values))?;
             footprints.iter_mut().zip(&traced.1.footprints).for_each(|(all, one)| all.extend(one));
             uses.extend(traced.1.uses);
             passes.push(traced);

@@ -15,7 +15,7 @@ use crate::spec::wgsl::Wgsl;
 
 const MOST_FORWARDS: u64 = 20_000;
 const MOST_TIME: Duration = Duration::from_secs(120);
-const MOST_PAIRINGS: usize = 8;
+const MOST_READINGS: usize = 8;
 const MOST_OVERRIDES: usize = 4;
 
 pub(super) struct Trial<'a> {
@@ -76,17 +76,24 @@ impl Trial<'_> {
         Ok((plan, report))
     }
 
-    /// Another reading of the buffers that is about as likely, and is right.
+    /// Another reading of the buffers or the params that is about as likely, and is right.
     fn other_reading<'p>(&self, plan: Plan<'p>) -> Option<Plan<'p>> {
         let is_open = plan.loss().is_some_and(|at| plan.unread_cotangent(at).is_none());
-        let rivals = plan.found.attempt.pairings[1..]
+        let rivals = plan.attempt.pairings[1..]
             .iter()
             .filter(|other| other.has_gradient() && (is_open || plan.pairing.is_close_to(other)));
-        let repaired = rivals.take(MOST_PAIRINGS).map(|pairing| Plan { pairing, ..plan });
+        let repaired = rivals.take(MOST_READINGS).map(|pairing| Plan { pairing, ..plan });
         let has_target = (0..plan.slots.len()).any(|at| plan.is_target(at));
-        let classes = plan.survey().sizes.free().map(|name| plan.survey().values.of(name) as usize);
-        let one_hot = classes.filter(|_| has_target).take(3).map(|len| Plan { range: Range::OneHot(len), ..plan });
-        repaired.chain(one_hot).find(|&other| self.run(other).is_ok_and(|report| report.outcome() == Outcome::Ok))
+        // Each value is listed, so the sizes are the small ones.
+        let attempt = &plan.found.small;
+        let classes = attempt.survey.listed_sizes().into_iter().rev().filter(|_| has_target).take(3);
+        let one_hot = classes.map(|(_, len)| Plan { range: Range::OneHot(len as usize), attempt, ..plan });
+        let derived =
+            plan.found.derived.iter().take(MOST_READINGS).map(|derived| Plan { derived: Some(derived), ..plan });
+        repaired
+            .chain(derived)
+            .chain(one_hot)
+            .find(|&other| self.run(other).is_ok_and(|report| report.outcome() == Outcome::Ok))
     }
 
     /// What a fault depends on, if the kernel's author may have ruled that out.

@@ -119,6 +119,8 @@ pub(in crate::cli::init) struct Trace {
     pub uses: Uses,
     /// Whether an array of fixed size is indexed past its end.
     pub overruns: bool,
+    /// Whether one size is divided by another with a remainder.
+    pub has_remainder: bool,
     /// Whether the trace was cut short.
     pub is_partial: bool,
     /// Along each axis, the product of what its id is divided by.

@@ -23,6 +23,9 @@ use super::fields::{Shape, shape_of};
 /// The subgroup size that a trace assumes.
 const SUBGROUP: u32 = 32;
 
+/// Gives the value of a param, and whether it is a size.
+type Lookup<'a> = &'a dyn Fn(&str) -> (f64, bool);
+
 /// What a trace needs to know of a storage buffer.
 #[derive(Debug, Clone)]
 pub(super) struct Slot {
@@ -41,8 +44,14 @@ pub(super) struct Tracer<'a> {
     reach: [[u32; 3]; 2],
 }
 
-fn filled(module: &Module, name: &str, ty: Handle<Type>, param: &dyn Fn(&str) -> f64) -> Value {
-    let number = |name: &str, kind| Value::Number(Number::exact(kind, param(name)));
+fn filled(module: &Module, name: &str, ty: Handle<Type>, param: Lookup) -> Value {
+    let number = |name: &str, kind| {
+        let (value, is_size) = param(name);
+        Value::Number(Number {
+            origin: if is_size { Origin::Size } else { Origin::Computed },
+            ..Number::exact(kind, value)
+        })
+    };
     match shape_of(module, name, ty) {
         Shape::Members(members) => Value::parts(members.into_iter().map(|(name, ty)| filled(module, name, ty, param))),
         Shape::Scalar(kind) => number(name, kind),
@@ -60,7 +69,7 @@ impl<'a> Tracer<'a> {
         (module, info): (&'a Module, &'a ModuleInfo),
         slots: &'a [Slot],
         slot_of: &dyn Fn(&str) -> Option<usize>,
-        param: &dyn Fn(&str) -> f64,
+        param: Lookup,
         fuel: u64,
     ) -> Self {
         let mut constants: Vec<Value> = Vec::new();

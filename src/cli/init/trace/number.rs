@@ -13,6 +13,8 @@ pub(super) enum Origin {
         axis: u8,
         divisor: u32,
     },
+    /// A param that is a size, as it is.
+    Size,
     /// An element of a buffer, at most shifted or clamped.
     Loaded,
     /// A word that holds floats.

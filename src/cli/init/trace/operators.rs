@@ -116,13 +116,17 @@ impl Operators<'_> {
             uses.nonlinearly |= b.sources;
             uses.within_domain |= if b.origin == Origin::Loaded { b.sources } else { 0 };
         }
+        self.trace.has_remainder |=
+            op == Op::Divide && [a.origin, b.origin] == [Origin::Size; 2] && a.low % b.low != 0.0;
         let is_bits = |number: Number| matches!(number.origin, Origin::Bits(_));
         uses.rounds |= is_bits(a) && matches!(op, Op::And | Op::ShiftRight) && b.known().is_some();
         let takes_half =
             matches!((op, b.known()), (Op::ShiftLeft | Op::ShiftRight, Some(16.0)) | (Op::And, Some(4_294_901_760.0)));
         result.origin = match (a.origin, op) {
             _ if takes_half && a.sources != 0 && a.origin != Origin::Bits(Dtype::F16) => Origin::Bits(Dtype::Bf16),
-            (Origin::Id { axis, divisor }, Op::Divide | Op::Modulo) if b.origin == Origin::Computed => {
+            (Origin::Id { axis, divisor }, Op::Divide | Op::Modulo)
+                if matches!(b.origin, Origin::Computed | Origin::Size) =>
+            {
                 let (divisor, period) =
                     (divisor.saturating_mul(b.high as u32), &mut self.trace.periods[usize::from(axis)]);
                 *period = divisor.max(*period);
