@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod checking;
+mod init;
 mod project;
 mod reports;
 mod tensor_files;

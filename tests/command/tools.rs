@@ -1,41 +1,6 @@
-//! `init`, `doctor`, `bench` and `--help`.
+//! `doctor`, `bench` and `--help`.
 
-use crate::project::{Project, kernel};
-
-#[test]
-fn init_drafts_a_case_that_runs_and_overwrites_nothing() {
-    let project = Project::new();
-    for name in ["softmax", "gelu"] {
-        let (shader, case) = (format!("{name}.wgsl"), format!("{name}.toml"));
-        project
-            .write(&shader, std::fs::read(kernel(&format!("correct/{shader}"))).unwrap())
-            .run(&["init", &shader])
-            .expect(0, &["GUESS"]);
-        project.run(&["check", &case]).expect(0, &["1 ok"]);
-    }
-    project.write("gelu.toml", "mine").run(&["init", "gelu.wgsl"]).expect(2, &["Nothing was overwritten"]);
-    assert_eq!(project.read("gelu.toml"), "mine");
-}
-
-#[test]
-fn init_marks_its_guesses() {
-    let project = Project::new();
-    project
-        .write("embedding.wgsl", std::fs::read(kernel("correct/embedding.wgsl")).unwrap())
-        .run(&["init", "embedding.wgsl"])
-        .expect(0, &[]);
-    let draft = project.read("embedding.toml");
-    let expected = [
-        "[inputs.table]",
-        "grad = \"dtable\" # GUESS",
-        "grad_dtype = \"f32\" # GUESS",
-        "zeroed = true # GUESS",
-        "[constants.ids]",
-        "[outputs.y]",
-        "tokens = 33 # GUESS",
-    ];
-    assert!(expected.iter().all(|line| draft.contains(line)), "{draft}");
-}
+use crate::project::Project;
 
 #[test]
 fn doctor_shows_the_adapter_and_its_controls() {

@@ -25,6 +25,14 @@ impl Plan<'_> {
                 Link::Temporary => format!("that `{}` is no gradient", name(at)),
             });
         }
+        // Passes that write the same buffer may each write a part of it.
+        let is_partial = |&(at, link): &(usize, Link)| {
+            link.input()
+                .is_some_and(|input| !self.survey().usages[at].footprint.surely_fills(self.survey().usages[input].len))
+        };
+        if let Some(variant) = self.op.variants.first().filter(|_| self.pairing.links.iter().any(is_partial)) {
+            guesses.push(format!("that `{}` replaces the pass that writes the same buffer", variant.name));
+        }
         match self.loss() {
 Some(at) if self.is_terminal(at) => guesses.push("that backward means a cotangent of 1, since it reads none".into()),
 Some(at) if self.unread_cotangent(at).is_none() => guesses.push(format!("that backward should read a cotangent of `{}`: if that is a loss, write `cotangent = 1` in place of its `grad`", name(at))),

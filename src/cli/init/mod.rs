@@ -49,7 +49,10 @@ impl Draft {
     fn new(op: &Op, case: PathBuf, adapter: Option<&str>) -> Result<Self> {
         let mut surveyor = Surveyor::new(op)?;
         let found = search::settle(&mut surveyor).ok_or_else(|| {
-            Error::case("the shader does not compile with the values guessed for its overrides. Give them defaults")
+            Error::shader(format!(
+                "it does not compile with the values guessed for its overrides: {}",
+                surveyor.refusal
+            ))
         })?;
         let attempt = found.larger.as_ref().unwrap_or(&found.small);
         let pairing = &attempt.pairings[0];

@@ -7,10 +7,15 @@ use crate::error::{Error, Result};
 /// Bounds the comparisons of each entry point with every other.
 const MOST_ENTRY_POINTS: usize = 256;
 
+#[derive(Clone, Default)]
 pub(super) struct Op<'a> {
     pub forward: Vec<&'a Entry>,
     pub backward: Vec<&'a Entry>,
     pub guesses: Vec<String>,
+    /// Other ways to do one of the backward passes, each of which makes an op of its own.
+    pub variants: Vec<&'a Entry>,
+    /// The one of those that this op takes.
+    variant: Option<&'a Entry>,
 }
 
 /// Whether `later` reads something that `earlier` writes, and `earlier` does not need it from `later`.
@@ -109,7 +114,19 @@ impl<'a> Op<'a> {
         forward.chain(self.backward.iter().map(|&entry| (Side::Backward, entry)))
     }
 
+    /// This op, and then one for each variant.
+    fn with_variants(&self) -> impl Iterator<Item = Self> {
+        let taking = |&variant: &&'a Entry| {
+            let kept = self.backward.iter().copied().filter(|other| !are_rivals(variant, other));
+            Self { backward: in_order(kept.chain([variant]).collect()), variant: Some(variant), ..self.clone() }
+        };
+        [self.clone()].into_iter().chain(self.variants.iter().map(taking))
+    }
+
     pub fn name(&self) -> String {
+        if let Some(variant) = self.variant {
+            return variant.name.clone();
+        }
         let words = self.passes().map(|(_, entry)| op_words(&entry.name)).find(|words| !words.is_empty());
         words.map_or_else(|| self.forward[0].name.clone(), |words| words.join("_"))
     }
@@ -136,12 +153,10 @@ fn attach_backward<'a>(ops: &mut [Op<'a>], backward: &[&'a Entry]) {
     for entry in waiting {
         let Some(op) = ops.iter_mut().rev().max_by_key(|op| (by_name(op, entry), op.overlap(entry))) else { return };
         let is_named = by_name(op, entry) >= 100;
-        match op.backward.iter().find(|other| are_rivals(entry, other)) {
-            Some(rival) if by_name(op, rival) > by_name(op, entry) => continue,
-            Some(rival) => op
-                .guesses
-                .push(format!("that both `{}` and `{}` run: they write the same buffer", rival.name, entry.name)),
-            None => {}
+        if let Some(rival) = op.backward.iter().find(|other| are_rivals(entry, other)) {
+            let is_variant = is_named || by_name(op, rival) == by_name(op, entry);
+            op.variants.extend(is_variant.then_some(entry));
+            continue;
         }
         let is_other_op =
             || op.passes().all(|(_, pass)| !op_words(&pass.name).is_empty()) && op.overlap(entry) < entry.storage.len();
@@ -170,7 +185,7 @@ pub(super) fn find(entries: &[Entry]) -> Result<Vec<Op<'_>>> {
             "no entry point looks like a {missing} pass. If it is in another file, give the two files together"
         )));
     }
-    let op = |forward| Op { forward, backward: Vec::new(), guesses: guesses.clone() };
+    let op = |forward| Op { forward, guesses: guesses.clone(), ..Op::default() };
     let mut ops: Vec<Op> = chains(&forward, &backward).into_iter().map(op).collect();
     attach_backward(&mut ops, &backward);
     let (mut ops, unclaimed): (Vec<Op>, Vec<Op>) = ops.into_iter().partition(|op| !op.backward.is_empty());
@@ -190,5 +205,5 @@ pub(super) fn find(entries: &[Entry]) -> Result<Vec<Op<'_>>> {
         }
         (op.forward, op.backward) = (in_order(op.forward.clone()), in_order(op.backward.clone()));
     }
-    Ok(ops)
+    Ok(ops.iter().flat_map(Op::with_variants).collect())
 }

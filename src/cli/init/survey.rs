@@ -12,7 +12,7 @@ use super::ops::Op;
 use super::shaders::Entry;
 use super::sizes::{Rule, Sizes, Unstated, Values};
 use super::trace::{self, Footprint, Grid, Number, Trace, Tracer, Uses};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, with_causes};
 use crate::host::dtype::Dtype;
 use crate::shader::reflect::Element;
 
@@ -82,6 +82,8 @@ pub(super) struct Surveyor<'a> {
     pub slots: Vec<Slot>,
     traces: HashMap<String, Rc<(Grid, Trace)>>,
     fuel: u64,
+    /// Why a pass last failed to compile.
+    pub refusal: String,
 }
 
 pub(super) fn has(slots: u64, slot: usize) -> bool {
@@ -90,7 +92,7 @@ pub(super) fn has(slots: u64, slot: usize) -> bool {
 
 impl<'a> Surveyor<'a> {
     pub fn new(op: &'a Op<'a>) -> Result<Self> {
-        let mut this = Self { op, slots: Vec::new(), traces: HashMap::new(), fuel: OP_FUEL };
+        let mut this = Self { op, slots: Vec::new(), traces: HashMap::new(), fuel: OP_FUEL, refusal: String::new() };
         for (side, entry) in op.passes() {
             for storage in &entry.storage {
                 let at = this.slot(side, &storage.name).unwrap_or_else(|| {
@@ -162,7 +164,8 @@ impl<'a> Surveyor<'a> {
             let name = constant.name.clone()?;
             constants.insert(constant.id.map_or_else(|| name.clone(), |id| id.to_string()), values.of(&name));
         }
-        let (module, info) = process_overrides(&entry.module, &entry.info, None, &constants).ok()?;
+        let compiled = process_overrides(&entry.module, &entry.info, None, &constants);
+        let (module, info) = compiled.map_err(|error| self.refusal = with_causes(&error)).ok()?;
         let fuel = self.fuel.min(PASS_FUEL);
         let slot_of = |name: &str| entry.uses(name).and_then(|_| self.slot(side, name));
         let param = |name: &str| {

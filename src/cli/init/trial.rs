@@ -100,8 +100,10 @@ impl Trial<'_> {
     fn excuse(&self, plan: Plan, report: &CheckReport) -> Option<String> {
         let is_cleared = |report: Result<CheckReport>| report.is_ok_and(|report| report.outcome() != Outcome::Fault);
         let has_constant = (0..plan.slots.len()).any(|at| plan.is_constant(at) && !plan.holds_integers(at));
-        let has_domain =
-            plan.has_domain(Side::Forward) || plan.has_domain(Side::Backward) || shows(report, Kind::NonFinite);
+        // A NaN at ordinary values, unlike one at a planted zero, may come of leaving a domain that the trace missed.
+        let is_ordinary = report.cases.iter().flat_map(|case| &case.inputs).any(|input| input.mismatched > 0);
+        let has_domain = [Side::Forward, Side::Backward].iter().any(|&side| plan.has_domain(side))
+            || (is_ordinary && shows(report, Kind::NonFinite));
         let ranges = [
             (has_domain && plan.range != Range::Unit, Range::Unit, "inputs"),
             (has_constant && plan.range == Range::Normal, Range::UnitConstants, "constants"),
