@@ -63,7 +63,11 @@ fn first_sizes(surveyor: &mut Surveyor) -> Option<Sizes> {
             .iter()
             .filter(|name| !entry.reached.iter().any(|read| name == &read || name.starts_with(&format!("{read}_"))));
         for axis in (0..3).rev().filter(|&axis| grid.axes[axis] == Axis::Open) {
-            let formula = unread.next().cloned().unwrap_or_else(|| match grid.workgroup_size[axis] {
+            // A pass that reads a size for some other purpose is likely dispatched as the ones before it.
+            let earlier = (0..pass)
+                .find_map(|pass| sizes.unstated.get(&Unstated::Axis { pass, axis }))
+                .filter(|earlier| stated.contains(earlier));
+            let formula = unread.next().or(earlier).cloned().unwrap_or_else(|| match grid.workgroup_size[axis] {
                 size @ 2.. if grid.by_thread[axis] => {
                     format!("{size} * {}", sizes.invent(["groups", "groups_y", "groups_z"][axis], Rule::Size))
                 }
