@@ -89,6 +89,7 @@ fn a_draft_runs_and_overwrites_nothing() {
     let lines = ["shape = [\"entries\", \"dim\"]", "grad_dtype = \"f32\"", "zeroed = true", "[0, \"entries\"]"];
     assert_drafts(&project, "embedding", &lines);
     project.run(&["check", "embedding.toml"]).expect(0, &["1 ok"]);
+    project.run(&["check", "embedding.wgsl"]).expect(0, &["assumes that `dtable` starts at zero"]);
     project.write("softplus.toml", "mine").run(&["init", "softplus.wgsl"]).expect(2, &["Nothing was overwritten"]);
     assert_eq!(project.read("softplus.toml"), "mine");
 }
@@ -97,7 +98,7 @@ fn a_draft_runs_and_overwrites_nothing() {
 fn checking_a_shader_takes_each_variant_of_backward_and_writes_no_case() {
     let project = Project::new();
     let ran = project.write("it's odd.wgsl", SHADER).run(&["check", "it's odd.wgsl", "--param", "cols=5"]);
-    ran.expect(1, &["x [19, 5]", "1 ok", "fault  it's odd_backward_off_by_one"]);
+    ran.expect(3, &["x [19, 5]", "1 ok", "it's odd_backward_off_by_one", "dx is wrong in 1 of 95"]);
     assert!(!project.path("it's odd.toml").exists());
 }
 

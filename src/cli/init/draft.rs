@@ -34,13 +34,6 @@ pub(super) enum Range {
     OneHot(usize),
 }
 
-/// Params other than those that the draft was traced with.
-#[derive(Clone, Copy)]
-pub(super) enum Change<'a> {
-    Sweep(&'a Defaulted),
-    Sizes(&'a Survey),
-}
-
 /// All the choices that make one draft.
 #[derive(Clone, Copy)]
 pub(super) struct Plan<'a> {
@@ -53,7 +46,8 @@ pub(super) struct Plan<'a> {
     pub range: Range,
     /// A float param, with the formula that gives it.
     pub derived: Option<&'a (String, String)>,
-    pub change: Option<Change<'a>>,
+    /// An override that is swept.
+    pub swept: Option<&'a Defaulted>,
 }
 
 #[derive(Serialize)]
@@ -97,8 +91,7 @@ impl Plan<'_> {
     }
 
     fn params(&self) -> Vec<(String, String)> {
-        let Survey { sizes, values, .. } =
-            if let Some(Change::Sizes(survey)) = self.change { survey } else { self.survey() };
+        let Survey { sizes, values, .. } = self.survey();
         let needed = sizes.params.iter().filter(|(name, _)| sizes.is_listed(name));
         let text = |name: &str, rule: &Rule| match (rule, values.params.get(name)) {
             _ if let Some((_, formula)) = self.derived.filter(|(derived, _)| derived == name) => format!("{formula:?}"),
@@ -107,10 +100,7 @@ impl Plan<'_> {
             (_, Some(ParamValue::Bool(flag))) => flag.to_string(),
             _ => values.of(name).to_string(),
         };
-        let swept = match self.change {
-            Some(Change::Sweep(Defaulted { name, values })) => Some((name.clone(), format!("[{}]", values.join(", ")))),
-            _ => None,
-        };
+        let swept = self.swept.map(|Defaulted { name, values }| (name.clone(), format!("[{}]", values.join(", "))));
         needed.map(|(name, param)| (name.clone(), text(name, &param.rule))).chain(swept).collect()
     }
 
@@ -148,11 +138,6 @@ impl Plan<'_> {
             matches!(self.range, Range::OneHot(_)) || self.op.passes().any(|(_, entry)| !entry.tables.is_empty());
         let is_rigid = formulas.is_rigid.get() || lists_values;
         Case { shader: relative(main, case), guesses, params: self.params(), is_rigid, buffers, passes }
-    }
-
-    /// Whether the case holds only at the sizes that it was traced with.
-    pub fn is_rigid(&self) -> bool {
-        self.case(Path::new(""), &[]).is_rigid
     }
 
     pub fn render(&self, case: &Path, guesses: &[String]) -> Result<String> {

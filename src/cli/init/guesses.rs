@@ -1,5 +1,7 @@
 //! The choices in a draft that, if wrong, could make a right kernel look wrong.
 
+use indexmap::IndexSet;
+
 use super::draft::Plan;
 use super::names::Side;
 use super::pairing::Link;
@@ -100,6 +102,6 @@ _ => {}
         } else if let Some((_, misfit)) = self.attempt.misfits.first().filter(|_| has_choice) {
             guesses.push(format!("the sizes, at which {misfit}"));
         }
-        guesses
+        guesses.into_iter().collect::<IndexSet<_>>().into_iter().collect()
     }
 }

@@ -24,6 +24,7 @@ use std::path::{Path, PathBuf};
 use self::draft::{Plan, Range};
 use self::ops::Op;
 use crate::report::Outcome;
+use crate::spec::declaration::Role;
 
 pub(super) use self::shaders::is_shader;
 
@@ -70,7 +71,7 @@ impl Draft {
             pairing,
             range: Range::Normal,
             derived: None,
-            change: None,
+            swept: None,
         };
         let Settled { plan, guesses, outcome } = Trial { case: &case, adapter }.settle(plan);
         let text = plan.render(&case, &guesses)?;
@@ -82,6 +83,10 @@ impl Draft {
     /// The check that the case file would give, without the file.
     pub fn check(&self) -> Result<Check<Wgsl>> {
         let mut check = trial::parse(&self.text, &self.case)?;
+        for buffer in check.spec.tensors.iter().filter(|buffer| buffer.zeroed) {
+            let name = buffer.grad.as_ref().filter(|_| buffer.role == Role::Input).unwrap_or(&buffer.name);
+            say(format!("{}: the draft assumes that `{name}` starts at zero\n", check.spec.name));
+        }
         // A leading dash would read as a flag.
         let argument = |path: &PathBuf| {
             if path.to_string_lossy().starts_with('-') { Path::new(".").join(path) } else { path.clone() }

@@ -130,7 +130,7 @@ pub(super) struct Found {
     /// The same op at other sizes, to tell formulas apart.
     pub witnesses: Vec<Survey>,
     /// Sizes of other proportions that the forward takes too.
-    pub skewed: Option<Survey>,
+    pub skewed: Option<Attempt>,
     /// Float params, each with a formula that the host may use for it.
     pub derived: Vec<(String, String)>,
 }
@@ -156,7 +156,7 @@ pub(super) fn settle(surveyor: &mut Surveyor) -> Option<Found> {
     };
     let larger = at(Scale::Long).or_else(|| at(Scale::Awkward));
     let has_proportions = sizes.free().count() > 1 || sizes.params.values().any(|param| param.skew != 0.0);
-    let skewed = has_proportions.then(|| at(Scale::Skewed)).flatten().map(|attempt| attempt.survey);
+    let skewed = has_proportions.then(|| at(Scale::Skewed)).flatten();
     let paddings = sizes.params.keys().map(String::as_str).filter(|name| mentions(name, PADDING));
     let doubled = sizes
         .free()

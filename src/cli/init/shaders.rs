@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::shader::reflect::{Element, Variable, reached_names, takes_params, variables};
 use crate::shader::source::{Parsed, validate};
 
-const TABLE: &str = "info meta metadata params dims shape sizes config uniforms args";
+const TABLE: &str = "info meta metadata params dims shape sizes config cfg settings uniforms args";
 
 /// A storage buffer, as one entry point uses it.
 pub(super) struct Storage {
@@ -117,6 +117,14 @@ fn fix_tables(module: &mut Module) -> Vec<String> {
     tables
 }
 
+/// Settings may be `read_write` for the sake of a counter among them, or of another shader.
+fn is_writable_settings(module: &Module, variable: &Variable) -> bool {
+    let TypeInner::Struct { members, .. } = &module.types[variable.ty].inner else { return false };
+    let atomics = members.iter().filter(|member| matches!(module.types[member.ty].inner, TypeInner::Atomic(_))).count();
+    let is_named = !variable.written && names::mentions(&variable.name, TABLE);
+    Element::of(module, variable.ty).stride.is_none() && (is_named || (1..members.len()).contains(&atomics))
+}
+
 fn defaulted(module: &Module, constant: &naga::Override) -> Option<Defaulted> {
     let values = match module.global_expressions[constant.init?] {
         Expression::Literal(Literal::Bool(flag)) => [flag, !flag].map(|flag| flag.to_string()),
@@ -140,7 +148,9 @@ impl Entry {
         let is_cotangent =
             |variable: &Variable| variable.access.is_some() && BufferName::new(&variable.name).is_gradient;
         let (settings, buffers): (Vec<_>, Vec<_>) = variables.into_iter().partition(|variable| {
-            (takes_params(&module, variable) && !is_cotangent(variable)) || tables.contains(&variable.name)
+            (takes_params(&module, variable) && !is_cotangent(variable))
+                || tables.contains(&variable.name)
+                || is_writable_settings(&module, variable)
         });
         let measured = measured(&module);
         let storage = buffers.into_iter().map(|variable| Storage {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::names::Side;
 
-use super::draft::{Change, Plan, Range};
+use super::draft::{Plan, Range};
 use super::survey::has;
 use crate::check::Check;
 use crate::error::place::Source;
@@ -126,23 +126,33 @@ impl Trial<'_> {
 
     /// A kernel may be right only by the luck of the first params: its sizes' proportions, or an override's default.
     fn confirm<'p>(&self, plan: Plan<'p>) -> Settled<'p> {
-        let defaults = plan.op.forward.iter().flat_map(|entry| &entry.defaults).take(MOST_OVERRIDES);
-        let skewed = plan.found.skewed.as_ref().filter(|_| !plan.is_rigid());
-        for change in skewed.map(Change::Sizes).into_iter().chain(defaults.map(Change::Sweep)) {
-            let changed = Plan { change: Some(change), ..plan };
-            let Ok(report) = self.run(changed) else { continue };
-            let guess = match change {
-                Change::Sizes(_) if report.outcome() == Outcome::Fault => format!(
-                    "that any size is allowed: no fault shows with {}",
-                    assignments(&plan.survey().listed_sizes())
-                ),
-                // A flag may bring in buffers that the trace did not see used, so only a wrong slope counts.
-                Change::Sweep(constant) if shows(&report, Kind::Mismatch) => {
-                    format!("that `{}` may be changed: no fault shows at its default", constant.name)
-                }
-                _ => continue,
-            };
-            return Settled { plan: changed, guesses: vec![guess], outcome: Some(Outcome::Fault) };
+        let shows_with =
+            |plan, is_wrong: fn(&CheckReport) -> bool| self.run(plan).is_ok_and(|report| is_wrong(&report));
+        let doubted = |plan, guess| Settled { plan, guesses: vec![guess], outcome: Some(Outcome::Fault) };
+        if let Some(attempt) = plan.found.skewed.as_ref().filter(|_| !matches!(plan.range, Range::OneHot(_)))
+            && shows_with(Plan { attempt, ..plan }, |report| report.outcome() == Outcome::Fault)
+        {
+            let first = plan
+                .survey()
+                .sizes
+                .params
+                .iter()
+                .filter(|(name, param)| param.is_integer() && plan.survey().sizes.is_listed(name));
+            let first: Vec<_> = first.map(|(name, _)| (name.as_str(), plan.survey().values.of(name) as u32)).collect();
+            return doubted(
+                Plan { attempt, ..plan },
+                format!("that any size is allowed: no fault shows with {}", assignments(&first)),
+            );
+        }
+        for constant in plan.op.forward.iter().flat_map(|entry| &entry.defaults).take(MOST_OVERRIDES) {
+            let swept = Plan { swept: Some(constant), ..plan };
+            // A flag may bring in buffers that the trace did not see used, so only a wrong slope counts.
+            if shows_with(swept, |report| shows(report, Kind::Mismatch)) {
+                return doubted(
+                    swept,
+                    format!("that `{}` may be changed: no fault shows at its default", constant.name),
+                );
+            }
         }
         Settled { plan, guesses: Vec::new(), outcome: Some(Outcome::Ok) }
     }
