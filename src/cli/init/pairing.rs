@@ -4,7 +4,7 @@ use super::names::{Likeness, Side};
 use super::survey::{Slot, Survey, Usage, has};
 
 /// How many partial pairings are carried from one slot to the next.
-const BEAM: usize = 64;
+const BEAM: usize = 128;
 /// A pairing that scores less than this above the next is a guess.
 const CLEAR_LEAD: i32 = 25;
 
@@ -202,19 +202,22 @@ pub(super) fn pairings(slots: &[Slot], survey: &Survey) -> Vec<Pairing> {
             for &(link, score) in
                 options.iter().filter(|(link, _)| !pairing.links.iter().any(|(_, taken)| taken.excludes(*link)))
             {
-                // An op needs a gradient, and usually has a cotangent.
-                let first_gradient = 300 * i32::from(link.input().is_some() && !pairing.has_gradient());
-                let first_cotangent = 70 * i32::from(link.output().is_some() && !pairing.has_cotangent());
                 let agrees =
                     |&other: &(usize, Link)| agreement(slots, (at, link), other) + agreement(slots, other, (at, link));
                 let score = score + pairing.links.iter().map(agrees).sum::<i32>();
                 let links = [&pairing.links[..], &[(at, link)]].concat();
-                longer.push(Pairing { links, score: pairing.score + score + first_gradient + first_cotangent });
+                longer.push(Pairing { links, score: pairing.score + score });
             }
         }
         longer.sort_by_key(|pairing| -pairing.score);
         longer.truncate(BEAM);
         beam = longer;
     }
+    // An op needs a gradient, and usually has a cotangent. Counted earlier, that would crowd out the
+    // pairings that find them late.
+    for pairing in &mut beam {
+        pairing.score += 300 * i32::from(pairing.has_gradient()) + 70 * i32::from(pairing.has_cotangent());
+    }
+    beam.sort_by_key(|pairing| -pairing.score);
     beam
 }
