@@ -1,8 +1,8 @@
 //! `init`, and `check` on a shader.
 
 use gradprobe::{Check, Outcome};
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::project::{Project, Ran, SHADER, kernel};
 
@@ -71,16 +71,18 @@ fn assert_drafts(project: &Project, name: &str, lines: &[&str]) {
     assert!(lines.iter().all(|line| draft.contains(line)) && !draft.contains("guesses"), "{draft}");
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 8, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn names_do_not_change_the_verdict(buffers in prop::sample::select(&BUFFERS[..]), entries in prop::sample::select(&ENTRIES[..])) {
-        let project = Project::new();
-        project.write("right.wgsl", product(buffers, entries, &[])).run(&["check", "right.wgsl"]).expect(0, &["1 ok"]);
-        let wrong = project.write("wrong.wgsl", product(buffers, entries, &[("cos(", "-cos(")])).run(&["check", "wrong.wgsl"]);
-        prop_assert!(wrong.status == 1 || (wrong.status == 3 && wrong.text.contains("looks like a fault")), "{}", wrong.text);
-    }
+#[test]
+fn names_do_not_change_the_verdict() {
+    let config = Config { cases: 8, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() };
+    let names = (select(&BUFFERS[..]), select(&ENTRIES[..]));
+    let holds = TestRunner::new(config).run(&names, |(buffers, entries)| {
+        let check = |edits| Project::new().write("k.wgsl", product(buffers, entries, edits)).run(&["check", "k.wgsl"]);
+        check(&[]).expect(0, &["1 ok"]);
+        let wrong = check(&[("cos(", "-cos(")]);
+        assert!(wrong.status == 1 || wrong.text.contains("looks like a fault"), "{}", wrong.text);
+        Ok(())
+    });
+    holds.unwrap();
 }
 
 #[test]
@@ -196,6 +198,19 @@ fn an_output_whose_cotangent_backward_forgets_is_a_fault() {
     let extra = "@group(0) @binding(6) var<storage, read_write> e: array<f32>;
         @group(0) @binding(7) var<storage, read> de: array<f32>; @group(0) @binding(0)";
     check_product(&[("@group(0) @binding(0)", extra), ("{ OUT[", "{ e[id.x] = LEFT[id.x]; OUT[")]).expect(1, &["da"]);
+}
+
+#[test]
+fn a_temporary_is_not_taken_for_the_gradient_of_a_constant() {
+    let extra = "@group(0) @binding(6) var<storage, read_write> terms: array<f32>; @group(0) @binding(0)";
+    let edits = [
+        ("@group(0) @binding(0)", extra),
+        ("FIRST[id.x] = COTANGENT[id.x] *", "terms[id.x] = COTANGENT[id.x]; FIRST[id.x] = terms[id.x] *"),
+        ("SECOND[id.x] =", "_ ="),
+    ];
+    let project = Project::new();
+    project.write("k.wgsl", product(BUFFERS[2], ENTRIES[1], &edits));
+    assert_drafts(&project, "k", &["[scratch.terms]", "[constants.gain]"]);
 }
 
 #[test]

@@ -36,10 +36,15 @@ impl Plan<'_> {
             guesses.push(format!("that `{}` replaces the pass that writes the same buffer", variant.name));
         }
         match self.loss() {
-Some(at) if self.is_terminal(at) => guesses.push("that backward means a cotangent of 1, since it reads none".into()),
-Some(at) if self.unread_cotangent(at).is_none() => guesses.push(format!("that backward should read a cotangent of `{}`: if that is a loss, write `cotangent = 1` in place of its `grad`", name(at))),
-_ => {}
-}
+            Some(at) if self.is_terminal(at) => {
+                guesses.push("that backward means a cotangent of 1, since it reads none".into())
+            }
+            Some(at) if self.unread_cotangent(at).is_none() => guesses.push(format!(
+                "that backward should read a cotangent of `{}`: for a loss, replace its `grad` by `cotangent = 1`",
+                name(at)
+            )),
+            _ => {}
+        }
     }
 
     fn value_guesses(&self, guesses: &mut Vec<String>) {

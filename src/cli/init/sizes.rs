@@ -198,7 +198,7 @@ impl Sizes {
             && let Some(ParamValue::Int(value)) = params.0.get_mut(name)
         {
             // A size that a window slides along stays odd, so that the last window still ends at its edge.
-            *value += *value + i64::from(self.params[name].slides && *value % 2 == 1);
+            *value = 2 * *value + i64::from(self.params[name].slides && *value % 2 == 1);
         }
         let count =
             |formula: &str, params: &Params| Expr::from(formula).count(params).ok().filter(|&count| count < 1 << 24);

@@ -191,7 +191,7 @@ impl Trace {
                     let is_rival = *mark & SURELY_WRITTEN != 0 && footprint.last_writers[at] != write.invocation;
                     footprint.collides |= is_rival && write.is_sure && !write.is_atomic;
                     footprint.last_writers[at] = write.invocation;
-                    // Invocations are traced one after another, so a read may be traced before the write that it waits for.
+                    // Invocations are traced in turn, so a read may come before the write that it waits for.
                     footprint.blank_reads[at].take_if(|barriers| *barriers > self.barriers);
                     *mark |= WRITTEN | if write.is_sure { SURELY_WRITTEN } else { 0 };
                 }
