@@ -4,6 +4,7 @@ mod bad_input;
 mod checking;
 mod fuzz;
 mod limits;
+mod init;
 mod project;
 #[cfg(unix)]
 mod report_files;

@@ -1,0 +1,193 @@
+//! Tries a draft on the device. A fault stands only if no other plausible reading of the shader is right.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::names::Side;
+
+use super::draft::{Plan, Range};
+use super::survey::has;
+use crate::check::Check;
+use crate::error::place::Source;
+use crate::error::{Result, catch_panic};
+use crate::report::{CheckReport, Kind, Outcome};
+use crate::spec::wgsl::Wgsl;
+
+const MOST_FORWARDS: u64 = 20_000;
+const MOST_TIME: Duration = Duration::from_secs(120);
+const MOST_READINGS: usize = 8;
+const MOST_OVERRIDES: usize = 4;
+
+pub(super) struct Trial<'a> {
+    pub case: &'a Path,
+    pub adapter: Option<&'a str>,
+}
+
+/// The draft that the trials leave.
+pub(super) struct Settled<'a> {
+    pub plan: Plan<'a>,
+    pub guesses: Vec<String>,
+    /// What its trial gave, before the guesses were taken into account.
+    pub outcome: Option<Outcome>,
+}
+
+pub(super) fn parse(text: &str, case: &Path) -> Result<Check<Wgsl>> {
+    let source = Source::new(format!("the draft of {}", case.display()), text);
+    crate::spec::file::parse(source, case).map(|(spec, kind)| Check { spec, kind })
+}
+
+fn shows(report: &CheckReport, kind: Kind) -> bool {
+    report.cases.iter().flat_map(|case| &case.findings).any(|finding| finding.is(kind) && !finding.is_note())
+}
+
+fn assignments(params: &[(&str, u32)]) -> String {
+    params.iter().map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>().join(", ")
+}
+
+impl Trial<'_> {
+    fn run_with(&self, plan: Plan, sizes: &[(&str, u32)]) -> Result<CheckReport> {
+        let check = parse(&plan.render(self.case, &[])?, self.case)?;
+        let mut check = sizes.iter().fold(check, |check, &(name, size)| check.param(name, size));
+        check.spec.settings.adapter = self.adapter.map(String::from);
+        let check = check.max_forwards(MOST_FORWARDS).max_time(MOST_TIME).shrink(false);
+        let report = catch_panic("the trial", || check.run())??;
+        tracing::debug!(range = ?plan.range, ?sizes, outcome = ?report.outcome(), "tried a draft");
+        Ok(report)
+    }
+
+    fn run(&self, plan: Plan) -> Result<CheckReport> {
+        self.run_with(plan, &[])
+    }
+
+    /// Narrows the values where the forward is not defined for all numbers, or cannot be judged on them.
+    fn in_range<'p>(&self, mut plan: Plan<'p>) -> Result<(Plan<'p>, CheckReport)> {
+        let mut report = self.run(plan)?;
+        let narrower = [plan.has_domain(Side::Forward).then_some(Range::UnitWhereNeeded), Some(Range::Unit)];
+        for range in narrower.into_iter().flatten() {
+            let is_undefined = shows(&report, Kind::ForwardNonFinite);
+            if !is_undefined && report.outcome() != Outcome::Inconclusive {
+                break;
+            }
+            let other = self.run(Plan { range, ..plan })?;
+            if !shows(&other, Kind::ForwardNonFinite) && (is_undefined || other.outcome() != Outcome::Inconclusive) {
+                (plan, report) = (Plan { range, ..plan }, other);
+            }
+        }
+        Ok((plan, report))
+    }
+
+    /// Another reading of the buffers or the params that is about as likely, and is right.
+    fn other_reading<'p>(&self, plan: Plan<'p>) -> Option<Plan<'p>> {
+        let is_open = plan.loss().is_some_and(|at| plan.unread_cotangent(at).is_none());
+        let rivals = plan.attempt.pairings[1..]
+            .iter()
+            .filter(|other| other.has_gradient() && (is_open || plan.pairing.is_close_to(other)));
+        let repaired = rivals.take(MOST_READINGS).map(|pairing| Plan { pairing, ..plan });
+        let has_target = (0..plan.slots.len()).any(|at| plan.is_target(at));
+        // Each value is listed, so the sizes are the small ones.
+        let attempt = &plan.found.small;
+        let classes = attempt.survey.listed_sizes().into_iter().rev().filter(|_| has_target).take(3);
+        let one_hot = classes.map(|(_, len)| Plan { range: Range::OneHot(len as usize), attempt, ..plan });
+        let derived =
+            plan.found.derived.iter().take(MOST_READINGS).map(|derived| Plan { derived: Some(derived), ..plan });
+        repaired
+            .chain(derived)
+            .chain(one_hot)
+            .find(|&other| self.run(other).is_ok_and(|report| report.outcome() == Outcome::Ok))
+    }
+
+    /// What a fault depends on, if the kernel's author may have ruled that out.
+    fn excuse(&self, plan: Plan, report: &CheckReport) -> Option<String> {
+        let is_cleared = |report: Result<CheckReport>| report.is_ok_and(|report| report.outcome() != Outcome::Fault);
+        let has_constant = (0..plan.slots.len()).any(|at| plan.is_constant(at) && !plan.holds_integers(at));
+        // A NaN at ordinary values, unlike one at a planted zero, may come of leaving a domain that the trace missed.
+        let is_ordinary = report.cases.iter().flat_map(|case| &case.inputs).any(|input| input.mismatched > 0);
+        let has_domain = [Side::Forward, Side::Backward].iter().any(|&side| plan.has_domain(side))
+            || (is_ordinary && shows(report, Kind::NonFinite));
+        let ranges = [
+            (has_domain && plan.range != Range::Unit, Range::Unit, "inputs"),
+            (has_constant && plan.range == Range::Normal, Range::UnitConstants, "constants"),
+        ];
+        for (_, range, what) in ranges.into_iter().filter(|(applies, ..)| *applies) {
+            if is_cleared(self.run(Plan { range, ..plan })) {
+                return Some(format!("that {what} may be any number: no fault shows between 0.1 and 0.9"));
+            }
+        }
+        let sizes = plan.survey().listed_sizes();
+        let round: Vec<_> = sizes.iter().map(|&(name, size)| (name, 1 << size.max(4).ilog2())).collect();
+        // A case file takes a field of such a name for a struct's padding, and so may its author.
+        let paddings =
+            plan.survey().sizes.params.keys().filter(|name| name.starts_with("pad")).map(|name| (name.as_str(), 0));
+        let changes = [(round, "that any size is allowed"), (paddings.collect(), "that padding is allowed")];
+        let mut changes = changes.iter().filter(|(params, _)| !params.is_empty() && *params != sizes);
+        let (params, guess) = changes.find(|(params, _)| is_cleared(self.run_with(plan, params)))?;
+        Some(format!("{guess}: no fault shows with {}", assignments(params)))
+    }
+
+    /// A kernel may be right only by the luck of the first params: its sizes' proportions, or an override's default.
+    fn confirm<'p>(&self, plan: Plan<'p>) -> Settled<'p> {
+        let shows_with =
+            |plan, is_wrong: fn(&CheckReport) -> bool| self.run(plan).is_ok_and(|report| is_wrong(&report));
+        let doubted = |plan, guess| Settled { plan, guesses: vec![guess], outcome: Some(Outcome::Fault) };
+        if let Some(attempt) = plan.found.skewed.as_ref().filter(|_| !matches!(plan.range, Range::OneHot(_)))
+            && shows_with(Plan { attempt, ..plan }, |report| report.outcome() == Outcome::Fault)
+        {
+            let first = plan
+                .survey()
+                .sizes
+                .params
+                .iter()
+                .filter(|(name, param)| param.is_integer() && plan.survey().sizes.is_listed(name));
+            let first: Vec<_> = first.map(|(name, _)| (name.as_str(), plan.survey().values.of(name) as u32)).collect();
+            return doubted(
+                Plan { attempt, ..plan },
+                format!("that any size is allowed: no fault shows with {}", assignments(&first)),
+            );
+        }
+        for constant in plan.op.forward.iter().flat_map(|entry| &entry.defaults).take(MOST_OVERRIDES) {
+            let swept = Plan { swept: Some(constant), ..plan };
+            // A flag may bring in buffers that the trace did not see used, so only a wrong slope counts.
+            if shows_with(swept, |report| shows(report, Kind::Mismatch)) {
+                return doubted(
+                    swept,
+                    format!("that `{}` may be changed: no fault shows at its default", constant.name),
+                );
+            }
+        }
+        Settled { plan, guesses: Vec::new(), outcome: Some(Outcome::Ok) }
+    }
+
+    pub fn settle<'p>(&self, plan: Plan<'p>) -> Settled<'p> {
+        if plan.survey().is_partial() {
+            return Settled { plan, guesses: plan.guesses(), outcome: None };
+        }
+        let (plan, report) =
+            self.in_range(plan).map_or_else(|error| (plan, Err(error)), |(plan, report)| (plan, Ok(report)));
+        let outcome = report.as_ref().ok().map(CheckReport::outcome);
+        if let Some(right) = if outcome == Some(Outcome::Ok) { Some(plan) } else { self.other_reading(plan) } {
+            return self.confirm(right);
+        }
+        let mut guesses = plan.guesses();
+        match &report {
+            Ok(_) if !guesses.is_empty() => {}
+            Ok(report) if outcome == Some(Outcome::Fault) => guesses.extend(self.excuse(plan, report)),
+            // Another seed or adapter may turn it into a fault, which no trial has looked into.
+            Ok(_) => guesses.push("the values and sizes, on which its trial was inconclusive".into()),
+            Err(error) => {
+                let reason = error.to_string();
+                let reason = reason.lines().next().unwrap_or_default();
+                guesses.push(format!("all of it, since it could not be tried: {reason}"));
+            }
+        }
+        Settled { plan, guesses, outcome }
+    }
+}
+
+impl Plan<'_> {
+    /// Whether a side gives a value that it loads to a function that is defined for only some numbers.
+    fn has_domain(&self, side: Side) -> bool {
+        let is_given =
+            |at: usize| self.slots[at].side == side && !self.slots[at].is_written && !self.holds_integers(at);
+        (0..self.slots.len()).any(|at| is_given(at) && has(self.survey().uses.within_domain, at))
+    }
+}
