@@ -59,7 +59,7 @@ pub(super) enum Command {
         #[command(flatten)]
         run: Run,
     },
-    /// Write a case file beside each shader, from what it declares
+    /// Draft a case file beside each shader, and try it
     #[command(after_help = "Example:\n  gradprobe init kernels/softmax.wgsl")]
     Init {
         /// WGSL files
@@ -88,7 +88,7 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct Cases {
-    /// Case files, or folders of them
+    /// Case files, folders of them, or WGSL shaders to draft a case from
     #[arg(required = true, value_name = "CASE")]
     pub paths: Vec<PathBuf>,
     /// Replace a param, derived or swept, by one value

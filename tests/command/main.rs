@@ -3,8 +3,8 @@
 mod bad_input;
 mod checking;
 mod fuzz;
-mod limits;
 mod init;
+mod limits;
 mod project;
 #[cfg(unix)]
 mod report_files;

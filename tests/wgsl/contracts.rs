@@ -30,7 +30,7 @@ fn overwritten_inputs_and_cotangents() {
 fn a_backward_that_is_right_only_for_small_cotangents_is_not_linear() {
     let clipped = case(op(normal(), "y[i] = v;", "dx[i] = clamp(dy[i], -5.0, 5.0);"));
     assert_eq!(clipped.inputs[0].mismatched, 0);
-    assert_snapshot!(message(&clipped, "not_linear"), @"under the cotangent -12·signs:0 + 8·ones, dx[115] is # instead of # (103 elements differ). Backward must be linear in its cotangent: multiply every term by it exactly once");
+    assert_snapshot!(message(&clipped, "not_linear"), @"under the cotangent -12·signs:0 + 8·ones, dx[197] is # instead of # (103 elements differ). Backward must be linear in its cotangent: multiply every term by it exactly once");
 }
 
 #[test]

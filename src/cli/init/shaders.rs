@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use naga::valid::ModuleInfo;
 use naga::{Expression, Handle, Literal, Module, ShaderStage, TypeInner};
 
 use super::fields::MOST_NAMED;
@@ -43,7 +42,6 @@ pub(super) struct Entry {
     pub name: String,
     /// Only this entry point.
     pub module: Module,
-    pub info: ModuleInfo,
     pub storage: Vec<Storage>,
     /// The variables that params fill.
     pub settings: Vec<Variable>,
@@ -172,7 +170,6 @@ impl Entry {
             defaults: module.overrides.iter().filter_map(|(_, constant)| defaulted(&module, constant)).collect(),
             declared,
             module,
-            info,
         })
     }
 

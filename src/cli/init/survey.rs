@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use naga::back::PipelineConstants;
-use naga::back::pipeline_constants::process_overrides;
 
 use super::fields::{Shape, fields};
 use super::names::{BufferName, Side};
@@ -12,8 +11,9 @@ use super::ops::Op;
 use super::shaders::Entry;
 use super::sizes::{Rule, Sizes, Unstated, Values};
 use super::trace::{self, Footprint, Grid, Number, Trace, Tracer, Uses};
-use crate::error::{Error, Result, with_causes};
+use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
+use crate::shader::adapt::resolve;
 use crate::shader::reflect::Element;
 
 /// The steps that one trace may take, and all traces of an op together.
@@ -164,8 +164,7 @@ impl<'a> Surveyor<'a> {
             let name = constant.name.clone()?;
             constants.insert(constant.id.map_or_else(|| name.clone(), |id| id.to_string()), values.of(&name));
         }
-        let compiled = process_overrides(&entry.module, &entry.info, None, &constants);
-        let (module, info) = compiled.map_err(|error| self.refusal = with_causes(&error)).ok()?;
+        let (module, info, _) = resolve(entry.module.clone(), &constants).map_err(|why| self.refusal = why).ok()?;
         let fuel = self.fuel.min(PASS_FUEL);
         let slot_of = |name: &str| entry.uses(name).and_then(|_| self.slot(side, name));
         let param = |name: &str| {
