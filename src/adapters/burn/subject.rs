@@ -422,9 +422,11 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
                 )
             };
             let objectives = cotangents.into_iter().enumerate().filter_map(objective);
-            let total = objectives.reduce(|total, objective| {
+            // Backward starts from ones, so the terms of a single output need no sum. Not `sum`, whose kernel crashes
+            // Mesa 22's lavapipe under burn's `vulkan` compiler.
+            let total = objectives.reduce(|total, terms| {
                 let dtype = total.dtype();
-                total + objective.cast(dtype)
+                total.sum_dim(0) + terms.sum_dim(0).cast(dtype)
             });
             self.dirty_pool(&op.signature.inputs, fill);
             let gradients = total.map(|total| total.backward());

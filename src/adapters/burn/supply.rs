@@ -146,7 +146,7 @@ pub trait Returned: Any {
     fn sizes(&self) -> Vec<usize>;
     fn element_type(&self) -> DType;
     fn flattened(&self) -> Tensor<1>;
-    /// `⟨cotangent, self + twin⟩`, unless nothing tracked reaches it.
+    /// The terms of `⟨cotangent, self + twin⟩`, unless nothing tracked reaches it.
     fn objective(&self, twin: Option<&dyn Returned>, cotangent: Tensor<1>, strided: bool) -> Option<Tensor<1>>;
     fn gradient(&self, gradients: &Gradients) -> Option<Box<dyn Returned>>;
 }
@@ -175,8 +175,7 @@ impl<const D: usize> Returned for Tensor<D> {
             Some((a, b)) => output.swap_dims(a, b) * transposed(cotangent).swap_dims(a, b).autodiff(),
             None => output * cotangent.autodiff(),
         };
-        // Not `sum`, whose kernel crashes Mesa 22's lavapipe under burn's `vulkan` compiler.
-        Some(products.reshape([self.shape().num_elements()]).sum_dim(0))
+        Some(products.reshape([self.shape().num_elements()]))
     }
 
     fn gradient(&self, gradients: &Gradients) -> Option<Box<dyn Returned>> {
