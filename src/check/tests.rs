@@ -1,5 +1,6 @@
 //! The rewrites of every labelled kernel are valid on every platform, and keep their spans.
 
+use crate::report::Kind;
 use crate::shader::reflect::Variable;
 use crate::shader::sanitize::{View, instrument};
 use crate::spec::settings::Method;
@@ -116,10 +117,11 @@ fn verdicts_are_the_same_with_every_tensor_on_the_device() {
             check.spec.params = check.spec.params.pinned(&check.spec.params.points().unwrap().pop().unwrap());
             check.spec.settings.most_on_host = most_on_host;
             let case = check.run().unwrap().cases.remove(0);
+            // What else a race leads to differs from run to run.
             let grave = case
                 .findings
                 .iter()
-                .filter(|finding| !finding.is_note())
+                .filter(|finding| !finding.is_note() && (finding.is(Kind::Race) || !case.has(Kind::Race)))
                 .map(|finding| (finding.kind, finding.input.clone()));
             (case.outcome, grave.collect::<Vec<_>>())
         };

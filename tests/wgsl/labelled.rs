@@ -19,10 +19,6 @@ pub fn kernel(path: &str) -> Check<Wgsl> {
 }
 
 fn assert_label(path: &str, label: &Value, report: &CheckReport) {
-    // Another adapter may happen to hide a race.
-    if label["race"] == true && !report.adapter.name.contains("llvmpipe") {
-        return;
-    }
     assert_eq!(report.outcome().to_string(), label["outcome"], "{path}\n{report}");
     let failing: Vec<_> = report.cases.iter().filter(|case| case.outcome == Outcome::Fault).collect();
     for case in &failing {
