@@ -117,11 +117,12 @@ fn verdicts_are_the_same_with_every_tensor_on_the_device() {
             check.spec.params = check.spec.params.pinned(&check.spec.params.points().unwrap().pop().unwrap());
             check.spec.settings.most_on_host = most_on_host;
             let case = check.run().unwrap().cases.remove(0);
-            // What else a race leads to differs from run to run.
+            // What else is found of such a kernel differs from run to run.
+            let is_unsteady = case.has(Kind::Race) || case.has(Kind::Nondeterministic);
             let grave = case
                 .findings
                 .iter()
-                .filter(|finding| !finding.is_note() && (finding.is(Kind::Race) || !case.has(Kind::Race)))
+                .filter(|finding| !finding.is_note() && !is_unsteady)
                 .map(|finding| (finding.kind, finding.input.clone()));
             (case.outcome, grave.collect::<Vec<_>>())
         };
