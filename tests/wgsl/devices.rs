@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use gradprobe::report::CaseReport;
-use gradprobe::{Arithmetic, Buffer, Check, ErrorKind, Input, Method, Outcome, Pass, Shader, Wgsl};
+use gradprobe::{Arithmetic, Buffer, Check, Dtype, ErrorKind, Input, Method, Outcome, Pass, Shader, Wgsl};
 
 use crate::small_op::{case, elementwise, normal, op};
 
@@ -187,4 +187,28 @@ fn coarse_arithmetic_excuses_no_real_error() {
     for case in checks.map(case) {
         assert!(case.outcome == Outcome::Fault && case.finding("coarse_arithmetic").is_none(), "{case}");
     }
+}
+
+#[test]
+fn a_half_precision_input_does_not_make_the_others_arithmetic_coarse() {
+    let source = "
+        @group(0) @binding(0) var<storage, read> x: array<f32>;
+        @group(0) @binding(1) var<storage, read> h: array<u32>;
+        @group(0) @binding(2) var<storage, read_write> y: array<f32>;
+        @group(0) @binding(3) var<storage, read> dy: array<f32>;
+        @group(0) @binding(4) var<storage, read_write> dx: array<f32>;
+        @group(0) @binding(5) var<storage, read_write> dh: array<f32>;
+        fn half(i: u32) -> f32 { return unpack2x16float(h[i / 2u])[i % 2u]; }
+        @compute @workgroup_size(64) fn forward(@builtin(local_invocation_index) i: u32) { y[i] = x[i] * half(i); }
+        @compute @workgroup_size(64) fn backward(@builtin(local_invocation_index) i: u32) {
+            dx[i] = dy[i] * (half(i) + select(0.0, 0.004, i == 7u));
+            dh[i] = dy[i] * x[i];
+        }";
+    let check = Check::wgsl("mixed", Shader::source(source))
+        .input(Input::normal([64]).grad("dx"))
+        .input(Input::uniform([64], 0.5, 1.0).named("h").grad("dh").dtype(Dtype::F16).grad_dtype(Dtype::F32))
+        .output(Buffer::new("y", [64]).grad("dy"))
+        .forward(Pass::new("forward").workgroups([1]))
+        .backward(Pass::new("backward").workgroups([1]));
+    check.run().unwrap().assert_fault();
 }

@@ -128,6 +128,10 @@ fn scatters(line: &[Vec<Vec<f64>>]) -> Vec<f64> {
 
 fn move_to_multiple<E: Executor>(rig: &mut Rig<E>, point: &Point, factor: f64) -> Measured<Point> {
     let scaled = |x: &Tensor| {
+        // Storing a multiple of a half would round it, which is not the op's doing.
+        if x.dtype().is_half() {
+            return Ok(x.clone());
+        }
         let values = Values::from_fn(x.dtype(), x.len(), |index| factor * x.values().get(index));
         rig.executor().assemble(x.dtype(), x.len(), [Ok(values)].into_iter())
     };
