@@ -61,7 +61,7 @@ fn right_ones_are_ok() {
         }
         assert_eq!(case.outcome, Outcome::Ok, "{case}");
         let lacks_bindings = case.finding("no_tangents").is_some_and(|why| why.message.contains("storage buffers"));
-        let falls_back = op.falls_back || lacks_bindings;
+        let falls_back = op.falls_back || (is_swiftshader && lacks_bindings);
         assert_eq!(case.inputs.iter().any(|input| input.method == "differences"), falls_back, "{case}");
     });
 }
