@@ -17,7 +17,14 @@ impl Check<BurnOp> {
     fn of(name: impl Into<String>, op: Closure) -> Self {
         Self {
             spec: Spec::new(name),
-            kind: BurnOp { op, parameters: Ok(Rc::new([])), device: None, batching: None, surrogate: None },
+            kind: BurnOp {
+                op,
+                parameters: Ok(Rc::new([])),
+                device: None,
+                batching: None,
+                surrogate: None,
+                is_checkpointed: false,
+            },
         }
     }
 
@@ -64,6 +71,13 @@ impl Check<BurnOp> {
     /// The smooth function that a straight-through backward differentiates. It is probed in place of the op.
     pub fn surrogate<Args>(mut self, forward: impl Op<Args>) -> Self {
         self.kind.surrogate = Some(forward.erase());
+        self
+    }
+
+    /// Also runs the op under burn's gradient checkpointing. Its gradients must stay the same, and so must its
+    /// outputs when burn recomputes them. burn panics if a tensor that the closure holds has another strategy.
+    pub fn checkpointing(mut self) -> Self {
+        self.kind.is_checkpointed = true;
         self
     }
 

@@ -3,7 +3,7 @@
 use super::claim::Claim;
 use super::measure::{Approach, Budget};
 use super::plan::Probed;
-use crate::report::{Fault, Finding, InputReport};
+use crate::report::{Fault, Finding, InputReport, Kind};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Evidence {
@@ -116,7 +116,10 @@ impl Evidence {
     /// What the later stages build on, if the input is in order so far. Otherwise they add nothing.
     pub fn baseline(&self, claim: &Claim, probed: Probed) -> Option<Baseline> {
         let report = &self.inputs[probed.input].coverage.as_ref()?.report;
-        let is_clean = self.findings().all(|finding| finding.is_note() || !finding.is_about(&report.name));
+        // The later stages use the plain layout only.
+        let is_beside =
+            |finding: &Finding| finding.is_note() || finding.is(Kind::Layout) || !finding.is_about(&report.name);
+        let is_clean = self.findings().all(is_beside);
         Baseline::of(report, claim, probed).filter(|_| is_clean)
     }
 }

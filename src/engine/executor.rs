@@ -166,8 +166,8 @@ pub(crate) trait Executor {
     /// The first failure in reading a [`Tensor`].
     fn status(&self) -> Result<()>;
 
-    /// Tensors of what these buffers hold. Nothing may write them any more.
-    fn hold(&self, stacks: Vec<Stack<Self::Buffer>>) -> Result<Vec<Tensor>>;
+    /// A tensor of what the buffer will hold. Nothing that is queued later may write it.
+    fn hold(&self, stack: Stack<Self::Buffer>) -> Tensor;
     /// A tensor from its parts in turn, so that the host need not hold all of them at once.
     fn assemble(&self, dtype: Dtype, len: usize, parts: impl Iterator<Item = Result<Values>>) -> Result<Tensor>;
     /// It must not be written.

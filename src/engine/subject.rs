@@ -140,6 +140,8 @@ pub(crate) enum Variant {
     StridedCotangent,
     /// The op is applied twice to the same inputs, and the gradient halved.
     UsedTwice,
+    /// The framework recomputes what it can for backward. The tracked outputs are those that it recomputed.
+    Checkpointed,
     /// Only this input is tracked.
     Alone(usize),
     /// The op runs in f32, and its outputs are rounded to their own types.

@@ -2,7 +2,7 @@
 //! it and the elements that it asks for.
 
 use std::any::Any;
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, LazyCell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -26,7 +26,7 @@ const MOST_TRIPS: usize = 512;
 pub(crate) trait Held {
     fn as_any(&self) -> &dyn Any;
     fn extent(&self) -> (Dtype, usize);
-    fn values(&self) -> Option<Values>;
+    fn values(&self) -> Option<Rc<Values>>;
     fn pick(&self, indices: &[usize]) -> Option<Vec<f64>>;
     fn summaries(&self) -> Option<Vec<Summary>>;
     fn contrast(&self, others: [&Tensor; 2], likeness: &Likeness) -> Option<Contrast>;
@@ -49,8 +49,10 @@ pub(crate) trait Held {
 #[derive(Clone)]
 pub(crate) struct Tensor(Rc<Shared>);
 
+type Source = Box<dyn FnOnce() -> Box<dyn Held>>;
+
 struct Shared {
-    held: Box<dyn Held>,
+    held: LazyCell<Box<dyn Held>, Source>,
     dtype: Dtype,
     len: usize,
     whole: OnceCell<Rc<Values>>,
@@ -67,18 +69,30 @@ pub(crate) fn beside<T: Any>(tensor: &Tensor) -> &T {
 
 impl From<Values> for Tensor {
     fn from(values: Values) -> Self {
-        let values = Rc::new(values);
-        let tensor = Self::new(values.clone());
-        tensor.0.whole.get_or_init(|| values);
-        tensor
+        Self::new(Rc::new(values))
     }
 }
 
 impl Tensor {
     pub fn new(held: impl Held + 'static) -> Self {
         let (dtype, len) = held.extent();
+        Self::from_source(dtype, len, Box::new(|| Box::new(held)))
+    }
+
+    /// On the host, from the time that it is first looked at.
+    pub fn awaited(dtype: Dtype, len: usize, arrive: impl FnOnce() -> Option<Values> + 'static) -> Self {
+        let values = move || arrive().unwrap_or_else(|| Values::zeros(dtype, len));
+        Self::from_source(dtype, len, Box::new(|| Box::new(Rc::new(values()))))
+    }
+
+    fn from_source(dtype: Dtype, len: usize, source: Source) -> Self {
         let (whole, known, trips, blocks, sample) = Default::default();
-        Self(Rc::new(Shared { held: Box::new(held), dtype, len, whole, known, trips, blocks, sample }))
+        Self(Rc::new(Shared { held: LazyCell::new(source), dtype, len, whole, known, trips, blocks, sample }))
+    }
+
+    /// All of it, if that takes no round trip of its own.
+    fn at_hand(&self) -> Option<&Values> {
+        (self.0.whole.get().is_some() || self.held_as::<Values>().is_some()).then(|| self.values())
     }
 
     /// On the host. Each part but the last fills whole words.
@@ -89,7 +103,7 @@ impl Tensor {
     }
 
     pub fn held_as<T: Any>(&self) -> Option<&T> {
-        self.0.held.as_any().downcast_ref()
+        Held::as_any(&**self.0.held).downcast_ref()
     }
 
     pub fn is(&self, other: &Self) -> bool {
@@ -108,7 +122,7 @@ impl Tensor {
     pub fn values(&self) -> &Values {
         self.0
             .whole
-            .get_or_init(|| self.0.held.values().unwrap_or_else(|| Values::zeros(self.dtype(), self.len())).into())
+            .get_or_init(|| self.0.held.values().unwrap_or_else(|| Values::zeros(self.dtype(), self.len()).into()))
     }
 
     /// A round trip, unless the element was fetched before.
@@ -124,7 +138,7 @@ impl Tensor {
 
     /// Makes these elements free to `get`, in one round trip.
     pub fn fetch(&self, indices: impl IntoIterator<Item = usize>) {
-        if self.0.whole.get().is_some() {
+        if self.at_hand().is_some() {
             return;
         }
         let mut known = self.0.known.borrow_mut();
@@ -139,7 +153,7 @@ impl Tensor {
 
     /// These elements, without keeping them.
     pub fn pick(&self, indices: &[usize]) -> Vec<f64> {
-        match self.0.whole.get() {
+        match self.at_hand() {
             Some(values) => indices.iter().map(|&index| values.get(index)).collect(),
             None if indices.is_empty() => Vec::new(),
             None => self.0.held.pick(indices).unwrap_or_else(|| vec![0.0; indices.len()]),
@@ -236,8 +250,8 @@ impl Held for Rc<Values> {
         (self.dtype(), self.len())
     }
 
-    fn values(&self) -> Option<Values> {
-        Some(Values::clone(self))
+    fn values(&self) -> Option<Rc<Values>> {
+        Some(self.clone())
     }
 
     fn pick(&self, indices: &[usize]) -> Option<Vec<f64>> {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::awaited::Awaited;
 use super::kernel::{Cells, Kernel, WORKGROUP, Walk, grid};
 use super::launcher::Launcher;
 use super::params;
@@ -31,18 +32,19 @@ const FOLD_RUN: usize = 256;
 /// Replicas of this many bytes are tiled by one copy each.
 const WORTH_A_COPY: usize = 1 << 16;
 
-pub(crate) struct DeviceExecutor<L> {
+pub(crate) struct DeviceExecutor<L: Launcher> {
     pub launcher: Rc<L>,
     pub accumulator: Accumulator,
     /// Tensors of more elements stay on the device.
     most_on_host: usize,
     /// The first failure in reading such a tensor.
     failure: Rc<OnceCell<Error>>,
+    awaited: Rc<Awaited<L::Buffer>>,
 }
 
-impl<L> Clone for DeviceExecutor<L> {
+impl<L: Launcher> Clone for DeviceExecutor<L> {
     fn clone(&self) -> Self {
-        Self { launcher: self.launcher.clone(), failure: self.failure.clone(), ..*self }
+        Self { launcher: self.launcher.clone(), failure: self.failure.clone(), awaited: self.awaited.clone(), ..*self }
     }
 }
 
@@ -62,6 +64,7 @@ impl<L: Launcher> DeviceExecutor<L> {
             accumulator,
             most_on_host: Settings::default().most_on_host,
             failure: Rc::default(),
+            awaited: Awaited::new().into(),
         }
     }
 
@@ -83,7 +86,7 @@ impl<L: Launcher> DeviceExecutor<L> {
     ) -> Result<Vec<Vec<T>>> {
         let sized: Vec<_> = buffers.iter().map(|&(buffer, count)| (buffer, count * size_of::<R>())).collect();
         let one = |bytes| read(&bytemuck::pod_read_unaligned(bytes)).ok_or_else(unwritten);
-        self.launcher.download(&sized)?.iter().map(|bytes| bytes.chunks(size_of::<R>()).map(one).collect()).collect()
+        self.download(&sized)?.iter().map(|bytes| bytes.chunks(size_of::<R>()).map(one).collect()).collect()
     }
 
     fn resident(&self, stack: Stack<L::Buffer>) -> Tensor {
@@ -91,8 +94,7 @@ impl<L: Launcher> DeviceExecutor<L> {
     }
 
     pub(super) fn run(&self, kernel: Kernel, params: impl Pod, buffers: &[&L::Buffer], threads: usize) {
-        let params = self.launcher.upload(bytemuck::bytes_of(&params));
-        self.launcher.launch(kernel, &[&[&params], buffers].concat(), grid(threads));
+        self.launcher.launch(kernel, bytemuck::bytes_of(&params), buffers, grid(threads));
     }
 
     fn records(&self, count: usize) -> L::Buffer {
@@ -173,7 +175,8 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
     }
 
     fn download(&self, buffers: &[(&L::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
-        self.launcher.download(buffers)
+        self.status()?;
+        self.awaited.download(&*self.launcher, buffers).inspect_err(|error| drop(self.failure.set(error.clone())))
     }
 
     fn flush(&self) -> Result<()> {
@@ -184,16 +187,12 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    fn hold(&self, stacks: Vec<Stack<L::Buffer>>) -> Result<Vec<Tensor>> {
-        let is_small = |stack: &Stack<L::Buffer>| stack.len <= self.most_on_host;
-        let small: Vec<_> =
-            stacks.iter().filter(|stack| is_small(stack)).map(|stack| (&stack.buffer, stack.size())).collect();
-        let mut read = if small.is_empty() { Vec::new() } else { self.download(&small)? }.into_iter();
-        let hold = |stack: Stack<L::Buffer>| match is_small(&stack).then(|| read.next()).flatten() {
-            Some(bytes) => Values::from_bytes(stack.dtype, stack.len, bytes).into(),
-            None => self.resident(stack),
-        };
-        Ok(stacks.into_iter().map(hold).collect())
+    fn hold(&self, stack: Stack<L::Buffer>) -> Tensor {
+        if stack.len > self.most_on_host {
+            return self.resident(stack);
+        }
+        let (dtype, len, executor, arrival) = (stack.dtype, stack.len, self.clone(), self.awaited.order(stack));
+        Tensor::awaited(dtype, len, move || arrival.take().or_else(|| executor.download(&[]).ok().and(arrival.take())))
     }
 
     fn assemble(&self, dtype: Dtype, len: usize, parts: impl Iterator<Item = Result<Values>>) -> Result<Tensor> {

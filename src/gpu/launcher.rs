@@ -30,5 +30,6 @@ pub(crate) trait Launcher: 'static {
 
     fn download(&self, buffers: &[(&Self::Buffer, usize)]) -> Result<Vec<Vec<u8>>>;
     fn flush(&self) -> Result<()>;
-    fn launch(&self, kernel: Kernel, bindings: &[&Self::Buffer], workgroups: [u32; 3]);
+    /// `params` fill the kernel's first binding, and `buffers` the others.
+    fn launch(&self, kernel: Kernel, params: &[u8], buffers: &[&Self::Buffer], workgroups: [u32; 3]);
 }

@@ -1,10 +1,12 @@
 //! Adapters, buffers, and launching our shaders.
 
 pub(crate) mod adapter;
+mod awaited;
 mod commands;
 pub(crate) mod executor;
 pub(crate) mod kernel;
 pub(crate) mod launcher;
+mod param_page;
 mod params;
 mod quirks;
 mod receipt;

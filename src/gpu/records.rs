@@ -24,6 +24,7 @@ pub(super) struct Record {
 
 impl Record {
     /// `None` if no shader wrote the record.
+    #[inline]
     pub fn sums(&self) -> Option<Sums> {
         Some(Sums {
             odd: std::array::from_fn(|at| f64::from(self.odd_high[at]) + f64::from(self.odd_low[at])),

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::rc::Rc;
 
 use bytemuck::Pod;
 
@@ -96,9 +97,9 @@ impl<L: Launcher> Held for Resident<L> {
         (self.stack.dtype, self.stack.len)
     }
 
-    fn values(&self) -> Option<Values> {
+    fn values(&self) -> Option<Rc<Values>> {
         let bytes = self.executor.noting(self.executor.download(&[(&self.stack.buffer, self.stack.size())]))?.pop()?;
-        Some(Values::from_bytes(self.stack.dtype, self.stack.len, bytes))
+        Some(Values::from_bytes(self.stack.dtype, self.stack.len, bytes).into())
     }
 
     fn pick(&self, indices: &[usize]) -> Option<Vec<f64>> {

@@ -10,6 +10,7 @@ use super::adapter::Gpu;
 use super::commands::{Command, encode};
 use super::kernel::Kernel;
 use super::launcher::Launcher;
+use super::param_page::ParamPage;
 use super::receipt::Receipt;
 use crate::engine::executor::Meter;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
@@ -28,6 +29,7 @@ pub(crate) struct Session {
     in_flight: RefCell<Option<wgpu::SubmissionIndex>>,
     failure: RefCell<Option<Error>>,
     receipt: OnceCell<Receipt>,
+    params: RefCell<Option<ParamPage>>,
     /// Buffers in which watched shaders set the first word, each with what that means.
     pub alarms: RefCell<Vec<(wgpu::Buffer, Finding)>>,
 }
@@ -42,6 +44,7 @@ impl Session {
             in_flight: RefCell::default(),
             failure: RefCell::default(),
             receipt: OnceCell::new(),
+            params: RefCell::default(),
             alarms: RefCell::default(),
         }
     }
@@ -107,8 +110,14 @@ impl Session {
     }
 
     /// Launches one of our kernels on parts of buffers.
-    pub fn launch_on(&self, kernel: Kernel, bindings: Vec<wgpu::BufferBinding>, workgroups: [u32; 3]) {
-        self.launch_source(format!("{kernel:?}"), || kernel.source(), bindings, workgroups);
+    pub fn launch_on(&self, kernel: Kernel, params: &[u8], buffers: Vec<wgpu::BufferBinding>, workgroups: [u32; 3]) {
+        let pipeline = self.own_pipeline(format!("{kernel:?}"), || kernel.source());
+        let group = {
+            let mut page = self.params.borrow_mut();
+            let params = page.get_or_insert_with(|| ParamPage::new(self)).place(self, params);
+            self.bind(&pipeline, 0, [params].into_iter().chain(buffers).collect())
+        };
+        self.dispatch(&pipeline, vec![group], workgroups);
     }
 
     /// `label` must tell this source from every other.
@@ -199,6 +208,7 @@ impl Session {
     /// Submits what is queued, without waiting for anything.
     pub fn submit(&self) -> Result<wgpu::SubmissionIndex> {
         self.status()?;
+        self.params.borrow_mut().iter_mut().for_each(|page| page.send(self));
         let (commands, receipt) = (self.queued.take(), self.receipt());
         let index = self.guarded(|device| {
             let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
@@ -319,7 +329,12 @@ impl Launcher for Session {
         self.in_flight.replace(Some(index)).map_or(Ok(()), |earlier| self.wait(earlier))
     }
 
-    fn launch(&self, kernel: Kernel, bindings: &[&wgpu::Buffer], workgroups: [u32; 3]) {
-        self.launch_on(kernel, bindings.iter().map(|buffer| buffer.as_entire_buffer_binding()).collect(), workgroups);
+    fn launch(&self, kernel: Kernel, params: &[u8], buffers: &[&wgpu::Buffer], workgroups: [u32; 3]) {
+        self.launch_on(
+            kernel,
+            params,
+            buffers.iter().map(|buffer| buffer.as_entire_buffer_binding()).collect(),
+            workgroups,
+        );
     }
 }

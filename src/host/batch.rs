@@ -63,7 +63,7 @@ impl Probe {
     #[inline]
     pub fn realized_gain(&self, index: usize, x: f64, dtype: Dtype) -> f64 {
         let shift = self.step() * self.gain(index, x);
-        let [near, far] = [shift, 2.0 * shift].map(|shift| dtype.realized_span(x, shift));
+        let (near, far) = (dtype.realized_span(x, shift), dtype.realized_span(x, 2.0 * shift));
         if near == 0.0 { 0.0 } else { (RICHARDSON[0] * near + RICHARDSON[1] * far / 2.0) / (2.0 * self.step()) }
     }
 }
@@ -71,7 +71,7 @@ impl Probe {
 /// Gives probes as few replicas as their lanes allow. Returns their numbers in replica order.
 pub(crate) fn pack(lanes: &Lanes, probes: &mut [Probe]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..probes.len()).collect();
-    order.sort_by_key(|&at| lanes.touched(probes[at].positions()).start);
+    order.sort_by_cached_key(|&at| lanes.touched(probes[at].positions()).start);
     let mut free_from: BinaryHeap<Reverse<(usize, u32)>> = BinaryHeap::new();
     for &at in &order {
         let touched = lanes.touched(probes[at].positions());

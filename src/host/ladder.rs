@@ -106,13 +106,19 @@ impl Ladder {
                 best = *stencil;
             }
         }
-        let chords = |(rung, gain): (&Rung, &f64)| {
+        let chords = |(at, (rung, gain)): (usize, (&Rung, &f64))| {
             let span = 2.0 * rung.step * gain;
             let one_sided = [rung.odd + rung.even, rung.odd - rung.even].map(|rise| rise / span);
             let noise = if rung.moved { 1.5 * rung.noise / rung.step } else { f64::INFINITY };
-            Chords { step: rung.step, central: rung.odd / span, one_sided, noise }
+            Chords {
+                step: rung.step,
+                central: rung.odd / span,
+                one_sided,
+                noise,
+                frozen: if rung.moved { 3.0 * self.hidden_slope(at) } else { 0.0 },
+            }
         };
-        let chords = self.rungs.iter().zip(&self.gains).map(chords).collect();
+        let chords = self.rungs.iter().zip(&self.gains).enumerate().map(chords).collect();
         // The rounding of all the outputs that move adds up.
         let outputs =
             self.rungs.iter().filter(|rung| rung.moved && rung.finite).map(|rung| rung.base_noise / rung.output_noise);

@@ -31,6 +31,8 @@ pub(super) struct Chords {
     pub one_sided: [f64; 2],
     /// Of a one-sided one. Infinite if no output moved.
     pub noise: f64,
+    /// The slope that they may lack, because rounding keeps some outputs still at so short a step.
+    pub frozen: f64,
 }
 
 impl Reading {
@@ -140,7 +142,7 @@ impl Reading {
             (rungs[2].step <= longest && centrally) || (rungs[2].step < self.best.step && (on_side(0) || on_side(1)))
         };
         // Rounding alone can turn a slope into a nearby one at the shortest steps.
-        gap > slope.abs() / 3.0 && self.chords.windows(3).any(follow)
+        gap > slope.abs() / 3.0 && self.thawed_chords(gap).any(follow)
     }
 
     /// Whether chords below the best step follow `analytic` for three rungs, further from the best estimate than
@@ -161,6 +163,12 @@ impl Reading {
             };
             rungs[2].step < self.best.step && (0..3).any(is_near)
         };
-        !self.half_precision && self.chords.windows(3).any(follow)
+        !self.half_precision && self.thawed_chords(gap).any(follow)
+    }
+
+    /// Three rungs in a row, unless frozen outputs explain their `gap` to the best estimate. A softmax whose sum
+    /// stands still has just the slope of a backward that forgets the sum.
+    fn thawed_chords(&self, gap: f64) -> impl Iterator<Item = &[Chords]> {
+        self.chords.windows(3).filter(move |rungs| self.half_precision || rungs[2].frozen < gap)
     }
 }

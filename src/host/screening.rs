@@ -29,14 +29,16 @@ impl Gauge {
     }
 
     /// The last rung is repeated where there are fewer than three.
-    pub fn rungs(self, law: &NoiseLaw, step: f64, sums: &[Sums], member: usize) -> [Rung; 3] {
+    #[inline]
+    pub fn rungs<'s>(self, law: &NoiseLaw, step: f64, sums: impl Fn(usize) -> &'s Sums, member: usize) -> [Rung; 3] {
         let steps = self.steps();
-        let rung = |at: usize| law.rung(step * steps[at], &sums[at], member);
+        let rung = |at: usize| law.rung(step * steps[at], sums(at), member);
         let second = rung(1);
         [rung(0), second, if steps.len() > 2 { rung(2) } else { second }]
     }
 
     /// `rounding` is how far the forward may move the input by rounding it.
+    #[inline]
     pub fn estimate(self, law: &NoiseLaw, rungs: &[Rung; 3], rounding: f64) -> Estimate {
         let Self::Stencil { width, idle_noise } = self else { return Estimate::from_tangents([rungs[0], rungs[1]]) };
         let idle = if rungs[0].moved { 0.0 } else { idle_noise * law.amplitude / rungs[0].step };
@@ -47,8 +49,8 @@ impl Gauge {
         if self == Self::Tangents { Motion::Nominal } else { Motion::Realized }
     }
 
-    pub fn has_moved(self, sums: &[Sums]) -> bool {
-        sums[1].moved > 0 || (self == Self::Tangents && sums[0].moved > 0)
+    pub fn has_moved(self, near: &Sums, middle: &Sums) -> bool {
+        middle.moved > 0 || (self == Self::Tangents && near.moved > 0)
     }
 }
 
@@ -118,9 +120,9 @@ pub(crate) struct Screening<'a> {
 impl Screening<'_> {
     /// The twin of `shaders/screen.wgsl`. `sums` are those of each rung.
     pub fn rule(&self, ruling: &mut GroupRuling, step: f64, sums: &[Sums], prediction: &Prediction) {
-        ruling.moved |= self.gauge.has_moved(sums);
+        ruling.moved |= self.gauge.has_moved(&sums[0], &sums[1]);
         for (member, law) in self.laws.iter().enumerate() {
-            let estimate = self.gauge.estimate(law, &self.gauge.rungs(law, step, sums, member), 0.0);
+            let estimate = self.gauge.estimate(law, &self.gauge.rungs(law, step, |rung| &sums[rung], member), 0.0);
             let ((sum, size), is_lead) = (prediction.under(member), self.lead == Some(member));
             let showing = Showing { estimate, sum, size, reach: prediction.reach, amplitude: law.amplitude, is_lead };
             self.harmless.weigh(ruling, showing);

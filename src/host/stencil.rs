@@ -35,6 +35,7 @@ impl NoiseLaw {
         self.amplitude * if self.in_squares { sums.noise_rss } else { sums.noise_sum }
     }
 
+    #[inline]
     pub fn rung(&self, step: f64, sums: &Sums, member: usize) -> Rung {
         let (odd, even) = (sums.odd[member], sums.even[member]);
         // The survey saw the outputs at their base size; a long step makes them, and their ulps, larger.
@@ -67,6 +68,7 @@ impl Estimate {
     pub const UNKNOWN: Self = Self { slope: 0.0, noise: 0.0, roughness: f64::INFINITY };
 
     /// From two or three rungs whose steps double. The third tightens the bound on curvature.
+    #[inline]
     pub fn from_rungs(rungs: &[Rung]) -> Self {
         if rungs.iter().any(|rung| !rung.finite) {
             return Self::UNKNOWN;
@@ -87,11 +89,12 @@ impl Estimate {
     }
 
     /// From the tangents along a direction and against it, whose steps have opposite signs.
+    #[inline]
     pub fn from_tangents(sides: [Rung; 2]) -> Self {
         if sides.iter().any(|side| !side.finite) {
             return Self::UNKNOWN;
         }
-        let [up, down] = sides.map(|side| side.odd / side.step);
+        let (up, down) = (sides[0].odd / sides[0].step, sides[1].odd / sides[1].step);
         Self {
             slope: up.midpoint(down),
             noise: sides[0].base_noise / sides[0].step,
@@ -99,6 +102,7 @@ impl Estimate {
         }
     }
 
+    #[inline]
     pub fn uncertainty(&self) -> f64 {
         3.0 * self.noise + self.roughness
     }
@@ -138,6 +142,7 @@ impl Estimate {
 
     /// Per unit of the input, for a probe that moved it by `gain` a step.
     #[must_use]
+    #[inline]
     pub fn per(self, gain: f64) -> Self {
         if gain == 0.0 || !gain.is_finite() {
             return Self::UNKNOWN;

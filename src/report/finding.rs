@@ -43,6 +43,7 @@ kinds! {
     Layout: "layout", Fault, "Index by the tensor's strides, or make it contiguous first";
     UsedTwice: "graph", Fault, "Backward must add to a gradient, and must not change a tensor that another node holds";
     PartlyTracked: "graph", Fault, "Backward must keep its place among the inputs when some need no gradient";
+    Checkpointed: "graph", Fault, "What is recomputed from a checkpoint must be what the forward gave";
     OutOfBounds: "out_of_bounds", Fault;
     Race: "race", Fault;
     Uninitialized: "uninitialized", Fault;
@@ -55,6 +56,7 @@ kinds! {
     ForwardNonFinite: "forward_non_finite", Inconclusive;
     ForwardDiffers: "forward_differs", Inconclusive, "Make the op ignore tracking and keep no state";
     SpecialPoint: "special_point", Inconclusive;
+    WrongAtPoint: "special_point", Inconclusive, "Give that value its own branch, or choose an `init` without it";
     LocallyConstant: "locally_constant", Inconclusive, SURROGATE;
     NonSmooth: "non_smooth", Inconclusive, "Choose an `init` that keeps clear of those";
     Unstable: "unstable", Inconclusive, "Choose an `init` with larger values";
@@ -92,6 +94,8 @@ kinds! {
     Constant: "constant", Ok;
     ExpectedZero: "expected_zero", Ok;
     ExpectedFault: "expected_fault", Ok;
+    #[cfg_attr(not(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness"))), expect(dead_code))]
+    ExpectedDoubt: "expected_doubt", Ok;
 }
 
 /// Something worth saying about a case.

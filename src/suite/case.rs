@@ -1,5 +1,6 @@
 //! Runs one case, and reports an op that cannot run instead of giving up.
 
+use super::excuse::excuse;
 use super::table::is_half;
 use super::{T1, known};
 use crate::adapters::burn::BurnOp;
@@ -9,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::params::Params;
 use crate::host::verdict::{UncheckedReason, Verdict};
 use crate::report::{CaseReport, CheckReport, Cost, Finding, Kind};
-use crate::spec::declaration::{Expectation, Input};
+use crate::spec::declaration::Input;
 use crate::spec::settings::Settings;
 use crate::spec::{Replay, Spec};
 
@@ -34,13 +35,6 @@ impl SuiteCase {
         let mut check = (self.build)(self.name.clone());
         check.spec.replay = Replay::Command(vec!["burn".into(), self.name.clone(), "--exact".into()]);
         configure(&mut check.spec.settings);
-        let mut may_hide = Vec::new();
-        for tensor in &mut check.spec.tensors {
-            if let Some((fault, always)) = known::fault(&self.name, &tensor.name) {
-                tensor.expect = Some(Expectation::Fault(fault.reason.into()));
-                may_hide.extend((!always).then(|| tensor.name.clone()));
-            }
-        }
         let (mut report, result) = match validated_points(&check) {
             Ok(points) => run_points(&check, &points, progress),
             Err(error) => (CheckReport::default(), Err(error)),
@@ -52,14 +46,11 @@ impl SuiteCase {
             };
         }
         for case in &mut report.cases {
-            case.findings.retain(|finding| {
-                !finding.is(Kind::ExpectedFaultGone) || !finding.input.iter().any(|name| may_hide.contains(name))
-            });
             if let Some(reason) = known::panic(&self.name) {
                 let message = format!("the op is expected to panic ({reason}), but ran");
                 case.findings.push(Finding::new(Kind::ExpectedFaultGone, message));
             }
-            case.conclude();
+            excuse(case);
         }
         (report, Ok(()))
     }

@@ -1,5 +1,6 @@
 //! The values at which an op has a derivative that can be measured.
 
+use super::kinds::LONG;
 use super::table::{Operand, tracked};
 use crate::spec::declaration::Input;
 
@@ -18,13 +19,16 @@ pub(super) struct Domain {
     tiny: bool,
     flat: bool,
     blank: bool,
+    picks: bool,
+    /// The length of its long axis.
+    pub long: usize,
 }
 
 /// Normal values, among which the engine plants zeros, ties and large magnitudes.
 pub(super) const REAL: Domain = Domain::of(Values::Normal);
 pub(super) const POSITIVE: Domain = within(0.3, 3.0);
 /// For ops that order many elements. Thousands of normal values would lie closer together than any step.
-pub(super) const ORDERED: Domain = Domain::of(Values::Ordered);
+pub(super) const ORDERED: Domain = Domain::of(Values::Ordered).quadratic();
 /// For products. Thousands of normal factors would give zero.
 pub(super) const FACTORS: Domain = Domain::of(Values::Factors);
 
@@ -37,7 +41,7 @@ const FEW: usize = 200;
 
 impl Domain {
     const fn of(values: Values) -> Self {
-        Self { values, large: false, tiny: false, flat: false, blank: false }
+        Self { values, large: false, tiny: false, flat: false, blank: false, picks: false, long: LONG }
     }
 
     /// The op and its derivative stay in range at values whose squares overflow.
@@ -58,6 +62,22 @@ impl Domain {
     /// The op is smooth where a whole lane is zero.
     pub const fn blank(self) -> Self {
         Self { blank: true, ..self }
+    }
+
+    /// The op picks the extremes of an axis.
+    pub const fn picking(self) -> Self {
+        Self { picks: true, ..self }
+    }
+
+    /// A check takes time in the square of the axis: a scan's kernel does, and a sort needs forwards for each
+    /// element. So its long axis is only past a workgroup.
+    pub const fn quadratic(self) -> Self {
+        Self { long: 261, ..self }
+    }
+
+    /// Among hundreds of halves, the extremes would often tie.
+    pub fn untied(self) -> Self {
+        if self.picks { Self { values: Values::Ordered, ..self } } else { self }
     }
 
     /// Values whose first lane along the last axis is zero, if the op allows that.

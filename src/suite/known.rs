@@ -2,123 +2,195 @@
 //!
 //! A pattern is a case's name, in which `*` stands for any text.
 
-pub(super) struct KnownFault {
+use super::symptom::Symptom::{Says, Values};
+use super::symptom::*;
+use crate::report::Kind;
+
+/// A fault, or a doubt that no choice of values removes.
+pub(super) struct Known {
     pub reason: &'static str,
     /// The operands whose gradients are wrong.
     inputs: &'static [&'static str],
+    pub symptoms: &'static [Symptom],
     /// Cases that show it under every seed, and so turn red once burn is fixed.
     always: &'static [&'static str],
     /// Cases in which it depends on the values drawn, on a race, or on the kernel that an adapter gets.
     sometimes: &'static [&'static str],
 }
 
-const FAULTS: &[KnownFault] = &[
-    KnownFault {
+const KNOWN: &[Known] = &[
+    Known {
         reason: "exp overflows in the branch not taken, and 0·∞ is NaN",
         inputs: &["x"],
-        always: &["elu/*", "celu/*", "selu/*"],
+        symptoms: &[NAN_FAR_OUT],
+        always: &[
+            "elu/plain",
+            "elu/long",
+            "elu/f16",
+            "celu/plain",
+            "celu/long",
+            "celu/f16",
+            "selu/plain",
+            "selu/long",
+            "selu/f16",
+        ],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
+        reason: "exp overflows in the branch not taken, and 0·∞ is NaN",
+        inputs: &["x"],
+        symptoms: &[NAN],
+        always: &["elu/large*", "celu/large*", "selu/large*"],
+        sometimes: &[],
+    },
+    Known {
+        reason: "the fourth power of x underflows in f16",
+        inputs: &["x"],
+        symptoms: &[INFINITE],
+        always: &[],
+        sometimes: &["powi_scalar/inverse_square-f16"],
+    },
+    Known {
+        reason: "the forward gives 0 for 0⁰, which backward multiplies by",
+        inputs: &["base"],
+        symptoms: &[Says(Kind::WrongAtPoint, "is 0 and")],
+        always: &["powf/whole-*"],
+        sometimes: &[],
+    },
+    Known {
+        reason: "the driver changes from one polynomial to another there",
+        inputs: &["x"],
+        symptoms: &[Says(Kind::NonSmooth, "1 of 35")],
+        always: &[],
+        sometimes: &["asin/plain", "acos/plain", "atan/plain"],
+    },
+    Known {
         reason: "backward differentiates the tanh approximation, and forward uses erf",
         inputs: &["x"],
+        symptoms: &[Values(|fault| (fault.analytic - fault.numeric).abs() < 1.2e-3)],
         always: &["gelu/plain", "gelu/long"],
         sometimes: &["gelu/f16"],
     },
-    KnownFault {
+    Known {
         reason: "the cube of x overflows in backward",
         inputs: &["x"],
+        symptoms: &[NAN],
         always: &["gelu/large*", "gelu_approximate/large*"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "the square of the divisor overflows or underflows",
         inputs: &["rhs"],
+        symptoms: &[ZERO, INFINITE, Says(Kind::Unconfirmed, "changes like rounding")],
         always: &["div/large*", "div/tiny"],
         sometimes: &["div/tiny_f16"],
     },
-    KnownFault {
+    Known {
         reason: "the squares of the operands overflow or underflow",
         inputs: &["lhs", "rhs"],
+        symptoms: &[ZERO, INFINITE],
         always: &["atan2/large*", "atan2/tiny"],
         sometimes: &["atan2/tiny_f16"],
     },
-    KnownFault { reason: "at a base of zero, 0·log(0) is NaN", inputs: &["rhs"], always: &["powf/*"], sometimes: &[] },
-    KnownFault {
+    Known {
+        reason: "at a base of zero, 0·log(0) is NaN",
+        inputs: &["rhs"],
+        symptoms: &[NAN_AT_ZEROS],
+        always: &["powf/*"],
+        sometimes: &[],
+    },
+    Known {
         reason: "the gradient is not summed over broadcast axes",
         inputs: &["x"],
+        symptoms: &[SHAPE],
         always: &["mask_fill/broadcast_x", "mask_fill/broadcast_all"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "the gradient is not summed over broadcast axes",
         inputs: &["lhs"],
+        symptoms: &[SHAPE],
         always: &["cross/broadcast_lhs"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "the gradient is not summed over broadcast axes",
         inputs: &["rhs"],
+        symptoms: &[SHAPE],
         always: &["cross/broadcast_rhs"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "updates of one element race",
         inputs: &["x"],
+        symptoms: &[ANY_VALUES, Says(Kind::Nondeterministic, "")],
         always: &[],
         sometimes: &["gather_nd/repeated", "gather_nd/crowded*"],
     },
-    KnownFault {
+    Known {
         reason: "a sum kept in f16 stops growing at 2048",
         inputs: &["x"],
+        symptoms: &[Values(|fault| fault.analytic == 2048.0)],
         always: &["gather/crowded_f16", "select/crowded_f16", "take/crowded_f16", "embedding/crowded_f16"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "a transposed input gives wrong values and indices",
         inputs: &["x"],
+        symptoms: &[TRANSPOSED],
         always: &[],
         sometimes: &["topk/axis2"],
     },
-    KnownFault {
+    Known {
         reason: "the gradient is zero along an axis whose stride exceeds the kernel",
         inputs: &["x"],
+        symptoms: &[ZERO],
         always: &["conv3d/stride_past_kernel", "conv3d/pointwise_padding"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "the forward is zero along an axis whose stride exceeds the kernel",
         inputs: &["x", "weight"],
+        symptoms: &[Values(|fault| fault.numeric == 0.0)],
         always: &["conv_transpose3d/stride_past_kernel", "conv_transpose3d/pointwise_padding"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "the forward reads past a broadcast bias",
         inputs: &["bias"],
+        symptoms: &[Says(Kind::Layout, "with broadcast inputs")],
         always: &["conv*d/plain"],
         sometimes: &["conv*d/*"],
     },
-    KnownFault {
+    Known {
         reason: "the square of the sum overflows in f16",
         inputs: &["x"],
+        symptoms: &[Values(|fault| fault.numeric.abs() < 0.01 * fault.analytic.abs())],
         always: &[],
         sometimes: &["softmax/long_f16", "softmin/long_f16", "quiet_softmax/long_f16"],
     },
-    KnownFault {
+    Known {
         reason: "the gradient is zero at a singular matrix",
         inputs: &["x"],
+        symptoms: &[
+            Says(Kind::WrongAtPoint, "is 0 and"),
+            Says(Kind::Ties, "adds up to 0,"),
+            Says(Kind::CoarseLimit, "only zeros"),
+        ],
         always: &[],
         sometimes: &["det/singular4"],
     },
-    KnownFault {
+    Known {
         reason: "elementwise kernels misread an unfolded view",
         inputs: &["window"],
+        symptoms: &[ANY_VALUES, TRANSPOSED],
         always: &[],
         sometimes: &["stft/awkward"],
     },
-    KnownFault {
+    Known {
         reason: "every tap of the kernel gets the first tap's weight",
         inputs: &["offset", "mask"],
+        symptoms: &[ANY_VALUES],
         always: &[
             "deform_conv2d/plain",
             "deform_conv2d/stride*",
@@ -132,33 +204,38 @@ const FAULTS: &[KnownFault] = &[
         ],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "a transposed cotangent is summed wrongly",
         inputs: &["bias"],
+        symptoms: &[STRIDED_COTANGENT],
         always: &[],
         sometimes: &["deform_conv2d/groups", "deform_conv2d/depthwise"],
     },
-    KnownFault {
+    Known {
         reason: "backward computes its indices in f16",
         inputs: &["x"],
+        symptoms: &[ANY_VALUES],
         always: &["interpolate/nearest*-awkward_f16"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "an intermediate of the order of 1/variance overflows in f16",
         inputs: &["x"],
+        symptoms: &[NAN],
         always: &[],
         sometimes: &["layer_norm/narrow_f16"],
     },
-    KnownFault {
+    Known {
         reason: "a wholly masked row gives 0·∞",
         inputs: &["bias"],
+        symptoms: &[NAN],
         always: &[],
         sometimes: &["attention*/masked_row*"],
     },
-    KnownFault {
+    Known {
         reason: "four axes are reduced wrongly over a leading one when the last two are transposed",
         inputs: &["x", "lhs"],
+        symptoms: &[TRANSPOSED, STRIDED_COTANGENT],
         always: &[],
         sometimes: &[
             "add/rank4_axis0",
@@ -172,45 +249,52 @@ const FAULTS: &[KnownFault] = &[
             "repeat_dim/even_axis0",
         ],
     },
-    KnownFault {
+    Known {
         reason: "elementwise kernels misread an unfolded view",
         inputs: &["x"],
+        symptoms: &[ANY_VALUES, TRANSPOSED],
         always: &["unfold/squared-odd_axis2", "unfold/squared-f16", "stft/awkward"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "backward differentiates a transform of another length",
         inputs: &["re", "im"],
+        symptoms: &[ANY_VALUES],
         always: &["irfft/axis0", "irfft/axis2"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "0/0 in the reflection that is masked out for a column of zeros",
         inputs: &["x"],
+        symptoms: &[NAN],
         always: &[],
         sometimes: &["qr/side*"],
     },
-    KnownFault {
+    Known {
         reason: "Q is built from f32 and f16 without a cast",
         inputs: &["x"],
+        symptoms: &[ANY_VALUES],
         always: &[],
         sometimes: &["qr/f16"],
     },
-    KnownFault {
+    Known {
         reason: "the square of the divisor overflows",
         inputs: &["x"],
+        symptoms: &[ANY_VALUES],
         always: &["rms_norm/large_f16"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "at a count of zero, the masked Stirling term gives 0·∞",
         inputs: &["target"],
+        symptoms: &[NAN_AT_ZEROS],
         always: &["poisson_nll_loss/full-*"],
         sometimes: &[],
     },
-    KnownFault {
+    Known {
         reason: "at a probability of one, the clamped logarithm gives 0·∞",
         inputs: &["x"],
+        symptoms: &[NAN],
         always: &["binary_cross_entropy_loss/saturated-awkward"],
         sometimes: &["binary_cross_entropy_loss/saturated-*"],
     },
@@ -237,12 +321,12 @@ fn fits(pattern: &str, name: &str) -> bool {
     name.strip_prefix(head).is_some_and(|tail| (0..=tail.len()).any(|skipped| fits(rest, &tail[skipped..])))
 }
 
-/// The fault in this operand's gradient, and whether it must show.
-pub(super) fn fault(case: &str, input: &str) -> Option<(&'static KnownFault, bool)> {
-    let among = |patterns: &[&str]| patterns.iter().any(|pattern| fits(pattern, case));
-    let mut faults = FAULTS.iter().filter(|fault| fault.inputs.contains(&input));
-    let certain = faults.clone().find(|fault| among(fault.always)).map(|fault| (fault, true));
-    certain.or_else(|| faults.find(|fault| among(fault.sometimes)).map(|fault| (fault, false)))
+/// What is known of this operand's gradient, each with whether it must show.
+pub(super) fn known_in(case: &str, input: &str) -> impl Iterator<Item = (&'static Known, bool)> {
+    let among = move |patterns: &[&str]| patterns.iter().any(|pattern| fits(pattern, case));
+    let applies =
+        move |known: &&Known| known.inputs.contains(&input) && (among(known.always) || among(known.sometimes));
+    KNOWN.iter().filter(applies).map(move |known| (known, among(known.always)))
 }
 
 pub(super) fn panic(case: &str) -> Option<&'static str> {
@@ -256,7 +340,7 @@ mod tests {
     #[test]
     fn every_pattern_names_a_case() {
         let cases = crate::suite::cases();
-        let of_faults = FAULTS.iter().flat_map(|fault| fault.always.iter().chain(fault.sometimes));
+        let of_faults = KNOWN.iter().flat_map(|fault| fault.always.iter().chain(fault.sometimes));
         for pattern in of_faults.chain(PANICS.iter().map(|(pattern, _)| pattern)) {
             assert!(cases.iter().any(|case| fits(pattern, &case.name)), "{pattern}");
         }

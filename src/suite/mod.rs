@@ -4,9 +4,11 @@
 
 mod case;
 mod domain;
+mod excuse;
 mod kinds;
 mod known;
 mod ops;
+mod symptom;
 mod table;
 
 use burn::tensor::{Bool, Int, Tensor};

@@ -51,7 +51,7 @@ macro_rules! constant_argument {
             fn take(supply: &mut Supply) -> Self {
                 let at = supply.next_argument();
                 let Flat::$kind(flat) = supply.flat(at) else { panic!("the closures of one check disagree on an argument's kind") };
-                supply.arranged(at, flat).autodiff()
+                supply.arranged(at, flat)
             }
         }
     )*};

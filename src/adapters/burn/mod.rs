@@ -69,6 +69,7 @@ pub struct BurnOp {
     pub(crate) device: Option<Device>,
     pub(crate) batching: Option<Batching>,
     pub(crate) surrogate: Option<Closure>,
+    pub(crate) is_checkpointed: bool,
 }
 
 /// burn as a [`Backend`](crate::Backend) of the classic interface:
@@ -146,12 +147,12 @@ impl OpKind for BurnOp {
         #[cfg(feature = "burn-wgpu")]
         let setting = match admission.map(|admission| admission.bridge(&described.signature)) {
             Some((Some(bridge), setting)) => {
-                return self.apply(BurnSubject::new(described, bridge)?, spec, params, usage, setting);
+                return self.apply(BurnSubject::new(described, bridge), spec, params, usage, setting);
             }
             Some((None, setting)) => setting,
             None => setting,
         };
-        self.apply(BurnSubject::new(described, HostBridge::new(&device))?, spec, params, usage, setting)
+        self.apply(BurnSubject::new(described, HostBridge::new(&device)), spec, params, usage, setting)
     }
 }
 

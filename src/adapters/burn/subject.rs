@@ -7,7 +7,7 @@ use burn::tensor::{Device, Tensor};
 
 use super::arguments::{Call, Sort};
 use super::bridge::{Bridge, Buffer, burn_dtype, data_of, dtype_of, tensor_of};
-use super::supply::{Entry, Flat, Returned, SLICE_PADDING, Supply, swappable};
+use super::supply::{Entry, Flat, Returned, SLICE_PADDING, Supply, factor, swappable};
 use super::{Batching, BurnOp};
 use crate::engine::executor::{Executor, GATHERED_AT_ONCE, Pair, Stack};
 use crate::engine::subject::{
@@ -188,13 +188,13 @@ pub(super) struct BurnSubject<'a, B: Bridge> {
 }
 
 impl<'a, B: Bridge> BurnSubject<'a, B> {
-    pub fn new(mut op: Described<'a>, bridge: B) -> Result<Self> {
+    pub fn new(mut op: Described<'a>, bridge: B) -> Self {
         for held in op.held.iter_mut().filter(|held| !held.entry.is_input) {
             let (Some(dtype), Flat::Float(flat)) = (held.dtype, &held.entry.flat) else { continue };
             let stack = Stack::single(bridge.buffer(flat.clone(), dtype), dtype, element_count(&held.entry.shape));
-            held.values = bridge.executor().hold(vec![stack])?.pop();
+            held.values = Some(bridge.executor().hold(stack));
         }
-        Ok(Self { op, bridge, unwidened: None })
+        Self { op, bridge, unwidened: None }
     }
 
     /// The op may write it.
@@ -301,17 +301,17 @@ impl<'a, B: Bridge> BurnSubject<'a, B> {
             .collect())
     }
 
-    fn read_gradient(&self, gradient: Option<Box<dyn Returned>>, slot: &Slot, factor: f64) -> Result<Gradient> {
-        let Some(gradient) = gradient else { return Ok(Gradient::Missing) };
+    fn read_gradient(&self, gradient: Option<Box<dyn Returned>>, slot: &Slot, factor: f64) -> Gradient {
+        let Some(gradient) = gradient else { return Gradient::Missing };
         if gradient.sizes() != slot.shape {
-            return Ok(Gradient::WrongShape(gradient.sizes()));
+            return Gradient::WrongShape(gradient.sizes());
         }
         let mut flat = gradient.flattened();
         if flat.dtype() != burn_dtype(slot.grad_dtype) {
             flat = flat.cast(burn_dtype(slot.grad_dtype));
         }
         let buffer = self.bridge.buffer(if factor == 1.0 { flat } else { flat.mul_scalar(factor) }, slot.grad_dtype);
-        Ok(Gradient::Found(self.executor().hold(vec![Stack::single(buffer, slot.grad_dtype, slot.len())])?.remove(0)))
+        Gradient::Found(self.executor().hold(Stack::single(buffer, slot.grad_dtype, slot.len())))
     }
 }
 
@@ -407,44 +407,39 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
             entries[at].tracked = !matches!(variant, Variant::Alone(other) if other != input);
         }
         let mut supply = op.supply(entries, variant);
-        let cotangents: Vec<Tensor<1>> = cotangents.iter().map(|cotangent| self.copy_of(cotangent)).collect();
-
+        let cotangents: Vec<Tensor<1>> =
+            cotangents.iter().map(|cotangent| factor(self.copy_of(cotangent), variant)).collect();
         let _randomness = exclusive_randomness();
-        let outputs = op.call(&op.op.op.call, &mut supply)?;
-        let tracked_outputs = (!op.signature.is_widened).then(|| self.buffers(&outputs, 1)).transpose()?;
+        let mut outputs = op.call(&op.op.op.call, &mut supply)?;
         let twins = (variant == Variant::UsedTwice).then(|| op.call(&op.op.op.call, &mut supply)).transpose()?;
         let gradients = catch_panic("the backward", || {
-            let objective = |(at, cotangent): (usize, Tensor<1>)| {
-                outputs[at].objective(
-                    twins.as_ref().map(|twins| &*twins[at]),
-                    cotangent,
-                    variant == Variant::StridedCotangent,
-                )
+            let objective = |(at, cotangent): (usize, &Tensor<1>)| {
+                let twin = twins.as_ref().map(|twins| &*twins[at]);
+                outputs[at].objective(twin, cotangent.clone(), variant == Variant::StridedCotangent)
             };
-            let objectives = cotangents.into_iter().enumerate().filter_map(objective);
             // Backward starts from ones, so the terms of a single output need no sum. Not `sum`, whose kernel crashes
             // Mesa 22's lavapipe under burn's `vulkan` compiler.
-            let total = objectives.reduce(|total, terms| {
+            let total = cotangents.iter().enumerate().filter_map(objective).reduce(|total, terms| {
                 let dtype = total.dtype();
                 total.sum_dim(0) + terms.sum_dim(0).cast(dtype)
             });
             self.dirty_pool(&op.signature.inputs, fill);
             let gradients = total.map(|total| total.backward());
-            let factor = if twins.is_some() { 0.5 } else { 1.0 };
-            let read = |(&at, slot): (&usize, &Slot)| {
-                self.read_gradient(
-                    supply.leaf(at).zip(gradients.as_ref()).and_then(|(leaf, all)| leaf.gradient(all)),
-                    slot,
-                    factor,
-                )
-            };
-            op.inputs.iter().zip(&op.signature.inputs).map(read).collect::<Result<_>>()
-        })??;
-        Ok(Backward {
-            gradients,
-            tracked_outputs: tracked_outputs.filter(|_| op.op.surrogate.is_none()),
-            guards: self.guards(&supply),
-        })
+            let gradient = |leaf: Option<&dyn Returned>| leaf?.gradient(gradients.as_ref()?);
+            if variant == Variant::Checkpointed {
+                let recomputed = cotangents.iter().map(|cotangent| gradient(Some(cotangent)));
+                outputs = recomputed
+                    .zip(outputs.drain(..))
+                    .map(|(recomputed, output)| recomputed.unwrap_or(output))
+                    .collect();
+            }
+            let share = if twins.is_some() { 0.5 } else { 1.0 };
+            let read = |(&at, slot): (&usize, &Slot)| self.read_gradient(gradient(supply.leaf(at)), slot, share);
+            op.inputs.iter().zip(&op.signature.inputs).map(read).collect()
+        })?;
+        let is_probed = !op.signature.is_widened && op.op.surrogate.is_none();
+        let tracked_outputs = is_probed.then(|| self.buffers(&outputs, 1)).transpose()?;
+        Ok(Backward { gradients, tracked_outputs, guards: self.guards(&supply) })
     }
 
     fn forward_as(&mut self, variant: Variant, only: Option<usize>) -> Result<Vec<Buffer<B>>> {
@@ -487,6 +482,7 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
             (Variant::Sliced, shapes().any(|shape| shape.len() > 1) && shapes().all(|shape| padded(shape) <= 1 << 22)),
             (Variant::StridedCotangent, outputs.iter().any(|slot| swappable(&slot.shape).is_some())),
             (Variant::UsedTwice, self.op.held.iter().all(|held| held.guarded)),
+            (Variant::Checkpointed, self.op.op.is_checkpointed),
         ];
         let alone = (0..inputs.len()).filter(|_| (2..=MOST_TRACKED_ALONE).contains(&inputs.len())).map(Variant::Alone);
         // Last, since it moves the point.

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 
-use burn::tensor::kind::Basic;
-use burn::tensor::{Bool, DType, Gradients, Int, Tensor};
+use burn::tensor::kind::{Autodiff, Basic};
+use burn::tensor::{Bool, DType, GradientCheckpointingStrategy, Gradients, Int, Tensor};
 
 use crate::engine::subject::Variant;
 use crate::host::params::Params;
@@ -74,6 +74,21 @@ fn broadcast<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Tensor<D, K> {
     Tensor::cat(vec![tensor.narrow(axis, 0, 1), others], axis).narrow(axis, 0, 1).expand(dims)
 }
 
+fn with_autodiff<const D: usize, K: Autodiff>(tensor: Tensor<D, K>, variant: Variant) -> Tensor<D, K> {
+    match variant {
+        Variant::Checkpointed => {
+            tensor.autodiff().with_gradient_checkpointing_strategy(GradientCheckpointingStrategy::Balanced)
+        }
+        _ => tensor.autodiff(),
+    }
+}
+
+/// A cotangent as a factor of the objective. Under checkpointing it is tracked: its gradient is the output, which
+/// burn then has to recompute.
+pub(super) fn factor(cotangent: Tensor<1>, variant: Variant) -> Tensor<1> {
+    with_autodiff(cotangent, variant).set_require_grad(variant == Variant::Checkpointed)
+}
+
 impl<'a> Supply<'a> {
     pub(super) fn new(entries: Vec<Entry>, first_parameter: usize, params: &'a Params, variant: Variant) -> Self {
         Self {
@@ -111,19 +126,20 @@ impl<'a> Supply<'a> {
         self.leaves[at].as_deref()
     }
 
-    pub(super) fn arranged<const D: usize, K: Basic>(&self, at: usize, flat: Tensor<1, K>) -> Tensor<D, K> {
+    /// Always with autodiff: dropout and batch norm take their mode from that, not from tracking.
+    pub(super) fn arranged<const D: usize, K: Autodiff>(&self, at: usize, flat: Tensor<1, K>) -> Tensor<D, K> {
         let entry = &self.entries[at];
         let tensor = flat.reshape(dims::<D>(&entry.shape));
-        match self.variant {
+        let tensor = match self.variant {
             _ if !entry.arranged => tensor,
             Variant::Transposed => transposed(tensor),
             Variant::Sliced => sliced(tensor),
             Variant::Broadcast if entry.is_input => broadcast(tensor),
             _ => tensor,
-        }
+        };
+        with_autodiff(tensor, self.variant)
     }
 
-    /// Always with autodiff: dropout and batch norm take their mode from that, not from tracking.
     pub(super) fn float<const D: usize>(&mut self, at: usize) -> Tensor<D> {
         if let Some(leaf) = self.leaf(at).and_then(|leaf| (leaf as &dyn Any).downcast_ref::<Tensor<D>>()) {
             return leaf.clone();
@@ -131,7 +147,7 @@ impl<'a> Supply<'a> {
         let Flat::Float(flat) = self.flat(at) else {
             panic!("the closures of one check disagree on an argument's kind")
         };
-        let tensor = self.arranged(at, flat).autodiff();
+        let tensor = self.arranged(at, flat);
         if !self.entries[at].tracked {
             return tensor;
         }
@@ -172,8 +188,8 @@ impl<const D: usize> Returned for Tensor<D> {
         }
         let cotangent = cotangent.reshape(self.dims());
         let products = match swappable(&self.dims()).filter(|_| strided) {
-            Some((a, b)) => output.swap_dims(a, b) * transposed(cotangent).swap_dims(a, b).autodiff(),
-            None => output * cotangent.autodiff(),
+            Some((a, b)) => output.swap_dims(a, b) * transposed(cotangent).swap_dims(a, b),
+            None => output * cotangent,
         };
         Some(products.reshape([self.shape().num_elements()]))
     }

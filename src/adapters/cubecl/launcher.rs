@@ -1,5 +1,6 @@
 //! Launches our shaders on a CubeCL client's own buffers.
 
+use std::cell::RefCell;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use cubecl::client::Client;
 use cubecl::ir::UIntKind;
 use cubecl::ir::metadata::Info;
 use cubecl::prelude::*;
-use cubecl::server::{Handle, KernelArguments};
+use cubecl::server::{Handle, KernelArguments, MetadataBindingInfo};
 use cubecl::wgpu::{AutoCompiler, WgpuServer};
 use cubecl::{CubeKernel, PrecompiledSource};
 
@@ -21,12 +22,16 @@ use crate::spec::settings::Settings;
 
 /// In bytes.
 const ZEROS_AT_ONCE: usize = 1 << 20;
+/// Smaller zeroed buffers are cut from one upload of this many bytes.
+const SPARE_ZEROS: usize = 1 << 15;
 
 pub(crate) struct CubeLauncher {
     pub client: Client,
     meter: Meter,
     /// Our own pipelines on the client's device, where its compiler refuses WGSL.
     own: Option<Session>,
+    /// What is left of that upload.
+    zeros: RefCell<Option<Handle>>,
 }
 
 pub(crate) fn launch_failure(error: impl std::error::Error + Send + Sync + 'static) -> Error {
@@ -42,7 +47,12 @@ pub(crate) fn view(handle: &Handle, start: usize, size: usize) -> Handle {
 impl CubeLauncher {
     pub fn new(client: Client, gpu: Option<Arc<Gpu>>) -> Self {
         let meter = Meter::default();
-        Self { client, own: gpu.map(|gpu| Session::new(gpu, meter.clone(), Settings::default().timeout)), meter }
+        Self {
+            client,
+            own: gpu.map(|gpu| Session::new(gpu, meter.clone(), Settings::default().timeout)),
+            meter,
+            zeros: RefCell::default(),
+        }
     }
 
     /// The elements from one replica to the next, if each is to be bound by itself.
@@ -51,7 +61,14 @@ impl CubeLauncher {
     }
 
     /// The two queues are one, so submitting CubeCL's work and then ours keeps their order.
-    fn launch_own(&self, session: &Session, kernel: Kernel, handles: &[&Handle], workgroups: [u32; 3]) -> Result<()> {
+    fn launch_own(
+        &self,
+        session: &Session,
+        kernel: Kernel,
+        params: &[u8],
+        handles: &[&Handle],
+        workgroups: [u32; 3],
+    ) -> Result<()> {
         let resource = |handle: &&Handle| {
             self.client.get_resource::<WgpuServer<AutoCompiler>>((*handle).clone()).map_err(launch_failure)
         };
@@ -62,7 +79,7 @@ impl CubeLauncher {
             offset: resource.offset,
             size: NonZeroU64::new(resource.size.next_multiple_of(4)),
         });
-        session.launch_on(kernel, bindings.collect(), workgroups);
+        session.launch_on(kernel, params, bindings.collect(), workgroups);
         session.submit().map(drop)
     }
 }
@@ -92,7 +109,13 @@ impl Launcher for CubeLauncher {
     }
 
     fn allocate_zeroed(&self, size: usize) -> Handle {
-        if size <= ZEROS_AT_ONCE {
+        let taken = self.aligned_stride(size, 1);
+        if taken < SPARE_ZEROS / 2 {
+            let spare = self.zeros.take().filter(|spare| spare.size_in_used() > taken as u64);
+            let spare = spare.unwrap_or_else(|| self.upload(&vec![0; SPARE_ZEROS]));
+            self.zeros.replace(Some(spare.clone().offset_start(taken as u64)));
+            return view(&spare, 0, size);
+        } else if size <= ZEROS_AT_ONCE {
             return self.upload(&vec![0; size]);
         }
         let buffer = self.allocate(size);
@@ -127,22 +150,43 @@ impl Launcher for CubeLauncher {
         self.meter.waiting(|| self.client.flush()).map_err(launch_failure)
     }
 
-    fn launch(&self, kernel: Kernel, bindings: &[&Handle], workgroups @ [x, y, z]: [u32; 3]) {
+    fn launch(&self, kernel: Kernel, params: &[u8], buffers: &[&Handle], workgroups @ [x, y, z]: [u32; 3]) {
         if let Some(session) = &self.own {
-            return self.launch_own(session, kernel, bindings, workgroups).unwrap_or_else(|error| session.fail(error));
+            return self
+                .launch_own(session, kernel, params, buffers, workgroups)
+                .unwrap_or_else(|error| session.fail(error));
         }
         self.meter.add(|cost| cost.dispatches += 1);
-        let arguments =
-            KernelArguments::new().with_buffers(bindings.iter().map(|&handle| handle.clone().binding()).collect());
-        self.client.launch(Box::new(Precompiled(kernel)), CubeCount::Static(x, y, z), arguments);
+        // An upload makes CubeCL submit all that is queued, and a launch's own info does not.
+        let info = MetadataBindingInfo::custom(bytemuck::pod_collect_to_vec(params));
+        let bindings = buffers.iter().map(|&handle| handle.clone().binding()).collect();
+        let arguments = KernelArguments::new().with_buffers(bindings).with_info(info);
+        let kernel = Precompiled { kernel, buffers: buffers.len() };
+        self.client.launch(Box::new(kernel), CubeCount::Static(x, y, z), arguments);
     }
 }
 
-struct Precompiled(Kernel);
+struct Precompiled {
+    kernel: Kernel,
+    buffers: usize,
+}
+
+impl Precompiled {
+    /// CubeCL binds the info last, where our shaders have their params first.
+    fn wgsl(&self) -> String {
+        let renumber = |source: String, at: usize| {
+            source.replace(
+                &format!("@binding({at})"),
+                &format!("@binding({}u)", (at + self.buffers) % (self.buffers + 1)),
+            )
+        };
+        (0..=self.buffers).fold(self.kernel.source(), renumber)
+    }
+}
 
 impl KernelMetadata for Precompiled {
     fn id(&self) -> KernelId {
-        KernelId::new::<Self>().info(self.0)
+        KernelId::new::<Self>().info(self.kernel)
     }
 
     fn address_type(&self) -> ElemType {
@@ -158,6 +202,6 @@ impl CubeKernel for Precompiled {
     }
 
     fn source(&self) -> Option<PrecompiledSource> {
-        Some(PrecompiledSource { source: self.0.source(), entrypoint_name: "main".into(), lang: "wgsl" })
+        Some(PrecompiledSource { source: self.wgsl(), entrypoint_name: "main".into(), lang: "wgsl" })
     }
 }

@@ -315,7 +315,7 @@ impl Subject for CubeSubject<'_> {
         self.check_written(gradients.values().chain(state.iter().map(|(handle, _)| handle)))?;
 
         let stack = |(handle, slot): (&Handle, &Slot)| Stack::single(handle.clone(), slot.grad_dtype, slot.len());
-        let found = self.executor.hold(gradients.values().zip(&self.signature.inputs).map(stack).collect())?;
-        Ok(Backward { gradients: found.into_iter().map(Gradient::Found).collect(), tracked_outputs: None, guards })
+        let found = gradients.values().zip(&self.signature.inputs).map(|both| self.executor.hold(stack(both)));
+        Ok(Backward { gradients: found.map(Gradient::Found).collect(), tracked_outputs: None, guards })
     }
 }

@@ -157,8 +157,8 @@ impl Subject for OwnSubject<'_> {
         }
         self.call("the op's backward", |op, buffers| op.backward(buffers), &state)?;
         let stack = |at: usize| Stack::single(state[at].clone(), layout.buffers[at].dtype, layout.buffers[at].len());
-        let gradients = self.executor.hold(layout.inputs.iter().map(|port| stack(port.gradient)).collect())?;
-        Ok(Backward { gradients: gradients.into_iter().map(Gradient::Found).collect(), tracked_outputs: None, guards })
+        let gradients = layout.inputs.iter().map(|port| self.executor.hold(stack(port.gradient)));
+        Ok(Backward { gradients: gradients.map(Gradient::Found).collect(), tracked_outputs: None, guards })
     }
 
     fn restores_inputs(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Reads the shader of each pass, in whichever language, with what the case puts around it.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use crate::error::Result;
@@ -11,6 +13,8 @@ use crate::shader::source::Parsed;
 use crate::shader::spirv::Binary;
 use crate::shader::text::Text;
 use crate::spec::wgsl::{Insert, Pass, Wgsl};
+
+const MOST_RECALLED: usize = 4;
 
 #[derive(Clone)]
 pub(super) enum Code {
@@ -28,7 +32,7 @@ struct Read {
 pub(super) struct Shaders<'a> {
     wgsl: &'a Wgsl,
     /// Most passes share one.
-    read: Vec<Read>,
+    read: Vec<Rc<Read>>,
     /// Each replacement and define, with whether it has had an effect on some pass.
     inserts: Vec<(&'a str, &'a Insert, bool)>,
 }
@@ -53,7 +57,7 @@ impl<'a> Shaders<'a> {
                 let from = (shader.read()?, surroundings(wgsl, pass, params)?);
                 let at = self.read.iter().position(|read| read.from == from).unwrap_or(self.read.len());
                 if at == self.read.len() {
-                    self.read.push(Read::new(from)?);
+                    self.read.push(Read::recalled(from)?);
                 }
                 (self.read[at].code.clone(), &self.read[at].is_used[..])
             }
@@ -86,6 +90,21 @@ impl<'a> Shaders<'a> {
 }
 
 impl Read {
+    /// Each point of a sweep asks for the same again. A text with a directive may lead to files that have changed.
+    fn recalled(from: (Source, Surroundings)) -> Result<Rc<Self>> {
+        thread_local!(static RECENT: RefCell<VecDeque<Rc<Read>>> = const { RefCell::new(VecDeque::new()) });
+        if let Some(known) = RECENT.with_borrow(|recent| recent.iter().find(|read| read.from == from).cloned()) {
+            return Ok(known);
+        }
+        let is_whole = from.1.prelude.iter().chain([&from.0]).all(|source| !source.text.contains('#'));
+        let read = Rc::new(Self::new(from)?);
+        RECENT.with_borrow_mut(|recent| {
+            recent.extend(is_whole.then(|| read.clone()));
+            recent.drain(..recent.len().saturating_sub(MOST_RECALLED));
+        });
+        Ok(read)
+    }
+
     fn new(from: (Source, Surroundings)) -> Result<Self> {
         let (shader, around) = &from;
         let mut files = Files::new(shader, around)?;

@@ -141,11 +141,11 @@ impl<'a> WgslSubject<'a> {
         guards
     }
 
-    pub(super) fn gradients(&self, state: &[wgpu::Buffer]) -> Result<Vec<Tensor>> {
+    pub(super) fn gradients(&self, state: &[wgpu::Buffer]) -> Vec<Tensor> {
         let ports = self.program.layout.inputs.iter().zip(&self.signature.inputs);
         let gradients =
             ports.map(|(port, slot)| Stack::single(state[port.gradient].clone(), slot.grad_dtype, slot.len()));
-        self.executor.hold(gradients.collect())
+        gradients.map(|gradient| self.executor.hold(gradient)).collect()
     }
 
     fn input_guards(&self, steps: &[Rc<Step>], state: &[wgpu::Buffer]) -> Vec<Guard<wgpu::Buffer>> {
@@ -209,7 +209,7 @@ impl Subject for WgslSubject<'_> {
         let mut state = self.before_backward(fill);
         let guards = self.hand_over(&mut state, cotangents, fill);
         self.run(&self.backward, &state);
-        let gradients = self.gradients(&state)?.into_iter().map(Gradient::Found).collect();
+        let gradients = self.gradients(&state).into_iter().map(Gradient::Found).collect();
         Ok(Backward { gradients, tracked_outputs: None, guards })
     }
 

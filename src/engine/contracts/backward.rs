@@ -32,18 +32,20 @@ pub(crate) struct BackwardContracts {
     pub is_fit: bool,
 }
 
-/// Runs backward under every weight, then again, under zero, and under a mixture.
+/// Runs backward under every weight, then again, under zero, and under a mixture. Runs are queued before any is
+/// looked at, so that they share their round trips.
 pub(crate) fn backward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<BackwardContracts> {
     rig.move_to(point)?;
     let first = rig.backward(&LEAD, Fill::Poison, Variant::Plain)?;
+    let repeated = rig.gradients(&LEAD, Fill::Poison, Variant::Plain)?;
+    let zeroed = rig.gradients(&LEAD, Fill::Zero, Variant::Plain)?;
     let mut findings = mutations(rig, "backward", first.guards)?;
     let tracked = first.tracked_outputs.map(|outputs| changed_by_tracking(rig, &outputs)).transpose()?.flatten();
     let is_fit = tracked.is_none();
     findings.extend(tracked);
 
     let mut found = BackwardContracts { claims: Vec::new(), fill: Fill::Poison, charges: Vec::new(), findings, is_fit };
-    let repeated = rig.gradients(&LEAD, Fill::Poison, Variant::Plain)?;
-    let zeroed = rig.gradients(&LEAD, Fill::Zero, Variant::Plain)?;
+
     for (input, (gradient, others)) in first.gradients.into_iter().zip(repeated.into_iter().zip(zeroed)).enumerate() {
         let claim = match (gradient, others) {
             (Gradient::Found(gradient), (Some(repeated), Some(zeroed))) => {
@@ -62,15 +64,35 @@ pub(crate) fn backward<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<B
             claim.gradients.push(gradient.unwrap_or_else(zeros));
         }
     }
-    if rig.weights.are_free() {
-        found.linearity(rig)?;
-    }
-    found.conditioning(rig, point)?;
+    let mixtures = rig.weights.are_free().then(|| Mixtures::run(rig, found.fill)).transpose()?;
+    let beside = found.beside(rig, point)?;
+    mixtures.into_iter().for_each(|mixtures| found.linearity(rig, mixtures));
+    found.conditioning(rig, beside);
     for claim in &mut found.claims {
         claim.allow(rig.settings.builtin_error / rig.weights.amplitude(0));
     }
     tracing::debug!(is_fit, findings = found.findings.len(), fill = ?found.fill, "backward contracts");
     Ok(found)
+}
+
+/// The gradients under a sum of multiples of two weights, and under zero.
+struct Mixtures {
+    size: f64,
+    mix: [(usize, f64); 2],
+    mixed: Vec<Option<Tensor>>,
+    under_zero: Vec<Option<Tensor>>,
+}
+
+impl Mixtures {
+    fn run<E: Executor>(rig: &mut Rig<E>, fill: Fill) -> Result<Self> {
+        let last = rig.weights.len() - 1;
+        let relative = |weight| rig.weights.amplitude(weight).max(f64::MIN_POSITIVE);
+        let size = (0..rig.point.len()).map(|input| rig.thresholds(input).mixture).fold(f64::INFINITY, f64::min);
+        // Negative, which exposes `abs` too.
+        let mix = [(0, -0.75 * size), (last, 0.5 * size * binade(relative(0) / relative(last)))];
+        let mixed = rig.gradients(&mix, fill, Variant::Plain)?;
+        Ok(Self { size, mix, mixed, under_zero: rig.gradients(&[], fill, Variant::Plain)? })
+    }
 }
 
 fn changed_by_tracking<E: Executor>(rig: &Rig<E>, tracked: &[E::Buffer]) -> Result<Option<Finding>> {
@@ -150,15 +172,18 @@ impl BackwardContracts {
         Ok(gradient)
     }
 
-    /// A backward that cancels badly changes by its noise when the inputs move by a few ulps. In half
-    /// precision the gradient itself does.
-    fn conditioning<E: Executor>(&mut self, rig: &mut Rig<E>, point: &Point) -> Result<()> {
+    /// The gradients a few ulps from `point`. None in half precision, where the gradient itself changes that fast.
+    fn beside<E: Executor>(&self, rig: &mut Rig<E>, point: &Point) -> Result<Vec<Option<Tensor>>> {
         if rig.signature.inputs.iter().any(|slot| slot.dtype.is_half()) {
-            return Ok(());
+            return Ok(Vec::new());
         }
         rig.subject.load(&nudged(point, rig.settings.seed, 0.0))?;
         let moved = rig.gradients(&LEAD, self.fill, Variant::Plain)?;
-        rig.subject.load(point)?;
+        rig.subject.load(point).map(|()| moved)
+    }
+
+    /// A backward that cancels badly changes by its noise when the inputs are `moved` a little.
+    fn conditioning<E: Executor>(&mut self, rig: &Rig<E>, moved: Vec<Option<Tensor>>) {
         for (input, (claim, moved)) in self.claims.iter_mut().zip(moved).enumerate() {
             let (Some(moved), gradient) = (moved, &claim.gradients[0]) else { continue };
             let changes = moved
@@ -169,18 +194,11 @@ impl BackwardContracts {
             let most = rig.thresholds(input).rounding_share / 8.0 * gradient.rms();
             claim.noise = claim.noise.max(quantile(changes, 0.75).unwrap_or(0.0).min(most) / rig.weights.amplitude(0));
         }
-        Ok(())
     }
 
     /// What the mixture leaves unexplained is also the measure of backward's rounding noise.
-    fn linearity<E: Executor>(&mut self, rig: &mut Rig<E>) -> Result<()> {
-        let last = rig.weights.len() - 1;
-        let relative = |weight| rig.weights.amplitude(weight).max(f64::MIN_POSITIVE);
-        // Negative, which exposes `abs` too.
-        let size = (0..self.claims.len()).map(|input| rig.thresholds(input).mixture).fold(f64::INFINITY, f64::min);
-        let mix = [(0, -0.75 * size), (last, 0.5 * size * binade(relative(0) / relative(last)))];
-        let amplitude = relative(0);
-        let mixed = rig.gradients(&mix, self.fill, Variant::Plain)?;
+    fn linearity<E: Executor>(&mut self, rig: &Rig<E>, Mixtures { size, mix, mixed, under_zero }: Mixtures) {
+        let (last, amplitude) = (mix[1].0, rig.weights.amplitude(0).max(f64::MIN_POSITIVE));
         for (input, (claim, mixed)) in self.claims.iter_mut().zip(mixed).enumerate() {
             let (Form::Given, Some(mixed)) = (claim.form, mixed) else { continue };
             let (parts, factors) = (mix.map(|(weight, _)| &claim.gradients[weight]), mix.map(|(_, factor)| factor));
@@ -207,7 +225,7 @@ impl BackwardContracts {
                 .push(Charge { scale: size, ..Charge::new(input, Kind::NotLinear, disagreement, circumstance) });
             claim.noise = noise;
         }
-        for (input, gradient) in rig.gradients(&[], self.fill, Variant::Plain)?.into_iter().enumerate() {
+        for (input, gradient) in under_zero.into_iter().enumerate() {
             let (claim @ Claim { form: Form::Given, .. }, Some(gradient)) = (&self.claims[input], gradient) else {
                 continue;
             };
@@ -226,6 +244,5 @@ impl BackwardContracts {
             );
             self.charges.insert(0, Charge::new(input, Kind::NotLinear, disagreement, "under a cotangent of zero"));
         }
-        Ok(())
     }
 }

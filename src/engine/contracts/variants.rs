@@ -6,7 +6,7 @@ use super::forward::{differs, extent};
 use crate::engine::claim::Form;
 use crate::engine::executor::Executor;
 use crate::engine::rig::Rig;
-use crate::engine::subject::{Point, Slot, Variant};
+use crate::engine::subject::{Gradient, Point, Slot, Variant};
 use crate::engine::tensor::Tensor;
 use crate::error::{ErrorKind, Result, catch_panic};
 use crate::host::batch::{Census, Probe};
@@ -34,6 +34,7 @@ fn circumstance(variant: Variant, inputs: &[Slot]) -> String {
         Variant::StridedCotangent => "with a strided cotangent".into(),
         Variant::Widened => "in f32".into(),
         Variant::UsedTwice => "when the inputs are used twice".into(),
+        Variant::Checkpointed => "with gradient checkpointing".into(),
         Variant::Alone(input) => format!("when only {} is tracked", inputs[input].name),
     }
 }
@@ -41,6 +42,7 @@ fn circumstance(variant: Variant, inputs: &[Slot]) -> String {
 fn kind(variant: Variant) -> Kind {
     match variant {
         Variant::UsedTwice => Kind::UsedTwice,
+        Variant::Checkpointed => Kind::Checkpointed,
         Variant::Alone(_) => Kind::PartlyTracked,
         _ => Kind::Layout,
     }
@@ -63,7 +65,8 @@ pub(crate) fn variants<E: Executor>(rig: &mut Rig<E>, point: &Point, backward: &
     for variant in reachable {
         let circumstance = circumstance(variant, &signature.inputs);
         tracing::debug!(?variant, "variant");
-        match found.try_variant(rig, point, backward, variant, &circumstance) {
+        // A framework may launch the op, and panic, only when its results are read.
+        match catch_panic("the op", || found.try_variant(rig, point, backward, variant, &circumstance)).flatten() {
             // An op may refuse a layout loudly. That is its right, and no wrong gradient.
             Err(error) if error.kind() == ErrorKind::Panic && kind(variant) == Kind::Layout => {
                 found
@@ -108,8 +111,11 @@ fn forward_change<E: Executor>(
 ) -> Result<Option<(String, String)>> {
     rig.executor().meter().add(|cost| cost.forwards += 1);
     let outputs = rig.subject.forward_as(variant, only)?;
-    // A framework may launch the op, and panic, only when its outputs are read.
-    let censuses = catch_panic("the forward", || rig.compare(&outputs, &rig.base))??;
+    Ok(first_change(rig, rig.compare(&outputs, &rig.base)?))
+}
+
+/// From each output's census against the plain forward.
+fn first_change<E: Executor>(rig: &Rig<E>, censuses: Vec<Census>) -> Option<(String, String)> {
     // An output that is all cancellation, as a normalised constant is, changes by its whole size with the order of a sum.
     let inputs = rig.point.iter().map(Tensor::rms).fold(f64::INFINITY, f64::min);
     let change = |(slot, census): (&Slot, Census)| {
@@ -124,7 +130,7 @@ fn forward_change<E: Executor>(
         };
         Some((slot.name.clone(), how))
     };
-    Ok(rig.signature.outputs.iter().zip(censuses).find_map(change))
+    rig.signature.outputs.iter().zip(censuses).find_map(change)
 }
 
 /// A forward that is wrong under a layout may still have the right gradient. Blames the inputs whose
@@ -167,7 +173,14 @@ impl Variants {
         if matches!(variant, Variant::Transposed | Variant::Sliced | Variant::Broadcast) {
             self.findings.extend(compare_forwards(rig, variant, circumstance)?);
         }
-        for (input, got) in rig.gradients(&lead, backward.fill, variant)?.into_iter().enumerate() {
+        let run = rig.backward(&lead, backward.fill, variant)?;
+        if let Some(recomputed) = run.tracked_outputs.filter(|_| variant == Variant::Checkpointed)
+            && let Some((output, how)) = first_change(rig, rig.compare(&recomputed, &rig.base)?)
+        {
+            let finding = Finding::new(kind, format!("{circumstance}, recomputing the op {how}")).in_buffer(&output);
+            self.findings.extend(signature.inputs.iter().map(|slot| finding.clone().about(&slot.name)));
+        }
+        for (input, got) in run.gradients.into_iter().map(Gradient::found).enumerate() {
             let (slot, claim) = (&signature.inputs[input], &backward.claims[input]);
             if claim.form != Form::Given || matches!(variant, Variant::Alone(other) if other != input) {
                 continue;

@@ -280,7 +280,6 @@ impl<'a> Prober<'a> {
         let all = probes.iter().flat_map(|probe| steps.iter().map(|factor| probe.with_step(factor * probe.step())));
         let sums = self.sums(&all.collect::<Vec<_>>())?;
         let measurement = |(probe, sums): (&Probe, &[Sums])| {
-            let under = |weight: usize| [0, 1, 2].map(|rung| sums[rung.min(steps.len() - 1) * quads + weight / 4]);
             let lone = is_lone(probe).then(|| self.index(probe)).map(|index| (index, self.x.get(index)));
             let gain = lone.map_or(1.0, |(index, x)| match gauge {
                 Gauge::Tangents => probe.gain(index, x),
@@ -288,12 +287,17 @@ impl<'a> Prober<'a> {
             });
             let (rounding, mut is_standing_out) = (lone.map_or(0.0, |(_, x)| self.survey.input_rounding(x)), false);
             let estimate = |(weight, law): (usize, &NoiseLaw)| {
-                let rungs = gauge.rungs(law, probe.step(), &under(weight), weight % 4);
+                let rungs = gauge.rungs(law, probe.step(), |rung| &sums[rung * quads + weight / 4], weight % 4);
                 is_standing_out |= weight == self.lead && gauge != Gauge::Tangents && stands_out(&rungs);
                 gauge.estimate(law, &rungs, rounding).per(gain)
             };
             let estimates = self.laws.iter().enumerate().map(estimate).collect();
-            Measurement { probe: *probe, estimates, moved: gauge.has_moved(&under(0)), stands_out: is_standing_out }
+            Measurement {
+                probe: *probe,
+                estimates,
+                moved: gauge.has_moved(&sums[0], &sums[quads]),
+                stands_out: is_standing_out,
+            }
         };
         Ok(probes.iter().zip(sums.chunks(steps.len() * quads)).map(measurement).collect())
     }

@@ -76,8 +76,8 @@ impl Executor for HostExecutor {
         Ok(())
     }
 
-    fn hold(&self, stacks: Vec<Stack<HostBuffer>>) -> Result<Vec<Tensor>> {
-        Ok(stacks.iter().map(|stack| values(stack).into()).collect())
+    fn hold(&self, stack: Stack<HostBuffer>) -> Tensor {
+        values(&stack).into()
     }
 
     fn assemble(&self, dtype: Dtype, len: usize, parts: impl Iterator<Item = Result<Values>>) -> Result<Tensor> {

@@ -2,7 +2,7 @@
 
 use super::judge::{Excess, Judge};
 use super::ledger::{Conviction, Ledger};
-use super::standings::Standing;
+use super::standings::{Mark, Standing};
 use crate::engine::measure::{Measured, Measurement, Prober, readings};
 use crate::host::pooling::Fit;
 use crate::host::reading::Reading;
@@ -39,6 +39,12 @@ fn conviction(prober: &Prober, judge: &Judge, index: usize, weight: usize, readi
 
 /// Enters a component that nothing rejects.
 pub(crate) fn enter_unrejected(judge: &Judge, ledger: &mut Ledger, index: usize, estimates: &[Estimate]) {
+    let Mark { standing, limit } = hear_unrejected(judge, ledger, index, estimates);
+    ledger.standings.set(index, standing, limit);
+}
+
+/// Enters all but its mark, which it returns.
+pub(super) fn hear_unrejected(judge: &Judge, ledger: &mut Ledger, index: usize, estimates: &[Estimate]) -> Mark {
     let limit = judge.limit(index, estimates);
     let standing = if judge.certifies(index, estimates) {
         Standing::Certified
@@ -47,7 +53,6 @@ pub(crate) fn enter_unrejected(judge: &Judge, ledger: &mut Ledger, index: usize,
     } else {
         Standing::Cleared
     };
-    ledger.standings.set(index, standing, limit);
     ledger.witness(index, estimates, true);
     let (analytic, estimate) = (judge.analytic(judge.lead, index), &estimates[judge.lead]);
     ledger.weigh_tiny(index, analytic, estimate);
@@ -55,6 +60,7 @@ pub(crate) fn enter_unrejected(judge: &Judge, ledger: &mut Ledger, index: usize,
     if analytic.abs() < limit && gap < judge.thresholds.rel_tol * analytic.abs() {
         ledger.tiny_and_right.insert(index);
     }
+    Mark { standing, limit }
 }
 
 pub(crate) struct Suspect {

@@ -1,6 +1,6 @@
 //! Probes components one by one, in all lanes at once.
 
-use super::confirm::{Suspect, enter_unrejected, try_shared_factor, try_suspects};
+use super::confirm::{Suspect, enter_unrejected, hear_unrejected, try_shared_factor, try_suspects};
 use super::judge::Judge;
 use super::ledger::Ledger;
 use crate::engine::claim::Claim;
@@ -93,21 +93,18 @@ pub(crate) fn probe_all(
         Judge::new(prober, claim, thresholds, &measured, if ledger.observed { ledger.numeric_rms } else { 0.0 });
     let pooled = measured.iter().step_by(measured.len() / 4096 + 1);
     let pairs: Vec<_> = pooled.flat_map(|found| judge.pairs(prober.index(&found.probe), &found.estimates)).collect();
-    // Entered at once, so that they count if the budget ends during the refinement.
-    for found in &measured {
-        let index = prober.index(&found.probe);
-        if judge.excess(index, &found.estimates).is_none() {
-            enter_unrejected(&judge, ledger, index, &found.estimates);
-        }
-    }
-    if let Some(halt) = halt {
-        return Err(halt);
-    }
     let typical = median(measured.iter().map(|found| judge.resolution(&found.estimates[judge.lead])));
     let acceptable = judge.acceptable_limit(typical.unwrap_or(0.0));
+    // Entered at once, so that they count if the budget ends during the refinement.
+    let mut marks = Vec::with_capacity(measured.len());
     measured.retain(|found| {
-        !is_sharp(&judge, acceptable, found) || judge.excess(prober.index(&found.probe), &found.estimates).is_some()
+        let index = prober.index(&found.probe);
+        let is_rejected = judge.excess(index, &found.estimates).is_some();
+        marks.extend((!is_rejected).then(|| (index, hear_unrejected(&judge, ledger, index, &found.estimates))));
+        is_rejected || !is_sharp(&judge, acceptable, found)
     });
+    ledger.standings.restart(marks);
+    halt.map_or(Ok(()), Err)?;
     settle(prober, &judge, ledger, measured, acceptable, effort)?;
     match Fit::of(&pairs, prober.output_count())
         .filter(|fit| ledger.convictions.is_empty() && fit.hints(thresholds.rel_tol, prober.survey.precision.is_half()))

@@ -3,13 +3,14 @@
 use super::ledger::{Conviction, Ledger};
 use super::standings::Standing;
 use crate::engine::executor::Executor;
-use crate::engine::measure::{Measured, Prober, Survey, nudged, readings};
+use crate::engine::measure::{Measured, Prober, Survey, is_smooth, nudged, readings};
 use crate::engine::rig::Rig;
 use crate::engine::subject::{Fill, Point, Variant};
 use crate::host::format::told_apart;
 use crate::host::reading::Reading;
 use crate::host::shape::element_name;
 use crate::host::stencil::Estimate;
+use crate::host::thresholds::CLEAR_MARGIN;
 use crate::report::{Finding, Kind};
 use crate::spec::settings::Method;
 
@@ -168,7 +169,8 @@ pub(super) fn confirm<E: Executor>(
         return Ok(None);
     }
     let others = sift(rig, point, fill, input, Method::Differences, ledger)?;
-    let (slot, Some((first, fate))) = (&rig.signature.inputs[input], others.iter().max_by_key(|(_, fate)| *fate))
+    let (slot, Some((first, fate))) =
+        (rig.signature.inputs[input].clone(), others.iter().max_by_key(|(_, fate)| *fate))
     else {
         return Ok(None);
     };
@@ -185,6 +187,14 @@ pub(super) fn confirm<E: Executor>(
             format!("{seen}, but that changes like rounding when the inputs move a little"),
         )
         .advising("Choose an `init` at which backward cancels less"),
+        _ if first.numeric.abs() > CLEAR_MARGIN * first.uncertainty
+            && is_smooth(&mut Prober::new(rig, point, input)?, first.index)? =>
+        {
+            Finding::new(
+                Kind::WrongAtPoint,
+                format!("{seen}, although the forward is smooth there and both agree right beside it"),
+            )
+        }
         _ => {
             let message = format!(
                 "{seen}, but that is gone once the inputs move a little: the point has a tie, a kink or an exact zero"

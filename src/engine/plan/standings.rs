@@ -1,8 +1,7 @@
 //! The standing and the detection limit of every component, kept as runs of positions.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-
-use rangemap::RangeMap;
 
 use crate::host::lanes::Order;
 use crate::report::Shade;
@@ -52,31 +51,40 @@ pub(crate) struct Mark {
     pub limit: f64,
 }
 
-impl PartialEq for Mark {
-    fn eq(&self, other: &Self) -> bool {
-        self.standing == other.standing && self.limit.total_cmp(&other.limit).is_eq()
-    }
-}
+const UNREACHED: Mark = Mark { standing: Standing::Unreached, limit: f64::NAN };
 
 #[derive(Clone)]
 pub(crate) struct Standings {
     pub order: Order,
-    runs: RangeMap<usize, Mark>,
+    len: usize,
+    /// By its first position. Each run ends where the next begins.
+    runs: BTreeMap<usize, Mark>,
 }
 
 impl Standings {
     pub fn new(order: Order, len: usize) -> Self {
-        Self { order, runs: RangeMap::from_iter([(0..len, Mark { standing: Standing::Unreached, limit: f64::NAN })]) }
+        Self { order, len, runs: [(0, UNREACHED)].into() }
+    }
+
+    /// Replaces all marks by these, which come with their flat indices. It is far quicker than setting each.
+    pub fn restart(&mut self, marks: impl IntoIterator<Item = (usize, Mark)>) {
+        let mut all = vec![UNREACHED; self.len];
+        marks.into_iter().for_each(|(index, mark)| all[self.order.position(index)] = mark);
+        self.runs = all.into_iter().enumerate().collect();
+    }
+
+    fn run_at(&self, position: usize) -> (usize, Mark) {
+        self.runs.range(..=position).next_back().map(|(&start, &mark)| (start, mark)).expect("a run starts at zero")
     }
 
     /// Of the component at a flat index.
     pub fn of(&self, index: usize) -> Mark {
-        *self.runs.get(&self.order.position(index)).expect("the runs cover every position")
+        self.run_at(self.order.position(index)).1
     }
 
     pub fn set(&mut self, index: usize, standing: Standing, limit: f64) {
         let position = self.order.position(index);
-        self.runs.insert(position..position + 1, Mark { standing, limit });
+        self.revise(position..position + 1, |_| Some(Mark { standing, limit }));
     }
 
     /// Keeps its limit.
@@ -87,27 +95,32 @@ impl Standings {
     pub fn set_all(&mut self, indices: &[usize], mark: Mark) {
         let mut positions: Vec<usize> = indices.iter().map(|&index| self.order.position(index)).collect();
         positions.sort_unstable();
-        self.runs.extend(positions.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0]..run[0] + run.len(), mark)));
+        positions.chunk_by(|a, b| a + 1 == *b).for_each(|run| self.revise(run[0]..run[0] + run.len(), |_| Some(mark)));
     }
 
     pub fn runs(&self) -> impl Iterator<Item = (Range<usize>, Mark)> {
-        self.runs.iter().map(|(run, mark)| (run.clone(), *mark))
+        self.within(0..self.len)
     }
 
-    pub fn within(&self, positions: Range<usize>) -> impl Iterator<Item = (Range<usize>, Mark)> {
-        let Range { start, end } = positions;
-        self.runs.overlapping(positions).map(move |(run, mark)| (run.start.max(start)..run.end.min(end), *mark))
+    pub fn within(&self, Range { start, end }: Range<usize>) -> impl Iterator<Item = (Range<usize>, Mark)> {
+        let mut runs = self.runs.range(self.run_at(start).0..end).peekable();
+        std::iter::from_fn(move || {
+            let (&first, &mark) = runs.next()?;
+            Some((first.max(start)..runs.peek().map_or(end, |&(&next, _)| next), mark))
+        })
     }
 
     /// Replaces the marks at these positions for which `change` gives another.
     pub fn revise(&mut self, positions: Range<usize>, change: impl Fn(Mark) -> Option<Mark>) {
-        let changed: Vec<_> = self.within(positions).filter_map(|(run, mark)| Some((run, change(mark)?))).collect();
-        self.runs.extend(changed);
+        for edge in [positions.start, positions.end].into_iter().filter(|&edge| edge < self.len) {
+            self.runs.insert(edge, self.run_at(edge).1);
+        }
+        self.runs.range_mut(positions).for_each(|(_, mark)| *mark = change(*mark).unwrap_or(*mark));
     }
 
     /// Gives components another standing, and keeps their limits.
     pub fn regrade(&mut self, change: impl Fn(Mark) -> Option<Standing>) {
-        self.revise(0..usize::MAX, |mark| change(mark).map(|standing| Mark { standing, ..mark }));
+        self.revise(0..self.len, |mark| change(mark).map(|standing| Mark { standing, ..mark }));
     }
 
     pub fn count_where(&self, is_counted: impl Fn(Mark) -> bool) -> usize {
@@ -135,5 +148,31 @@ impl Standings {
             passed += len;
             (passed > rank).then_some(limit)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::{Mark, Standing, Standings};
+    use crate::host::lanes::Order;
+    use crate::host::tests::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+        #[test]
+        fn runs_say_what_a_list_would(changes in prop::collection::vec((0..40_usize, 1..9_usize), 0..12), from in 0..40_usize) {
+            let (mut standings, mut limits) = (Standings::new(Order::flat(40), 40), [0.0; 40]);
+            standings.revise(0..40, |_| Some(Mark { standing: Standing::Cleared, limit: 0.0 }));
+            for (start, len) in changes {
+                let positions = start..40.min(start + len);
+                standings.revise(positions.clone(), |mark| Some(Mark { limit: mark.limit + 1.0, ..mark }));
+                limits[positions].iter_mut().for_each(|limit| *limit += 1.0);
+            }
+            let listed: Vec<f64> = standings.within(from..40).flat_map(|(run, mark)| run.map(move |_| mark.limit)).collect();
+            prop_assert_eq!(listed, &limits[from..]);
+            prop_assert_eq!(standings.of(from).limit, limits[from]);
+        }
     }
 }

@@ -65,10 +65,22 @@ fn after_coarser(mut first: CaseReport, coarser: CaseReport) -> CaseReport {
 fn is_open(report: &CaseReport) -> bool {
     use Kind::{
         CoarseLimit, LocallyConstant, Mismatch, NonSmooth, NotLinear, Ripple, SpecialPoint, Unconfirmed, Unstable,
+        WrongAtPoint,
     };
     let is_of_slopes = |finding: &&Finding| {
-        [Mismatch, NotLinear, Unconfirmed, Unstable, Ripple, NonSmooth, CoarseLimit, SpecialPoint, LocallyConstant]
-            .contains(&finding.of)
+        [
+            Mismatch,
+            NotLinear,
+            Unconfirmed,
+            Unstable,
+            Ripple,
+            NonSmooth,
+            CoarseLimit,
+            SpecialPoint,
+            WrongAtPoint,
+            LocallyConstant,
+        ]
+        .contains(&finding.of)
     };
     let (of_slopes, others): (Vec<_>, Vec<_>) =
         report.findings.iter().filter(|finding| !finding.is_note()).partition(is_of_slopes);

@@ -153,11 +153,13 @@ impl<E: Executor> Trials<'_, '_, E> {
         Ok(found)
     }
 
-    /// Keeps one note of each kind.
+    /// Keeps the first finding of each kind.
     fn note(&mut self, input: usize, mut remarks: Remarks) {
         let known = &mut self.found[input];
         remarks.findings.retain(|finding| !known.findings.iter().any(|known| known.is(finding.of)));
-        known.extend(remarks);
+        if !remarks.findings.is_empty() {
+            known.extend(remarks);
+        }
     }
 
     fn probe_site(&mut self, site: &Site, planted: &[Vec<Planted>]) -> Measured<Option<Remarks>> {
@@ -200,7 +202,7 @@ impl<E: Executor> Trials<'_, '_, E> {
         let mut found = self.watch(special)?;
         for (input, gradient) in gradients.iter().enumerate() {
             let Some(gradient) = gradient else { continue };
-            let baseline = self.baselines[input].as_ref().filter(|_| self.found[input].are_notes());
+            let baseline = self.baselines[input].as_ref();
             let remarks = if !gradient.is_finite() {
                 let blame = match special {
                     Special::Zeros => Blame::UnlessSteep,

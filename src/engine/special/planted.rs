@@ -194,8 +194,7 @@ impl Site<'_> {
             Fate::Vanishes => {
                 let message =
                     format!("{evidence}, although the forward is smooth there and both agree right beside it");
-                let advice = "Give that value its own branch, or choose an `init` without it";
-                Some(Finding::new(Kind::SpecialPoint, message).advising(advice).about(name).into())
+                Some(Finding::new(Kind::WrongAtPoint, message).about(name).into())
             }
             Fate::Survives | Fate::Races => {
                 let finding = Finding::new(Kind::SpecialValue, format!("with {}: {evidence}", self.special.name()));

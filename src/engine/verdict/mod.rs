@@ -103,11 +103,16 @@ fn distinct<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Finding> {
                 | Kind::Layout
                 | Kind::UsedTwice
                 | Kind::PartlyTracked
+                | Kind::Checkpointed
         );
+        let circumstance =
+            |finding: &Finding| finding.is(Kind::Layout).then(|| finding.message.split(',').next().map(str::to_owned));
         let explains = |known: &Finding| match &finding.input {
             // A race breaks every other comparison of two runs too.
             Some(input) if compares_runs => {
-                known.is_about(input) && (known.kind == finding.kind || known.is(Kind::Nondeterministic))
+                known.is_about(input)
+                    && ((known.is(finding.of) && circumstance(known) == circumstance(finding))
+                        || known.is(Kind::Nondeterministic))
             }
             _ => finding.is(Kind::InputMutated) && known.is(finding.of) && known.buffer == finding.buffer,
         };

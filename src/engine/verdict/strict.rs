@@ -15,7 +15,9 @@ fn of_finding(finding: &Finding) -> Verdict {
         (Kind::MissingGradient | Kind::WrongShape, _) => Verdict::StructuralMismatch,
         (Kind::ForwardNonFinite, _) => invalid(Stage::Forward),
         (Kind::NonFinite, _) => invalid(Stage::Analytic),
-        (Kind::NonSmooth | Kind::SpecialPoint, _) => Verdict::Unchecked(UncheckedReason::NonSmooth),
+        (Kind::NonSmooth | Kind::SpecialPoint | Kind::WrongAtPoint, _) => {
+            Verdict::Unchecked(UncheckedReason::NonSmooth)
+        }
         (Kind::CoarseLimit, _) => Verdict::Unchecked(UncheckedReason::BelowResolution),
         (_, Outcome::Fault) => Verdict::Mismatch,
         (_, Outcome::Inconclusive) => Verdict::Unchecked(UncheckedReason::NumericalInstability),

@@ -227,8 +227,13 @@ impl Launcher for Miscompiling {
         self.0.flush()
     }
 
-    fn launch(&self, kernel: Kernel, bindings: &[&wgpu::Buffer], workgroups: [u32; 3]) {
-        let bindings = bindings.iter().map(|buffer| buffer.as_entire_buffer_binding()).collect();
+    fn launch(&self, kernel: Kernel, params: &[u8], buffers: &[&wgpu::Buffer], workgroups: [u32; 3]) {
+        let params = self.upload(params);
+        let bindings = [&params]
+            .into_iter()
+            .chain(buffers.iter().copied())
+            .map(|buffer| buffer.as_entire_buffer_binding())
+            .collect();
         let source = || kernel.source().replace(self.1, self.2);
         self.0.launch_source(format!("{kernel:?} with {}", self.2), source, bindings, workgroups);
     }

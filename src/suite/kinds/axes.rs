@@ -3,7 +3,7 @@
 use super::{IMAGES, LONG};
 use crate::adapters::burn::Outputs;
 use crate::suite::domain::Domain;
-use crate::suite::table::{Table, normal};
+use crate::suite::table::{Table, is_half, normal};
 use crate::suite::{T1, T3, T4};
 
 const PLAIN: [usize; 3] = [3, 4, 5];
@@ -12,10 +12,11 @@ impl Table {
     /// An op along one axis, which has at least three elements.
     pub fn along<O: Outputs + 'static>(&mut self, op: &str, domain: Domain, forward: fn(T3, usize) -> O) {
         let mut add = |variant: &str, shape: [usize; 3], axis: usize, scale: f64| {
+            let domain = if is_half(variant) { domain.untied() } else { domain };
             self.case(op, variant, move |x: T3| forward(x, axis), [domain.scaled("x", &shape, scale)]);
         };
         (0..3).for_each(|axis| add(&format!("axis{axis}"), PLAIN, axis, 1.0));
-        add("long", [1, LONG, 1], 1, 1.0);
+        add("long", [1, domain.long, 1], 1, 1.0);
         add("f16", [2, 5, 4], 1, 1.0);
         add("long_f16", [1, 300, 1], 1, 0.02);
         domain.scales().for_each(|(variant, scale)| add(variant, PLAIN, 2, scale));

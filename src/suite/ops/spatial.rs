@@ -75,19 +75,27 @@ fn transposed<const D: usize, const N: usize>(t: &mut Table, op: &str, conv: Con
 fn deformable(t: &mut Table) {
     // The offsets of a long input would take longer than all the other variants together.
     for (variant, w) in Window::<2>::variants(&[Groups, Dilation]).into_iter().filter(|(name, _)| *name != "long") {
-        let forward = move |x: T4, offset: T4, weight: T4, mask: T4, bias: T1| {
+        let convolve = move |x: T4, offset: T4, weight: T4, mask: T4, bias: T1| {
             let options = DeformConvOptions::new(w.stride, w.even_padding(), w.dilation, w.groups, w.groups);
             module::deform_conv2d(x, offset, weight, Some(mask), Some(bias), options)
         };
         let ([rows, columns], taps) = (w.places(), w.groups * w.kernel[0] * w.kernel[1]);
-        let operands = [
+        let mut operands = [
             normal("x", &w.input()),
             within(-1.5, 1.5).operand("offset", &[w.batch, 2 * taps, rows, columns]),
             normal("weight", &w.weight()),
             normal("mask", &[w.batch, taps, rows, columns]),
             normal("bias", &[w.channels_out]),
         ];
-        t.case("deform_conv2d", variant, forward, operands);
+        t.case("deform_conv2d", variant, convolve, operands.clone());
+        // Where all taps have one weight, taking the wrong tap's does no harm, and so hides no other fault.
+        if variant == "dilation_stride_padding" {
+            operands[2] = normal("weight", &[w.channels_out, w.channels_in, 1, 1]);
+            let level = move |x: T4, offset: T4, weight: T4, mask: T4, bias: T1| {
+                convolve(x, offset, weight.repeat(&[1, 1, w.kernel[0], w.kernel[1]]), mask, bias)
+            };
+            t.case("deform_conv2d", "level_taps", level, operands);
+        }
     }
 }
 

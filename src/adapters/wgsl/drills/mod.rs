@@ -74,9 +74,8 @@ impl Drills for WgslSubject<'_> {
         let passes = &self.rehearsal.passes[&joined];
         let (state, ledgers) = self.run_drill(passes, drill, joined, cotangents);
         let wanted: Vec<_> = ledgers.iter().map(|(_, ledger, buffer)| (buffer, ledger.reported_bytes())).collect();
+        let mut drilled = self.results(drill, &state);
         let reports = self.executor.download(&wanted)?;
-
-        let mut drilled = self.results(drill, &state)?;
         drilled.gaps.extend(passes.iter().filter_map(|pass| pass.gap.clone()));
         for ((number, ledger, _), report) in ledgers.iter().zip(reports) {
             let pass = &passes[*number];
@@ -229,17 +228,17 @@ impl WgslSubject<'_> {
     }
 
     /// Only those that the drill is run for.
-    fn results(&self, drill: Drill, state: &[wgpu::Buffer]) -> Result<Drilled> {
+    fn results(&self, drill: Drill, state: &[wgpu::Buffer]) -> Drilled {
         let layout = &self.program.layout;
         let outputs = layout.outputs.iter().filter(|_| matches!(drill, Drill::StandIn { .. })).map(|port| {
             Stack::single(state[port.value].clone(), layout.buffers[port.value].dtype, layout.buffers[port.value].len())
         });
-        Ok(Drilled {
-            outputs: self.executor.hold(outputs.collect())?,
-            gradients: if drill == Drill::Reach { Vec::new() } else { self.gradients(state)? },
+        Drilled {
+            outputs: outputs.map(|output| self.executor.hold(output)).collect(),
+            gradients: if drill == Drill::Reach { Vec::new() } else { self.gradients(state) },
             sightings: Vec::new(),
             gaps: Vec::new(),
             may_depend_on_order: false,
-        })
+        }
     }
 }
