@@ -51,12 +51,10 @@ impl Harness {
     /// Adds every case of the burn suite, named `burn/op/variant`.
     #[cfg(feature = "burn-wgpu")]
     pub fn burn_suite(mut self) -> Self {
-        self.trials.extend(crate::suite::cases().into_iter().map(|case| {
-            trial(format!("burn/{}", case.name), || {
-                let (report, result) = case.run(|_| {}, &mut |_| {});
-                result.map(|()| report)
-            })
-        }));
+        let trial = |case: crate::suite::SuiteCase| {
+            trial(format!("burn/{}", case.name), || case.run(&crate::adapters::burn::device()?, |_| {}))
+        };
+        self.trials.extend(crate::suite::cases().into_iter().map(trial));
         self
     }
 

@@ -275,6 +275,7 @@ fn a_negative_whole_power_squares_its_divisor_in_f16() {
 
 #[test]
 fn powf_loses_the_slope_of_zero_to_the_one() {
+    assert_wrong(tensor([1], &[0.0], F32).powf(tensor([1], &[0.0], F32)), &[1.0]);
     assert_wrong(slope(0.0, F32, |base| base.powf(tensor([1], &[1.0], F32))), &[1.0]);
 }
 
@@ -291,7 +292,22 @@ fn binary_cross_entropy_gives_nan_at_a_certain_right_answer() {
     assert_wrong(slope(1.0, F32, |p| loss.forward(p, Tensor::<1, Int>::ones([1], &device()))), &[-1.0]);
 }
 
-/// Not a fault of burn's, but the reason for the suite's wider tolerance on these ops.
+#[test]
+fn rnnt_loss_gives_one_of_two_equal_paths_the_whole_gradient() {
+    let ints = |value| Tensor::<1, Int>::full([1], value, &device());
+    let loss = loss::RNNTLossConfig::new().with_logits(false).init();
+    // Two steps and one label: a path starts with the blank, or with the label.
+    let got = gradient(-ones([1, 2, 2, 2], F32), |x| loss.forward(x, ints(1).reshape([1, 1]), ints(2), ints(1)));
+    assert_wrong(got.reshape([8]).narrow(0, 0, 2), &[-0.5, -0.5]);
+}
+
+#[test]
+fn batch_norm_has_a_forward_of_zeros_where_the_variance_overflows_in_f16() {
+    let (x, gamma) = (tensor([1, 1, 2], &[-400.0, 400.0], F16), ones([1], F16));
+    assert_wrong(module::batch_norm_train(x, gamma.clone(), gamma * 0.0, 1e-5).output, &[-1.0, 1.0]);
+}
+
+/// Not a fault of burn's, but the reason that the suite names these ops' builtins.
 #[test]
 fn inverse_trigonometric_backwards_are_exact() {
     let x = 0.8_f64;

@@ -24,6 +24,7 @@ impl Check<BurnOp> {
                 batching: None,
                 surrogate: None,
                 is_checkpointed: false,
+                may_draw: true,
             },
         }
     }

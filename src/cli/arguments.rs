@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -48,14 +49,8 @@ pub(super) enum Command {
     /// Check burn's own ops with the built-in suite
     #[command(after_help = "Examples:\n  gradprobe burn conv2d/\n  gradprobe burn --json burn.json")]
     Burn {
-        /// A part of a case's name, such as softmax/axis0 [default: every case]
-        filter: Option<String>,
-        /// Take the filter as one case's whole name
-        #[arg(long, requires = "filter")]
-        exact: bool,
-        /// Print the names of the cases instead of running them
-        #[arg(long)]
-        list: bool,
+        #[command(flatten)]
+        suite: Suite,
         #[command(flatten)]
         run: Run,
     },
@@ -94,6 +89,21 @@ pub(super) struct Cases {
     /// Replace a param, derived or swept, by one value
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
     pub params: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub(super) struct Suite {
+    /// A part of a case's name, such as softmax/axis0 [default: every case]
+    pub filter: Option<String>,
+    /// Take the filter as one case's whole name
+    #[arg(long, requires = "filter")]
+    pub exact: bool,
+    /// Print the names of the cases instead of running them
+    #[arg(long)]
+    pub list: bool,
+    /// How many ops to check at once [default: one a core, up to 4]
+    #[arg(long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
 }
 
 #[derive(Args, Clone)]

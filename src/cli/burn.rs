@@ -1,31 +1,59 @@
-//! `gradprobe burn`: turns the suite's cases into tasks.
+//! `gradprobe burn`: spreads the suite's cases over devices, and turns their results into tasks.
 
-use super::arguments::Run;
-use crate::error::Result;
+use super::arguments::{Run, Suite};
+use super::runner;
+use crate::error::{Error, Result};
 
 #[cfg(feature = "burn-wgpu")]
-pub(super) fn run(filter: &str, exact: bool, list: bool, run: &Run) -> Result<i32> {
-    use super::runner::{self, Task};
-
-    let cases = crate::suite::matching(filter, exact);
-    if list {
+pub(super) fn run(suite: &Suite, run: &Run) -> Result<i32> {
+    let cases = crate::suite::matching(suite.filter.as_deref().unwrap_or_default(), suite.exact);
+    if suite.list {
         super::say(cases?.iter().map(|case| format!("{}\n", case.name)).collect::<String>());
         return Ok(super::status::OK);
     }
-    let task = |case: crate::suite::SuiteCase| {
-        let run = run.clone();
-        Task::of_work(case.name.clone(), move |progress| case.run(|settings| run.apply(settings), progress))
-    };
-    Ok(runner::run(run, &[], || {
-        let cases = cases?;
-        // A missing adapter is one error, not one for each case.
-        crate::gpu::adapter::choose(run.device.adapter.as_deref())?;
-        Ok(cases.into_iter().map(task).collect())
-    }))
+    Ok(runner::run(run, &[], || start(cases?, suite.jobs, run)))
+}
+
+/// Starts the cases, and gives a task for each that waits for it.
+#[cfg(feature = "burn-wgpu")]
+fn start(
+    cases: Vec<crate::suite::SuiteCase>,
+    jobs: Option<std::num::NonZeroUsize>,
+    run: &Run,
+) -> Result<Vec<runner::Task>> {
+    use std::sync::{Arc, Mutex, mpsc};
+
+    /// Each device compiles for itself, so more of them gain little.
+    const MOST_JOBS: usize = 4;
+
+    let (mut tasks, mut ops) = (Vec::new(), indexmap::IndexMap::<String, Vec<_>>::new());
+    for case in cases {
+        let (sender, result) = mpsc::channel::<Result<_>>();
+        tasks.push(runner::Task::of_work(case.name.clone(), move |_| {
+            match result.recv().map_err(Error::device).flatten() {
+                Ok(report) => (report, Ok(())),
+                Err(error) => (Default::default(), Err(error)),
+            }
+        }));
+        // An op's cases stay together, since they share their kernels.
+        ops.entry(case.op().into()).or_default().push((case, sender));
+    }
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let jobs = jobs.map_or(cores.min(MOST_JOBS), usize::from).min(ops.len());
+    let waiting = Arc::new(Mutex::new(ops.into_values()));
+    for device in crate::adapters::burn::devices(run.device.adapter.as_deref(), jobs)? {
+        let (waiting, run) = (waiting.clone(), run.clone());
+        std::thread::spawn(move || {
+            for (case, sender) in std::iter::from_fn(|| waiting.lock().ok()?.next()).flatten() {
+                drop(sender.send(case.run(&device, |settings| run.apply(settings))));
+            }
+        });
+    }
+    Ok(tasks)
 }
 
 #[cfg(not(feature = "burn-wgpu"))]
-pub(super) fn run(_: &str, _: bool, _: bool, run: &Run) -> Result<i32> {
+pub(super) fn run(_: &Suite, run: &Run) -> Result<i32> {
     let message = "this gradprobe was built without burn. Install it again with `--features cli,burn-wgpu`";
-    Ok(super::runner::run(run, &[], || Err(crate::error::Error::case(message))))
+    Ok(runner::run(run, &[], || Err(Error::case(message))))
 }

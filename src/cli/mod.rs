@@ -61,7 +61,7 @@ fn dispatch(command: Command) -> Result<i32> {
         Command::Check { cases, run } => {
             Ok(runner::run(&run, &sources::sources(&cases.paths), || check::tasks(&cases, &run)))
         }
-        Command::Burn { filter, exact, list, run } => burn::run(&filter.unwrap_or_default(), exact, list, &run),
+        Command::Burn { suite, run } => burn::run(&suite, &run),
         Command::Init { shaders } => on_deep_stack(|| init::run(&shaders)),
         Command::Doctor { device } => doctor::run(&device),
         Command::Bench { cases, device, max_elements } => on_deep_stack(|| bench::run(&cases, &device, max_elements)),

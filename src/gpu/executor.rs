@@ -192,7 +192,11 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
             return self.resident(stack);
         }
         let (dtype, len, executor, arrival) = (stack.dtype, stack.len, self.clone(), self.awaited.order(stack));
-        Tensor::awaited(dtype, len, move || arrival.take().or_else(|| executor.download(&[]).ok().and(arrival.take())))
+        let arrive = move || {
+            let fetched = || executor.download(&[]).and_then(|_| arrival.take().ok_or_else(unwritten));
+            arrival.take().or_else(|| executor.noting(fetched()))
+        };
+        Tensor::awaited(dtype, len, arrive)
     }
 
     fn assemble(&self, dtype: Dtype, len: usize, parts: impl Iterator<Item = Result<Values>>) -> Result<Tensor> {

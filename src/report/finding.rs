@@ -98,6 +98,14 @@ kinds! {
     ExpectedDoubt: "expected_doubt", Ok;
 }
 
+impl Kind {
+    /// Whether it is found by holding one run of the op against another.
+    pub fn compares_runs(self) -> bool {
+        use Kind::{Checkpointed, Layout, Nondeterministic, NotLinear, PartlyTracked, Unwritten, UsedTwice};
+        matches!(self, Unwritten | NotLinear | Nondeterministic | Layout | UsedTwice | PartlyTracked | Checkpointed)
+    }
+}
+
 /// Something worth saying about a case.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]

@@ -1,18 +1,22 @@
 //! Runs one case, and reports an op that cannot run instead of giving up.
 
+use burn::tensor::Device;
+
 use super::excuse::excuse;
 use super::table::is_half;
 use super::{T1, known};
-use crate::adapters::burn::BurnOp;
-use crate::check::Check;
-use crate::check::sweep::{Progress, run_points, validated_points};
-use crate::error::{Error, ErrorKind, Result};
+use crate::adapters::burn::{BurnOp, on_device_thread};
+use crate::check::{Check, sweep};
+use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::host::params::Params;
 use crate::host::verdict::{UncheckedReason, Verdict};
 use crate::report::{CaseReport, CheckReport, Cost, Finding, Kind};
 use crate::spec::declaration::Input;
 use crate::spec::settings::Settings;
 use crate::spec::{Replay, Spec};
+
+/// They draw a mask, or their weights.
+const RANDOM_OPS: [&str; 3] = ["dropout", "gru", "lstm"];
 
 /// One variant of one op. A check cannot move between threads, so it is built where it runs.
 pub(crate) struct SuiteCase {
@@ -26,25 +30,25 @@ impl SuiteCase {
         Self { name, build: Box::new(build) }
     }
 
-    pub(super) fn op(&self) -> &str {
+    pub fn op(&self) -> &str {
         self.name.split('/').next().unwrap_or_default()
     }
 
-    /// The report, and the error if nothing could be said about the op.
-    pub fn run(self, configure: impl FnOnce(&mut Settings), progress: Progress) -> (CheckReport, Result<()>) {
-        let mut check = (self.build)(self.name.clone());
+    /// The error is for a case of which nothing could be said.
+    pub fn run(self, device: &Device, configure: impl FnOnce(&mut Settings) + Send) -> Result<CheckReport> {
+        on_device_thread(device, || catch_panic("the check", || self.run_here(device, configure))?)?
+    }
+
+    fn run_here(self, device: &Device, configure: impl FnOnce(&mut Settings)) -> Result<CheckReport> {
+        let may_draw = RANDOM_OPS.contains(&self.op());
+        let mut check = (self.build)(self.name.clone()).device(device).checkpointing();
+        check.kind.may_draw = may_draw;
         check.spec.replay = Replay::Command(vec!["burn".into(), self.name.clone(), "--exact".into()]);
         configure(&mut check.spec.settings);
-        let (mut report, result) = match validated_points(&check) {
-            Ok(points) => run_points(&check, &points, progress),
-            Err(error) => (CheckReport::default(), Err(error)),
+        let mut report = match sweep::run(&check) {
+            Ok(report) => report,
+            Err(error) => return could_not_run(&check.spec, device, error),
         };
-        if let Err(error) = result {
-            return match could_not_run(&check.spec, error) {
-                Ok(report) => (report, Ok(())),
-                Err(error) => (report, Err(error)),
-            };
-        }
         for case in &mut report.cases {
             if let Some(reason) = known::panic(&self.name) {
                 let message = format!("the op is expected to panic ({reason}), but ran");
@@ -52,12 +56,12 @@ impl SuiteCase {
             }
             excuse(case);
         }
-        (report, Ok(()))
+        Ok(report)
     }
 }
 
 /// A case that only says why the op did not run. Any other error, or a device that no longer works, is passed on.
-fn could_not_run(spec: &Spec, error: Error) -> Result<CheckReport> {
+fn could_not_run(spec: &Spec, device: &Device, error: Error) -> Result<CheckReport> {
     let message = error.to_string();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.to_lowercase().contains(phrase));
     let kind = match error.kind() {
@@ -69,7 +73,7 @@ fn could_not_run(spec: &Spec, error: Error) -> Result<CheckReport> {
         _ => return Err(error),
     };
     // An op that cannot fail shows that the device is alive, and names the adapter.
-    let mut canary = Check::burn(&spec.name, |x: T1| x * 2.0).input(Input::normal([4]));
+    let mut canary = Check::burn(&spec.name, |x: T1| x * 2.0).input(Input::normal([4])).device(device);
     canary.spec.settings = spec.settings.clone();
     let mut report = canary.run().map_err(|_| error)?;
     let finding = match known::panic(&spec.name).filter(|_| kind != Kind::NoF16) {

@@ -69,8 +69,8 @@ impl Domain {
         Self { picks: true, ..self }
     }
 
-    /// A check takes time in the square of the axis: a scan's kernel does, and a sort needs forwards for each
-    /// element. So its long axis is only past a workgroup.
+    /// A check takes time in the square of the axis: a scan's kernel does, and an op with a kink for each
+    /// element needs forwards for each. So its long axis is only past a workgroup.
     pub const fn quadratic(self) -> Self {
         Self { long: 261, ..self }
     }

@@ -2,7 +2,7 @@
 //!
 //! A pattern is a case's name, in which `*` stands for any text.
 
-use super::symptom::Symptom::{Says, Values};
+use super::symptom::Symptom::{RunsDiffer, Says, Values};
 use super::symptom::*;
 use crate::report::Kind;
 
@@ -47,8 +47,8 @@ const KNOWN: &[Known] = &[
         reason: "the fourth power of x underflows in f16",
         inputs: &["x"],
         symptoms: &[INFINITE],
-        always: &[],
-        sometimes: &["powi_scalar/inverse_square-f16"],
+        always: &["powi_scalar/inverse_square-f16"],
+        sometimes: &[],
     },
     Known {
         reason: "the forward gives 0 for 0⁰, which backward multiplies by",
@@ -123,7 +123,7 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "updates of one element race",
         inputs: &["x"],
-        symptoms: &[ANY_VALUES, Says(Kind::Nondeterministic, "")],
+        symptoms: &[ANY_VALUES, RunsDiffer],
         always: &[],
         sometimes: &["gather_nd/repeated", "gather_nd/crowded*"],
     },
@@ -183,7 +183,7 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "elementwise kernels misread an unfolded view",
         inputs: &["window"],
-        symptoms: &[ANY_VALUES, TRANSPOSED],
+        symptoms: &[ANY_VALUES, Says(Kind::Layout, "")],
         always: &[],
         sometimes: &["stft/awkward"],
     },
@@ -228,7 +228,7 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "a wholly masked row gives 0·∞",
         inputs: &["bias"],
-        symptoms: &[NAN],
+        symptoms: &[NAN, Says(Kind::NotLinear, "is NaN")],
         always: &[],
         sometimes: &["attention*/masked_row*"],
     },
@@ -252,14 +252,24 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "elementwise kernels misread an unfolded view",
         inputs: &["x"],
-        symptoms: &[ANY_VALUES, TRANSPOSED],
-        always: &["unfold/squared-odd_axis2", "unfold/squared-f16", "stft/awkward"],
+        symptoms: &[ANY_VALUES, Says(Kind::Layout, "")],
+        always: &["unfold/squared-odd_axis2", "stft/awkward"],
+        sometimes: &[],
+    },
+    Known {
+        reason: "elementwise kernels misread an unfolded view",
+        inputs: &["x"],
+        symptoms: &[TRANSPOSED],
+        always: &["unfold/squared-f16"],
         sometimes: &[],
     },
     Known {
         reason: "backward differentiates a transform of another length",
         inputs: &["re", "im"],
-        symptoms: &[ANY_VALUES],
+        // n/(n − 1), for 4 bins and for 8.
+        symptoms: &[Values(|fault| {
+            [4.0 / 3.0, 8.0 / 7.0].iter().any(|ratio| (fault.analytic / fault.numeric - ratio).abs() < 1e-3)
+        })],
         always: &["irfft/axis0", "irfft/axis2"],
         sometimes: &[],
     },
@@ -273,7 +283,7 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "Q is built from f32 and f16 without a cast",
         inputs: &["x"],
-        symptoms: &[ANY_VALUES],
+        symptoms: &[ANY_VALUES, Says(Kind::SpecialPoint, "is not finite")],
         always: &[],
         sometimes: &["qr/f16"],
     },
@@ -297,6 +307,31 @@ const KNOWN: &[Known] = &[
         symptoms: &[NAN],
         always: &["binary_cross_entropy_loss/saturated-awkward"],
         sometimes: &["binary_cross_entropy_loss/saturated-*"],
+    },
+    Known {
+        reason: "a probability near one takes so few values that the forward is a staircase",
+        inputs: &["x"],
+        symptoms: &[
+            Says(Kind::LocallyConstant, "constant around"),
+            Says(Kind::Ripple, ""),
+            Says(Kind::SpecialPoint, "the forward gives 0,"),
+        ],
+        always: &[],
+        sometimes: &["binary_cross_entropy_loss/saturated-*"],
+    },
+    Known {
+        reason: "the forward's variance overflows in f16, so its output is only the bias",
+        inputs: &["x", "gamma"],
+        symptoms: &[Says(Kind::Unobservable, "no output moves")],
+        always: &["batch_norm_train/large_f16"],
+        sometimes: &[],
+    },
+    Known {
+        reason: "of two paths that are equally likely, one gets the whole gradient",
+        inputs: &["x"],
+        symptoms: &[Says(Kind::WrongAtPoint, "")],
+        always: &[],
+        sometimes: &["rnnt_loss/*"],
     },
 ];
 

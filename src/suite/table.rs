@@ -59,9 +59,7 @@ impl Table {
     ) {
         let name = format!("{op}{}{variant}", if op.contains('/') { '-' } else { '/' });
         let operands = operands.into();
-        self.cases.push(SuiteCase::new(name, move |name| {
-            with_operands(Check::burn(name, forward).checkpointing(), operands)
-        }));
+        self.cases.push(SuiteCase::new(name, move |name| with_operands(Check::burn(name, forward), operands)));
     }
 
     /// Adds the variants `plain` and `f16` of an op that is of no kind.

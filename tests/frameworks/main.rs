@@ -1,6 +1,7 @@
 //! burn and CubeCL subjects. One binary, since each links much of burn.
 
 mod burn_ops;
+mod checkpointing;
 mod classic;
 mod cubecl_kernels;
 mod custom_op;

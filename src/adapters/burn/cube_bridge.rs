@@ -27,11 +27,15 @@ use crate::spec::Spec;
 
 /// The user's features decide whether `Cube` fuses, and no `cfg` of ours can see them; a trait can.
 trait Unfused: Backend {
+    #[cfg_attr(not(any(feature = "cli", feature = "harness")), expect(dead_code, reason = "only the suite asks"))]
+    const FUSES: bool;
     fn resolve(tensor: Self::FloatTensorPrimitive) -> CubeTensor;
     fn adopt(tensor: CubeTensor, device: &Self::Device) -> Self::FloatTensorPrimitive;
 }
 
 impl Unfused for CubeBackend {
+    const FUSES: bool = false;
+
     fn resolve(tensor: CubeTensor) -> CubeTensor {
         tensor
     }
@@ -42,6 +46,8 @@ impl Unfused for CubeBackend {
 }
 
 impl<B: FusionBackend<FloatTensorPrimitive = CubeTensor>> Unfused for Fusion<B> {
+    const FUSES: bool = true;
+
     fn resolve(tensor: Self::FloatTensorPrimitive) -> CubeTensor {
         tensor.client.clone().resolve_tensor_float::<B>(tensor)
     }
@@ -71,6 +77,30 @@ pub(super) fn chosen_device(adapter: Option<&str>) -> Result<Option<Device>> {
     };
     device::set_up(&wgpu)?;
     Ok(Some(Device::new(wgpu)))
+}
+
+/// Does `work` on the thread that serves the device, where a launch is a plain call. From any other it goes through
+/// a queue, at both ends of which CubeCL spins, and that takes the cores that a software adapter needs.
+#[cfg(any(feature = "cli", feature = "harness"))]
+pub(crate) fn on_device_thread<T: Send + 'static>(device: &Device, work: impl FnOnce() -> T + Send) -> Result<T> {
+    match device.as_dispatch() {
+        // Fusion has a thread of its own, which would wait for that one.
+        DispatchDevice::Cube(device) if !Cube::FUSES => {
+            device.client().exclusive(work).map_err(crate::error::Error::device)
+        }
+        _ => Ok(work()),
+    }
+}
+
+/// Up to `count` devices on the chosen adapter, which can work side by side.
+#[cfg(feature = "cli")]
+pub(crate) fn devices(adapter: Option<&str>, count: usize) -> Result<Vec<Device>> {
+    let first = super::default_device(adapter)?;
+    let sibling = |_| match first.as_dispatch() {
+        DispatchDevice::Cube(CubeDevice::Wgpu(first)) => device::sibling(first).map(Device::new),
+        _ => None,
+    };
+    Ok([first.clone()].into_iter().chain((1..count).map_while(sibling)).collect())
 }
 
 pub(super) struct CubeBridge {

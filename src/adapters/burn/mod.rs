@@ -17,6 +17,10 @@ pub(crate) use self::arguments::Closure;
 pub use self::arguments::{Argument, ModuleOp, Op, Outputs};
 use self::arguments::{Call, Sort};
 use self::bridge::HostBridge;
+#[cfg(all(feature = "burn-wgpu", feature = "cli"))]
+pub(crate) use self::cube_bridge::devices;
+#[cfg(all(feature = "burn-wgpu", any(feature = "cli", feature = "harness")))]
+pub(crate) use self::cube_bridge::on_device_thread;
 use self::module::Parameter;
 pub(crate) use self::module::private_copy;
 use self::subject::{BurnSubject, Described};
@@ -70,6 +74,8 @@ pub struct BurnOp {
     pub(crate) batching: Option<Batching>,
     pub(crate) surrogate: Option<Closure>,
     pub(crate) is_checkpointed: bool,
+    /// False only where it is known to draw no random numbers, so that it need not wait for burn's one generator.
+    pub(crate) may_draw: bool,
 }
 
 /// burn as a [`Backend`](crate::Backend) of the classic interface:

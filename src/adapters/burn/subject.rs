@@ -129,7 +129,7 @@ impl<'a> Described<'a> {
         let mut described =
             Self { op, params, device: device.clone(), seed: spec.settings.seed, held, inputs, signature };
 
-        let _randomness = exclusive_randomness();
+        let _randomness = described.randomness();
         // On copies, in case the op overwrites one.
         let copy = |entry: Entry| match entry.flat {
             Flat::Float(flat) => Entry { flat: Flat::Float(flat.mul_scalar(1)), ..entry },
@@ -156,11 +156,17 @@ impl<'a> Described<'a> {
         Supply::new(entries, self.op.op.arguments.len(), self.params, variant)
     }
 
+    fn randomness(&self) -> Option<MutexGuard<'static, ()>> {
+        self.op.may_draw.then(exclusive_randomness)
+    }
+
     /// Reseeds first, so that dropout drops the same elements every time.
     fn call(&self, call: &Call, supply: &mut Supply) -> Result<Vec<Box<dyn Returned>>> {
         supply.rewind();
         catch_panic("the forward", || {
-            self.device.seed(self.seed);
+            if self.op.may_draw {
+                self.device.seed(self.seed);
+            }
             call(supply)
         })
     }
@@ -269,7 +275,7 @@ impl<'a, B: Bridge> BurnSubject<'a, B> {
 
     fn probe(&self, call: &Call, entries: Vec<Entry>, replicas: usize) -> Result<Vec<Buffer<B>>> {
         // A fusing backend draws its random numbers only when the outputs are asked for.
-        let _randomness = exclusive_randomness();
+        let _randomness = self.op.randomness();
         self.buffers(&self.op.call(call, &mut self.op.supply(self.for_probes(entries), Variant::Plain))?, replicas)
     }
 
@@ -355,7 +361,7 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
 
     fn forward(&mut self, fill: Fill) -> Result<Forward<Buffer<B>>> {
         let mut supply = self.op.supply(self.for_probes(self.private_entries()), Variant::Plain);
-        let _randomness = exclusive_randomness();
+        let _randomness = self.op.randomness();
         self.dirty_pool(&self.op.signature.outputs, fill);
         let outputs = self.buffers(&self.op.call(self.op.op.probed(), &mut supply)?, 1)?;
         Ok(Forward { outputs, guards: self.guards(&supply) })
@@ -409,7 +415,7 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
         let mut supply = op.supply(entries, variant);
         let cotangents: Vec<Tensor<1>> =
             cotangents.iter().map(|cotangent| factor(self.copy_of(cotangent), variant)).collect();
-        let _randomness = exclusive_randomness();
+        let _randomness = self.op.randomness();
         let mut outputs = op.call(&op.op.op.call, &mut supply)?;
         let twins = (variant == Variant::UsedTwice).then(|| op.call(&op.op.op.call, &mut supply)).transpose()?;
         let gradients = catch_panic("the backward", || {
@@ -447,7 +453,7 @@ impl<B: Bridge> Subject for BurnSubject<'_, B> {
         for (at, entry) in entries.iter_mut().enumerate() {
             entry.arranged = only.is_none_or(|input| self.op.inputs[input] == at);
         }
-        let _randomness = exclusive_randomness();
+        let _randomness = self.op.randomness();
         if variant != Variant::Widened {
             return self.buffers(&self.op.call(self.op.op.probed(), &mut self.op.supply(entries, variant))?, 1);
         }

@@ -5,7 +5,9 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use cubecl::client::Client;
 use cubecl::ir::{ElemType, FloatKind};
-use cubecl::wgpu::{AutoGraphicsApi, RuntimeOptions, WgpuBackend, WgpuDevice, WgpuDeviceKind, try_init_setup};
+use cubecl::wgpu::{
+    AutoGraphicsApi, RuntimeOptions, WgpuBackend, WgpuDevice, WgpuDeviceKind, WgpuSetup, try_init_setup,
+};
 
 use super::launcher::CubeLauncher;
 use crate::engine::control::Controls;
@@ -15,12 +17,16 @@ use crate::gpu::executor::DeviceExecutor;
 use crate::report::AdapterReport;
 use crate::spec::settings::{Accumulator, Settings};
 
+/// The runtime's name where it compiles through WGSL.
+const TAKES_WGSL: &str = "wgpu<wgsl>";
+
 #[derive(Default)]
 struct Known {
     clients: HashMap<WgpuDevice, Client>,
     /// The wgpu device of each client that we were first to set up.
     gpus: HashMap<String, Arc<Gpu>>,
     controls: HashMap<String, Arc<Controls>>,
+    setups: HashMap<WgpuDevice, WgpuSetup>,
 }
 
 /// CubeCL does not export the type of a client's id.
@@ -69,11 +75,35 @@ pub(crate) fn set_up(device: &WgpuDevice) -> Result<Client> {
     let setup = try_init_setup::<AutoGraphicsApi>(device, RuntimeOptions::default());
     let client = catch_panic("opening the wgpu device", || cubecl::Device::Wgpu(device.clone()).client());
     let client = client.map_err(|error| choose(None).err().unwrap_or(Error::new(ErrorKind::Adapter, error)))?;
-    if let Ok(setup) = setup {
-        known.gpus.insert(identity(&client), Arc::new(Gpu::on(setup.adapter.get_info(), setup.device, setup.queue)));
-    }
-    known.clients.insert(device.clone(), client.clone());
+    known.enter(device, &client, setup.ok());
     Ok(client)
+}
+
+impl Known {
+    fn enter(&mut self, device: &WgpuDevice, client: &Client, setup: Option<WgpuSetup>) {
+        self.clients.insert(device.clone(), client.clone());
+        let Some(setup) = setup else { return };
+        self.setups.insert(device.clone(), setup.clone());
+        self.gpus.insert(identity(client), Arc::new(Gpu::on(setup.adapter.get_info(), setup.device, setup.queue)));
+    }
+}
+
+/// A further device on the same adapter, with a queue and a thread of its own. `None` under a native compiler, whose
+/// devices only CubeCL can open.
+#[cfg(all(feature = "burn-wgpu", feature = "cli"))]
+pub(crate) fn sibling(first: &WgpuDevice) -> Option<WgpuDevice> {
+    let mut known = known();
+    let setup = known.setups.get(first).filter(|_| known.clients[first].name() == TAKES_WGSL)?.clone();
+    let descriptor = wgpu::DeviceDescriptor {
+        required_features: setup.device.features() - wgpu::Features::all_experimental_mask(),
+        required_limits: setup.device.limits(),
+        ..Default::default()
+    };
+    let (device, queue) = pollster::block_on(setup.adapter.request_device(&descriptor)).ok()?;
+    let setup = WgpuSetup { device, queue, ..setup };
+    let sibling = cubecl::wgpu::try_init_device(setup.clone(), RuntimeOptions::default()).ok()?;
+    known.enter(&sibling, &cubecl::Device::Wgpu(sibling.clone()).client(), Some(setup));
+    Some(sibling)
 }
 
 /// An executor on a client, and where it runs.
@@ -89,7 +119,7 @@ pub(crate) fn admit(client: &Client, settings: &Settings) -> Result<Admission> {
         let mut known = known();
         (known.gpus.get(&identity(client)).cloned(), known.controls.entry(identity(client)).or_default().clone())
     };
-    let (runtime, takes_wgsl) = (client.name(), client.name() == "wgpu<wgsl>");
+    let (runtime, takes_wgsl) = (client.name(), client.name() == TAKES_WGSL);
     let host_reason = match (takes_wgsl || gpu.is_some(), runtime.starts_with("wgpu")) {
         (true, _) => None,
         (false, true) => Some(format!(

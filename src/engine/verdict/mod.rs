@@ -95,21 +95,11 @@ fn lack(evidence: &Evidence, input: usize, max_unchecked: f64) -> Option<&'stati
 fn distinct<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Finding> {
     let mut kept: Vec<Finding> = Vec::new();
     for finding in findings {
-        let compares_runs = matches!(
-            finding.of,
-            Kind::Unwritten
-                | Kind::NotLinear
-                | Kind::Nondeterministic
-                | Kind::Layout
-                | Kind::UsedTwice
-                | Kind::PartlyTracked
-                | Kind::Checkpointed
-        );
         let circumstance =
             |finding: &Finding| finding.is(Kind::Layout).then(|| finding.message.split(',').next().map(str::to_owned));
         let explains = |known: &Finding| match &finding.input {
             // A race breaks every other comparison of two runs too.
-            Some(input) if compares_runs => {
+            Some(input) if finding.of.compares_runs() => {
                 known.is_about(input)
                     && ((known.is(finding.of) && circumstance(known) == circumstance(finding))
                         || known.is(Kind::Nondeterministic))

@@ -2,7 +2,7 @@
 
 use super::{IMAGES, LONG};
 use crate::adapters::burn::Outputs;
-use crate::suite::domain::Domain;
+use crate::suite::domain::{Domain, REAL};
 use crate::suite::table::{Table, is_half, normal};
 use crate::suite::{T1, T3, T4};
 
@@ -77,8 +77,10 @@ impl Table {
             ("narrow_f16", [2, 4, 8], 1e-2),
         ];
         for (variant, shape, scale) in shapes {
-            let x = crate::suite::domain::REAL.scaled("x", &shape, scale);
-            self.case(op, variant, forward, [x, normal("gamma", &[shape[axis]]), normal("beta", &[shape[axis]])]);
+            let x = REAL.scaled("x", &shape, scale);
+            // The gradient shrinks as x grows. A gain keeps it above what a half backward may lose to rounding.
+            let gamma = REAL.scaled("gamma", &[shape[axis]], if variant == "large_f16" { 32.0 } else { 1.0 });
+            self.case(op, variant, forward, [x, gamma, normal("beta", &[shape[axis]])]);
         }
     }
 }
