@@ -3,7 +3,7 @@
 
 use burn::nn::{RmsNormConfig, loss};
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions, DeformConvOptions, InterpolateMode, InterpolateOptions};
-use burn::tensor::{DType, Device, Int, Tensor, TensorData, activation as act, module};
+use burn::tensor::{DType, Device, IndexingUpdateOp, Int, Tensor, TensorData, activation as act, module};
 use burn::{linalg, signal};
 
 use DType::{F16, F32};
@@ -96,8 +96,12 @@ fn cross_does_not_sum_over_a_broadcast() {
 }
 
 #[test]
-fn gather_nd_loses_updates() {
+fn scatter_nd_loses_updates_and_so_does_the_backward_of_gather_nd() {
     let indices = Tensor::<2, Int>::zeros([4096, 1], &device());
+    assert_wrong(
+        ones([1], F32).scatter_nd::<2, 1>(indices.clone(), ones([4096], F32), IndexingUpdateOp::Add),
+        &[4097.0],
+    );
     assert_wrong(gradient(ones([1], F32), |x| x.gather_nd::<2, 1>(indices)), &[4096.0]);
 }
 

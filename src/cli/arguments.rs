@@ -101,7 +101,7 @@ pub(super) struct Suite {
     /// Print the names of the cases instead of running them
     #[arg(long)]
     pub list: bool,
-    /// How many ops to check at once [default: one a core, up to 4]
+    /// How many ops to check at once [default: two a core, up to 8]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
 }

@@ -24,7 +24,7 @@ fn start(
     use std::sync::{Arc, Mutex, mpsc};
 
     /// Each device compiles for itself, so more of them gain little.
-    const MOST_JOBS: usize = 4;
+    const MOST_JOBS: usize = 8;
 
     let (mut tasks, mut ops) = (Vec::new(), indexmap::IndexMap::<String, Vec<_>>::new());
     for case in cases {
@@ -38,8 +38,9 @@ fn start(
         // An op's cases stay together, since they share their kernels.
         ops.entry(case.op().into()).or_default().push((case, sender));
     }
+    // A job waits for its device much of the time.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let jobs = jobs.map_or(cores.min(MOST_JOBS), usize::from).min(ops.len());
+    let jobs = jobs.map_or(MOST_JOBS.min(2 * cores), usize::from).min(ops.len());
     let waiting = Arc::new(Mutex::new(ops.into_values()));
     for device in crate::adapters::burn::devices(run.device.adapter.as_deref(), jobs)? {
         let (waiting, run) = (waiting.clone(), run.clone());

@@ -9,7 +9,7 @@ enum Values {
     Normal,
     Within(f64, f64),
     Ordered,
-    Factors,
+    NearOne,
 }
 
 #[derive(Clone, Copy)]
@@ -29,8 +29,9 @@ pub(super) const REAL: Domain = Domain::of(Values::Normal);
 pub(super) const POSITIVE: Domain = within(0.3, 3.0);
 /// For ops that order many elements. Thousands of normal values would lie closer together than any step.
 pub(super) const ORDERED: Domain = Domain::of(Values::Ordered).quadratic();
-/// For products. Thousands of normal factors would give zero.
-pub(super) const FACTORS: Domain = Domain::of(Values::Factors);
+/// Normal values too, but near one along a long axis. Thousands of normal factors would give zero, and thousands of
+/// magnitudes would hide those beside the kink in the rounding of their sum.
+pub(super) const NEAR_ONE: Domain = Domain::of(Values::NearOne);
 
 pub(super) const fn within(low: f64, high: f64) -> Domain {
     Domain::of(Values::Within(low, high))
@@ -69,8 +70,8 @@ impl Domain {
         Self { picks: true, ..self }
     }
 
-    /// A check takes time in the square of the axis: a scan's kernel does, and an op with a kink for each
-    /// element needs forwards for each. So its long axis is only past a workgroup.
+    /// A check takes time in the square of the axis: a scan's kernel does, and a sort
+    /// needs forwards for each element. So its long axis is only past a workgroup.
     pub const fn quadratic(self) -> Self {
         Self { long: 261, ..self }
     }
@@ -101,7 +102,7 @@ impl Domain {
         let input = match self.values {
             Values::Within(low, high) => Input::uniform(shape, low * scale, high * scale),
             Values::Ordered if is_long => Input::permutation(shape),
-            Values::Factors if is_long => Input::uniform(shape, 0.97, 1.03),
+            Values::NearOne if is_long => Input::uniform(shape, 0.97, 1.03),
             _ => Input::normal_with(shape, 0.0, scale),
         };
         tracked(name, if self.flat { input.expect_zero() } else { input })

@@ -15,7 +15,8 @@ pub(super) fn excuse(case: &mut CaseReport) {
     for input in &case.inputs {
         for (Known { reason, symptoms, .. }, must_show) in known_in(&case.name, &input.name) {
             let is_shown = |finding: &&mut Finding| {
-                finding.is_about(&input.name) && symptoms.iter().any(|symptom| symptom.fits(finding, input))
+                (finding.input.is_none() || finding.is_about(&input.name))
+                    && symptoms.iter().any(|symptom| symptom.fits(finding, input))
             };
             let shown = case.findings.iter_mut().filter(is_shown);
             let gravest = shown.map(|finding| std::mem::replace(&mut finding.effect, Outcome::Ok)).max();

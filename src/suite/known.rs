@@ -2,7 +2,7 @@
 //!
 //! A pattern is a case's name, in which `*` stands for any text.
 
-use super::symptom::Symptom::{RunsDiffer, Says, Values};
+use super::symptom::Symptom::{Race, Says, Values};
 use super::symptom::*;
 use crate::report::Kind;
 
@@ -122,10 +122,10 @@ const KNOWN: &[Known] = &[
     },
     Known {
         reason: "updates of one element race",
-        inputs: &["x"],
-        symptoms: &[ANY_VALUES, RunsDiffer],
+        inputs: &["x", "values"],
+        symptoms: &[Race],
         always: &[],
-        sometimes: &["gather_nd/repeated", "gather_nd/crowded*"],
+        sometimes: &["gather_nd/repeated", "gather_nd/crowded*", "scatter_nd/add-repeated"],
     },
     Known {
         reason: "a sum kept in f16 stops growing at 2048",

@@ -6,8 +6,8 @@ use crate::report::{Fault, Finding, InputReport, Kind};
 pub(super) enum Symptom {
     /// A finding of this kind, whose message has these words.
     Says(Kind, &'static str),
-    /// Whatever a comparison of two runs of backward may find, as after a race.
-    RunsDiffer,
+    /// A race can show as anything. Other cases of the op must be free of it.
+    Race,
     /// A mismatch of which every convicted component fits. The worst are always among those.
     Values(fn(&Fault) -> bool),
 }
@@ -16,7 +16,7 @@ impl Symptom {
     pub fn fits(self, finding: &Finding, input: &InputReport) -> bool {
         match self {
             Self::Says(kind, words) => finding.is(kind) && finding.message.contains(words),
-            Self::RunsDiffer => finding.of.compares_runs(),
+            Self::Race => true,
             Self::Values(fits) => {
                 finding.is(Kind::Mismatch) && input.faults.iter().filter(|fault| fault.analytic.is_finite()).all(fits)
             }

@@ -18,6 +18,7 @@ use super::measure::{Measured, Prober, within_budget};
 use super::rig::Rig;
 use super::sanitize::at_special_point;
 use super::subject::{Fill, Point, Variant};
+use super::tensor::Tensor;
 use crate::error::Result;
 use crate::host::format::number;
 use crate::host::hash::stream;
@@ -200,7 +201,11 @@ impl<E: Executor> Trials<'_, '_, E> {
         let (special, weight) = (*special, self.rig.weights.graded());
         let gradients = self.rig.gradients(&[(weight, 1.0)], self.fill, Variant::Plain)?;
         let mut found = self.watch(special)?;
-        for (input, gradient) in gradients.iter().enumerate() {
+        let is_convicted = |found: &Remarks| found.findings.iter().any(|finding| finding.is(Kind::NonFinite));
+        // Its ladders could only repeat that.
+        let is_news = |gradient: &&Tensor| gradient.is_finite() || !self.found.iter().all(is_convicted);
+        let gradients: Vec<_> = gradients.iter().map(|gradient| gradient.as_ref().filter(is_news)).collect();
+        for (input, gradient) in gradients.into_iter().enumerate() {
             let Some(gradient) = gradient else { continue };
             let baseline = self.baselines[input].as_ref();
             let remarks = if !gradient.is_finite() {

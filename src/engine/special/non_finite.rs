@@ -1,5 +1,7 @@
 //! Gradients that are NaN or infinite.
 
+use indexmap::IndexSet;
+
 use crate::engine::evidence::Remarks;
 use crate::engine::measure::{Measured, Prober, is_smooth, ladders};
 use crate::engine::tensor::Tensor;
@@ -31,6 +33,7 @@ pub(super) fn non_finite(
     // A singular element spreads NaN to its neighbours, and is most often the one nearest zero.
     let values = broken.chunks(1 << 20).flat_map(|indices| indices.iter().zip(prober.x.pick(indices)));
     sample.extend(values.min_by(|a, b| a.1.abs().total_cmp(&b.1.abs())).map(|(index, _)| index));
+    let sample: Vec<usize> = sample.into_iter().collect::<IndexSet<_>>().into_iter().collect();
     let ladders = ladders(prober, &sample)?;
     for (&index, ladders) in sample.iter().zip(&ladders) {
         let (ladder, estimate) = (&ladders[weight], ladders[weight].read().best.estimate);
