@@ -1,4 +1,4 @@
-//! What burn 0.22.1 gets wrong on wgpu. `tests/burn_faults.rs` confirms each entry without gradprobe.
+//! What burn 0.22.1 gets wrong on wgpu. `tests/burn_faults.rs` confirms each fault without gradprobe.
 //!
 //! A pattern is a case's name, in which `*` stands for any text.
 
