@@ -6,6 +6,9 @@ use super::stencil::{Estimate, RICHARDSON, Rung};
 /// A staircase is straight over this many doublings only if its steps are far below the input's scale.
 const STRAIGHT_RUNGS: usize = 6;
 
+/// Of fewer outputs, one that moves early by chance says too little of their slopes.
+const CROWD: u32 = 16;
+
 pub(crate) struct Ladder {
     /// Doubling steps, smallest first. The last only shows which outputs depend on the component.
     pub rungs: Vec<Rung>,
@@ -38,6 +41,19 @@ impl Ladder {
             known = known.max(pair[1].base_noise);
         }
         if self.rungs.iter().any(|rung| rung.moved) { squares.sqrt() } else { self.idle_noise / self.natural_step }
+    }
+
+    /// The most slope that a crowd of outputs may have which stand still at rung `at`, while others move. It follows
+    /// from the step at which half of them still do.
+    fn frozen_slope(&self, at: usize) -> f64 {
+        let (own, later) = (&self.rungs[at], self.rungs[at..].iter().take_while(|rung| rung.step <= self.natural_step));
+        let Some(all) =
+            later.clone().max_by_key(|rung| rung.outputs).filter(|all| own.moved && all.outputs >= own.outputs + CROWD)
+        else {
+            return 0.0;
+        };
+        let half_frozen = later.take_while(|rung| 2 * rung.outputs < own.outputs + all.outputs).last().unwrap_or(own);
+        3.0 * (all.base_noise - own.base_noise) / half_frozen.step
     }
 
     fn stencil(&self, at: usize, width: usize) -> Option<Estimate> {
@@ -110,13 +126,7 @@ impl Ladder {
             let span = 2.0 * rung.step * gain;
             let one_sided = [rung.odd + rung.even, rung.odd - rung.even].map(|rise| rise / span);
             let noise = if rung.moved { 1.5 * rung.noise / rung.step } else { f64::INFINITY };
-            Chords {
-                step: rung.step,
-                central: rung.odd / span,
-                one_sided,
-                noise,
-                frozen: if rung.moved { 3.0 * self.hidden_slope(at) } else { 0.0 },
-            }
+            Chords { step: rung.step, central: rung.odd / span, one_sided, noise, frozen: self.frozen_slope(at) }
         };
         let chords = self.rungs.iter().zip(&self.gains).enumerate().map(chords).collect();
         // The rounding of all the outputs that move adds up.

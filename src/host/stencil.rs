@@ -19,6 +19,8 @@ pub(crate) struct Rung {
     /// The mean noise of one output that moved.
     pub output_noise: f64,
     pub moved: bool,
+    /// How many did.
+    pub outputs: u32,
     pub finite: bool,
 }
 
@@ -50,6 +52,7 @@ impl NoiseLaw {
             base_noise,
             output_noise: self.amplitude * sums.noise_sum / f64::from(sums.moved.max(1)),
             moved: sums.moved > 0,
+            outputs: sums.moved,
             finite: sums.broken == 0 && noise.is_finite(),
         }
     }

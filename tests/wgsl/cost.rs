@@ -64,6 +64,12 @@ fn smooth_ops_take_at_most_six_forwards_a_component_under_any_number_of_weights(
 }
 
 #[test]
+fn the_smallest_check_shares_its_round_trips() {
+    let cost = case(Check::case_file("benches/kernels/tanh.toml").unwrap().param("side", 16)).cost;
+    assert!(cost.submits <= 26 && cost.backwards >= 12, "{cost:?}");
+}
+
+#[test]
 fn batches_shrink_to_the_memory_budget() {
     let gelu = || kernel("correct/gelu.toml").param("n", 100).plan(Plan::Exhaustive);
     let (roomy, tight) = (case(gelu()), case(gelu().memory_budget(1)));

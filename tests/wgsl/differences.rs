@@ -3,7 +3,7 @@
 use gradprobe::{Buffer, Check, CheckReport, Input, Method, Outcome, Pass, Plan, Shader, Wgsl};
 
 use crate::labelled::{kernel, seeds};
-use crate::small_op::{case, elementwise};
+use crate::small_op::{case, elementwise, op};
 
 /// Returns what the default method says of the wrong slope.
 #[track_caller]
@@ -107,4 +107,29 @@ fn a_cut_off() {
 fn a_forward_that_rounds_to_a_constant() {
     let faint = |slope: &str| elementwise(Input::uniform(["n"], 0, 1), "1.0 - exp(-0.0005 * v)", slope);
     never_errs(faint, "0.0005 * exp(-0.0005 * v)", "0.001").assert_fault();
+}
+
+#[test]
+fn a_sum_that_rounding_freezes_excuses_no_backward_that_forgets_it() {
+    let shares = |coupling: &str| {
+        let sums = "var sum = 0.0; for (var j = 0u; j < n; j++) { sum += 1.0 + x[j]; }";
+        let inner = "var inner = 0.0; for (var j = 0u; j < n; j++) { inner += dy[j] * y[j]; }";
+        let backward = format!("{sums} {inner} dx[i] = (dy[i] - {coupling} * inner) / sum;");
+        let check = op(Input::normal_with(["n"], 0.0, 0.001), &format!("{sums} y[i] = (1.0 + v) / sum;"), &backward);
+        check.param("n", 300).method(Method::Differences).run().unwrap()
+    };
+    assert_ne!(shares("1.0").outcome(), Outcome::Fault);
+    shares("0.0").assert_fault();
+}
+
+#[test]
+fn a_fine_ripple_beside_a_large_output_is_not_accused() {
+    // The odd outputs are so large that they stand still at every step within one tooth.
+    let tooth = "fract(x[i & ~1u] * 4096.0) - 0.5";
+    let forward = format!("y[i] = select(v + abs({tooth}) / 8192.0, 1000.0 + x[i & ~1u] + v, i % 2u == 1u);");
+    let backward = format!("dx[i] = dy[i | 1u] + select(dy[i] * (1.0 + 0.5 * sign({tooth})), 0.0, i % 2u == 1u);");
+    for seed in 0..2 * seeds() {
+        let case = case(op(Input::uniform(["n"], 0, 1), &forward, &backward).param("n", 96).seed(seed));
+        assert_ne!(case.outcome, Outcome::Fault, "{case}");
+    }
 }

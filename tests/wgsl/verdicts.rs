@@ -155,3 +155,12 @@ fn signs_that_cancel_in_every_component_do_not_blind_a_check() {
         both("dx[i] = 1.1 * (dy[0] + dy[1]) * cos(x[0] + x[1]);").seed(seed).run().unwrap().assert_fault();
     }
 }
+
+#[test]
+fn a_doubt_at_zero_hides_no_fault_at_large_values() {
+    let check = |far: &str| {
+        elementwise(normal(), "2.0 * v", &format!("select(select(2.0, {far}, abs(v) > 9.0), 0.0, v == 0.0)"))
+    };
+    let [doubtful, wrong] = ["2.0", "1.0"].map(|far| case(check(far)));
+    assert_eq!((doubtful.outcome, wrong.outcome), (Outcome::Inconclusive, Outcome::Fault), "{doubtful}{wrong}");
+}

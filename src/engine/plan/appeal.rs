@@ -89,6 +89,20 @@ fn differences_see(prober: &mut Prober, convictions: &[Conviction]) -> Measured<
     }))
 }
 
+/// Whether tangents side with backward against all of these convictions by differences, which may see only the trend
+/// of a fine table. A tangent may also have lost a path, but then no run of steps leans toward it.
+pub(super) fn are_contested(prober: &mut Prober, convictions: &[Conviction]) -> Measured<bool> {
+    prober.method = Method::Tangents;
+    let indices: Vec<usize> = convictions.iter().map(|conviction| conviction.index).collect();
+    Ok(convictions.iter().zip(readings(prober, &indices)?).all(|(conviction, readings)| {
+        let tangent = readings[conviction.weight].best.estimate;
+        let leans =
+            |&(_, slope, _): &(f64, f64, f64)| (slope - conviction.analytic).abs() < (slope - conviction.numeric).abs();
+        conviction.ladder.windows(4).any(|rungs| rungs.iter().all(leans))
+            && (tangent.slope - conviction.analytic).abs() + tangent.uncertainty() < conviction.difference() / 64.0
+    }))
+}
+
 /// Whether differences side with backward against the worst of these convictions by tangents. Its
 /// ladder is kept for the report.
 pub(crate) fn are_overruled(prober: &mut Prober, convictions: &mut [Conviction]) -> Measured<bool> {

@@ -15,7 +15,7 @@ mod ripple;
 mod standings;
 
 pub(crate) use self::appeal::are_overruled;
-use self::appeal::{Appeal, ONLY_ROUNDING, appeal};
+use self::appeal::{Appeal, ONLY_ROUNDING, appeal, are_contested};
 use self::approach::survey;
 use self::choice::check_input;
 pub(crate) use self::group_judge::Trial;
@@ -36,6 +36,8 @@ use crate::spec::settings::{Method, Plan, Settings};
 
 /// Forwards of a small op beyond which launching them one by one is most of the time.
 const MANY_LAUNCHES: u64 = 2000;
+const UNVOUCHED: &str = "differences do not confirm them at any step";
+
 /// What probing one input left.
 pub(crate) struct Probed {
     pub input: usize,
@@ -80,8 +82,15 @@ pub(crate) fn probe<E: Executor>(
     let note = |why| {
         Finding::new(Kind::NoTangents, format!("{name} was checked by differences, not tangents: {why}")).about(&name)
     };
-    probed.remarks.findings.extend(why_not.map(note));
+    probed.remarks.findings.extend(why_not.as_deref().map(note));
     within_budget(with_differences(rig, point, claim, fill, &mut probed))?;
+    if why_not.as_deref() == Some(UNVOUCHED) && !probed.ledger.convictions.is_empty() {
+        let contested = Prober::new(rig, point, input)
+            .and_then(|mut prober| are_contested(&mut prober, &probed.ledger.convictions));
+        if within_budget(contested)? == Some(true) {
+            probed.ledger.doubt();
+        }
+    }
     Ok(probed)
 }
 
@@ -107,7 +116,7 @@ fn with_tangents<E: Executor>(
     prober.method = Method::Tangents;
     find_lanes_if_wanted(&mut prober, settings)?;
     if !vouch(&mut prober)? {
-        return refused("differences do not confirm them at any step");
+        return refused(UNVOUCHED);
     }
     let approach = prober.approach();
     let (mut cancellation, were_lost) = (0.0, prober.lost_tangent);
