@@ -45,6 +45,27 @@ fn looping_forward(rounds: u32, count: &str, slope: f64) -> Check<Wgsl> {
 }
 
 #[test]
+fn a_loop_that_cannot_be_watched_is_noted() {
+    // The adapter that caps loops has eight bind groups.
+    let group = if caps_loops() { 7 } else { 1 };
+    let check = op(
+        normal(),
+        "var sum = 0.0; for (var k = 0u; k < terms; k++) { sum += v; } y[i] = sum;",
+        "dx[i] = 3.0 * dy[i];",
+    );
+    let case = case(
+        check
+            .prelude(Shader::source(format!("@group({group}) @binding(0) var<uniform> terms: u32;")))
+            .param("terms", 3),
+    );
+    let is_noted = case
+        .findings
+        .iter()
+        .any(|finding| finding.kind == "unwatched" && finding.message.contains("a loop of `forward`"));
+    assert_eq!((case.outcome, is_noted), (Outcome::Ok, caps_loops()), "{case}");
+}
+
+#[test]
 fn loops_past_the_cap_convict_nothing() {
     let nested = "for (var a = 0u; a < rounds / 250u; a++) { for (var k = 0u; k < 250u; k++) { total += u32(x[k % n] < 1e30); } }";
     let in_turn = format!("{0} {0}", ONE_LOOP.replace("k < rounds", "k < rounds / 2u"));

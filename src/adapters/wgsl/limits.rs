@@ -51,16 +51,11 @@ impl Program<'_> {
                 ),
                 (
                     "storage buffers",
-                    step.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count(),
+                    step.storage_buffers() as usize,
                     "max_storage_buffers_per_shader_stage",
                     limits.max_storage_buffers_per_shader_stage,
                 ),
-                (
-                    "bind groups",
-                    step.bindings.iter().map(|(variable, _)| variable.group as usize + 1).max().unwrap_or(0),
-                    "max_bind_groups",
-                    limits.max_bind_groups,
-                ),
+                ("bind groups", step.groups() as usize, "max_bind_groups", limits.max_bind_groups),
             ];
             if let Some((what, count, limit, most)) =
                 demands.into_iter().find(|&(_, count, _, most)| count > most as usize)

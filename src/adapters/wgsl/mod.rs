@@ -96,6 +96,7 @@ impl OpKind for Wgsl {
             .iter()
             .map(|note| Finding::new(Kind::Shader, note))
             .chain(unread::findings(self, spec, &program))
+            .chain(watch::unwatched(&subject.executor.launcher, &program)?)
             .collect();
         if has_f64 {
             usage.apply(

@@ -22,8 +22,8 @@ impl<'a> Pipeline<'a> {
     /// `module` is the step's own or a rewrite of it, which `variation` then tells from others.
     pub fn new(session: &Session, step: &Rc<Step<'a>>, module: &naga::Module, variation: &str) -> Result<Self> {
         session.status()?;
-        let groups = step.bindings.iter().map(|(variable, _)| variable.group + 1).max().unwrap_or(0);
-        let watch = Watch::of(session, step, module, groups)?;
+        let groups = step.groups();
+        let watch = Watch::of(session, step, module)?;
         let compile = || {
             let layout = session.guarded(|device| {
                 let mut layouts: Vec<_> = (0..groups).map(|group| group_layout(device, step, group)).collect();

@@ -55,6 +55,14 @@ impl Step<'_> {
         Some(Location { file: file.into(), line, column, text: text.into() })
     }
 
+    pub fn storage_buffers(&self) -> u32 {
+        self.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count() as u32
+    }
+
+    pub fn groups(&self) -> u32 {
+        self.bindings.iter().map(|(variable, _)| variable.group.saturating_add(1)).max().unwrap_or(0)
+    }
+
     /// Each bound buffer, with whether the pass writes it.
     pub fn buffers(&self) -> impl Iterator<Item = (usize, bool)> {
         self.bindings.iter().filter_map(|(variable, resource)| match resource {

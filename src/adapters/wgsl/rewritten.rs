@@ -44,10 +44,10 @@ impl<'a> Step<'a> {
         let (limits, module, entry) = (gpu.device.limits(), &self.module, &self.pass.entry);
         let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
         let bytes: u32 = shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx())).sum();
-        let buffers = self.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count();
+
         if bytes > limits.max_compute_workgroup_storage_size {
             Err(format!("`{entry}` would need {bytes} bytes of workgroup memory, more than the adapter has"))
-        } else if buffers > limits.max_storage_buffers_per_shader_stage as usize {
+        } else if self.storage_buffers() > limits.max_storage_buffers_per_shader_stage {
             Err(format!("`{entry}` has all the storage buffers that the adapter allows, and one more is needed"))
         } else {
             Ok(())

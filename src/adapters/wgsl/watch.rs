@@ -2,7 +2,7 @@
 
 use naga::{Module, ResourceBinding};
 
-use super::program::Step;
+use super::program::{Program, Step};
 use crate::error::Result;
 use crate::gpu::launcher::Launcher;
 use crate::gpu::session::Session;
@@ -15,21 +15,41 @@ pub(super) struct Watch {
     finding: Finding,
 }
 
+fn has_room(session: &Session, step: &Step) -> bool {
+    let limits = session.gpu.device.limits();
+    step.groups() < limits.max_bind_groups && step.storage_buffers() < limits.max_storage_buffers_per_shader_stage
+}
+
+/// A note for each pass whose loops the adapter might end unseen.
+pub(super) fn unwatched(session: &Session, program: &Program) -> Result<Vec<Finding>> {
+    let crowded: Vec<_> =
+        program.steps().filter(|step| first_loop(&step.module).is_some() && !has_room(session, step)).collect();
+    let note = |step: &Step| {
+        let message = format!(
+            "a loop of `{}` that the adapter ends early would not be seen, since the pass leaves no binding free",
+            step.pass.entry
+        );
+        Finding::new(Kind::Unwatched, message)
+    };
+    Ok(if crowded.is_empty() || session.loop_cap()?.is_none() {
+        Vec::new()
+    } else {
+        crowded.into_iter().map(note).collect()
+    })
+}
+
 impl Watch {
     /// `None` if there is nothing to watch for, or no binding left for the alarm. `module` is the step's own or a
-    /// rewrite of it, with so many bind `groups`.
-    pub fn of(session: &Session, step: &Step, module: &Module, groups: u32) -> Result<Option<Self>> {
-        let limits = session.gpu.device.limits();
-        let buffers = step.bindings.iter().filter(|(variable, _)| variable.access.is_some()).count() as u32;
-        let has_room = groups < limits.max_bind_groups && buffers < limits.max_storage_buffers_per_shader_stage;
-        let Some(span) = first_loop(module).filter(|_| has_room) else { return Ok(None) };
+    /// rewrite of it.
+    pub fn of(session: &Session, step: &Step, module: &Module) -> Result<Option<Self>> {
+        let Some(span) = first_loop(module).filter(|_| has_room(session, step)) else { return Ok(None) };
         let Some(cap) = session.loop_cap()? else { return Ok(None) };
         let message = format!(
             "{} ended a loop of `{}` early: it allows an invocation {cap} rounds, of all its loops together",
             session.gpu.info.name, step.pass.entry
         );
         let location = step.location(span);
-        Ok(Some(Self { group: groups, finding: Finding::new(Kind::LoopCap, message).at(location) }))
+        Ok(Some(Self { group: step.groups(), finding: Finding::new(Kind::LoopCap, message).at(location) }))
     }
 
     pub fn rewrite(&self, module: &Module) -> Module {

@@ -51,6 +51,9 @@ pub(super) fn judge<E: Executor>(rig: &mut Rig<E>, sightings: &[Sighting]) -> Re
             continue;
         }
         jointly = all;
+        if suspects.len() == 1 {
+            break;
+        }
         for (&(source, _), reached) in suspects.iter().zip(&mut reached).filter(|(_, reached)| reached.is_empty()) {
             reached.extend(changed(Drill::StandIn { only: Some(source), value })?.into_iter().filter(is_steady));
         }
