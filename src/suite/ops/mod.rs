@@ -9,11 +9,12 @@ mod tensor;
 
 use super::table::Table;
 
+/// The slow ops come first, so that no job is left alone with one at the end.
 pub(super) fn list(table: &mut Table) {
-    elementwise::list(table);
-    tensor::list(table);
-    algebra::list(table);
-    spatial::list(table);
-    layers::list(table);
     losses::list(table);
+    algebra::list(table);
+    layers::list(table);
+    spatial::list(table);
+    tensor::list(table);
+    elementwise::list(table);
 }
