@@ -74,6 +74,8 @@ impl Op for XSinX {
 
 pub(crate) fn check(device: &wgpu::Device, queue: &wgpu::Queue, op: impl Op + 'static) -> Check<Runtime> {
     Check::runtime("x_sin_x", device, queue, op)
+        // The driver may approximate it, and gradprobe cannot see that the forward calls it.
+        .builtins(["sin"])
         .param("n", 1000)
         .input(Input::normal(["n"]).named("x").grad("dx"))
         .output(Buffer::new("y", ["n"]).grad("dy"))

@@ -142,7 +142,7 @@ impl Ladder {
     }
 
     /// Whether the one-sided slopes stay finite and bounded as the step shrinks. They do at a kink,
-    /// and do not at a pole, a cusp or the edge of the domain.
+    /// and do not at a pole, a jump, a cusp or the edge of the domain.
     pub fn is_lipschitz(&self) -> bool {
         let steep = |rung: &Rung| (rung.odd.abs() + rung.even.abs()) / rung.step;
         let rungs: Vec<&Rung> = self.rungs.iter().take_while(|rung| rung.step <= self.natural_step / 16.0).collect();
@@ -152,7 +152,10 @@ impl Ladder {
             large.finite && steep(small) - 8.0 * small.noise / small.step > 1.5 * coarse
         };
         let nearest = &rungs[..rungs.len().min(6)];
-        self.rungs[..2].iter().all(|rung| rung.finite) && (nearest.len() < 3 || !grows(nearest))
+        // The survey takes a jump for noise, as where a driver's log(0) is finite.
+        let size = |rung: &Rung| steep(rung) * rung.step;
+        let jumps = nearest.len() > 3 && size(nearest[0]) > self.swing.max(size(nearest[3]) / 2.0);
+        self.rungs[..2].iter().all(|rung| rung.finite) && !jumps && (nearest.len() < 3 || !grows(nearest))
     }
 }
 

@@ -45,6 +45,15 @@ fn looping_forward(rounds: u32, count: &str, slope: f64) -> Check<Wgsl> {
 }
 
 #[test]
+fn a_pole_that_the_driver_keeps_finite_convicts_nothing() {
+    let finite_log = "select(log(abs(v)), -88.0, v == 0.0)";
+    let right = case(elementwise(Input::uniform(["n"], 0, 1), finite_log, "1.0 / v"));
+    assert_eq!(right.outcome, Outcome::Ok, "{right}");
+    let kinked = case(elementwise(normal(), "abs(v)", "v / sqrt(v * v)"));
+    assert!(kinked.finding("non_finite").is_some(), "{kinked}");
+}
+
+#[test]
 fn a_loop_that_cannot_be_watched_is_noted() {
     // The adapter that caps loops has eight bind groups.
     let group = if caps_loops() { 7 } else { 1 };
