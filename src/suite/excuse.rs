@@ -50,8 +50,10 @@ mod tests {
     use crate::suite::domain::REAL;
     use crate::suite::table::Table;
 
+    type Forward = fn(T2) -> T2;
+
     /// `forward`, in place of the op of that name.
-    fn plain_case(op: &str, forward: fn(T2) -> T2) -> CaseReport {
+    fn plain_case(op: &str, forward: Forward) -> CaseReport {
         let mut table = Table::default();
         table.unary(op, REAL, forward);
         table.cases.remove(0).run(&crate::adapters::burn::device().unwrap(), |_| {}).unwrap().cases.remove(0)
@@ -65,12 +67,12 @@ mod tests {
 
     #[test]
     fn a_known_fault_excuses_no_other_in_its_input() {
-        let known: [(&str, fn(T2) -> T2); 2] = [("elu", |x| elu(x, 1.0)), ("gelu", gelu)];
+        let known: [(&str, Forward); 2] = [("elu", |x| elu(x, 1.0)), ("gelu", gelu)];
         for (op, forward) in known {
             let case = plain_case(op, forward);
             assert!(case.outcome == Outcome::Ok && case.has(Kind::ExpectedFault), "{case}");
         }
-        let with_a_second: [(&str, fn(T2) -> T2); 3] = [
+        let with_a_second: [(&str, Forward); 3] = [
             ("elu", |x| elu(x.clone(), 1.0) + planted(x, [-9.0, 0.0], 0.01)),
             // Only special values go this far, as they do for the known one.
             ("elu", |x| elu(x.clone(), 1.0) + planted(x, [-200.0, -6.0], 0.5)),
