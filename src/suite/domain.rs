@@ -1,6 +1,5 @@
 //! The values at which an op has a derivative that can be measured.
 
-use super::kinds::LONG;
 use super::table::{Operand, tracked};
 use crate::spec::declaration::Input;
 
@@ -9,7 +8,7 @@ enum Values {
     Normal,
     Within(f64, f64),
     Ordered,
-    NearOne,
+    Factors,
 }
 
 #[derive(Clone, Copy)]
@@ -19,19 +18,15 @@ pub(super) struct Domain {
     tiny: bool,
     flat: bool,
     blank: bool,
-    picks: bool,
-    /// The length of its long axis.
-    pub long: usize,
 }
 
 /// Normal values, among which the engine plants zeros, ties and large magnitudes.
 pub(super) const REAL: Domain = Domain::of(Values::Normal);
 pub(super) const POSITIVE: Domain = within(0.3, 3.0);
 /// For ops that order many elements. Thousands of normal values would lie closer together than any step.
-pub(super) const ORDERED: Domain = Domain::of(Values::Ordered).quadratic();
-/// Normal values too, but near one along a long axis. Thousands of normal factors would give zero, and thousands of
-/// magnitudes would hide those beside the kink in the rounding of their sum.
-pub(super) const NEAR_ONE: Domain = Domain::of(Values::NearOne);
+pub(super) const ORDERED: Domain = Domain::of(Values::Ordered);
+/// For products. Thousands of normal factors would give zero.
+pub(super) const FACTORS: Domain = Domain::of(Values::Factors);
 
 pub(super) const fn within(low: f64, high: f64) -> Domain {
     Domain::of(Values::Within(low, high))
@@ -42,7 +37,7 @@ const FEW: usize = 200;
 
 impl Domain {
     const fn of(values: Values) -> Self {
-        Self { values, large: false, tiny: false, flat: false, blank: false, picks: false, long: LONG }
+        Self { values, large: false, tiny: false, flat: false, blank: false }
     }
 
     /// The op and its derivative stay in range at values whose squares overflow.
@@ -63,22 +58,6 @@ impl Domain {
     /// The op is smooth where a whole lane is zero.
     pub const fn blank(self) -> Self {
         Self { blank: true, ..self }
-    }
-
-    /// The op picks the extremes of an axis.
-    pub const fn picking(self) -> Self {
-        Self { picks: true, ..self }
-    }
-
-    /// A check takes time in the square of the axis: a scan's kernel does, and a sort
-    /// needs forwards for each element. So its long axis is only past a workgroup.
-    pub const fn quadratic(self) -> Self {
-        Self { long: 261, ..self }
-    }
-
-    /// Among hundreds of halves, the extremes would often tie.
-    pub fn untied(self) -> Self {
-        if self.picks { Self { values: Values::Ordered, ..self } } else { self }
     }
 
     /// Values whose first lane along the last axis is zero, if the op allows that.
@@ -102,7 +81,7 @@ impl Domain {
         let input = match self.values {
             Values::Within(low, high) => Input::uniform(shape, low * scale, high * scale),
             Values::Ordered if is_long => Input::permutation(shape),
-            Values::NearOne if is_long => Input::uniform(shape, 0.97, 1.03),
+            Values::Factors if is_long => Input::uniform(shape, 0.97, 1.03),
             _ => Input::normal_with(shape, 0.0, scale),
         };
         tracked(name, if self.flat { input.expect_zero() } else { input })

@@ -6,7 +6,7 @@ use super::symptom::Symptom::{Race, Says, Values};
 use super::symptom::*;
 use crate::report::Kind;
 
-/// A fault, or a doubt that no choice of values removes.
+/// A fault, or a doubt with its cause.
 pub(super) struct Known {
     pub reason: &'static str,
     /// The operands whose gradients are wrong.
@@ -47,8 +47,43 @@ const KNOWN: &[Known] = &[
         reason: "the fourth power of x underflows in f16",
         inputs: &["x"],
         symptoms: &[INFINITE],
-        always: &["powi_scalar/inverse_square-f16"],
+        always: &["powi_scalar/inverse_square_scaled-f16"],
         sometimes: &[],
+    },
+    Known {
+        reason: "backward overflows where the true slope is itself near f16's largest value",
+        inputs: &["x"],
+        symptoms: &[Says(Kind::SpecialPoint, "is not finite"), Says(Kind::NonSmooth, "5 of 40")],
+        always: &[],
+        sometimes: &["powi_scalar/inverse_square-f16"],
+    },
+    Known {
+        reason: "the forward jumps at 0⁰, which blurs the slopes at a base of zero",
+        inputs: &["base"],
+        symptoms: &[Says(Kind::CoarseLimit, "4 of 12")],
+        always: &[],
+        sometimes: &["powf/whole-*"],
+    },
+    Known {
+        reason: "the two largest values drawn are equal in f16",
+        inputs: &["x"],
+        symptoms: &[Says(Kind::Unobservable, "by no more than their rounding or roughness")],
+        always: &[],
+        sometimes: &["max_dim/long_f16", "max_dim_with_indices/long_f16"],
+    },
+    Known {
+        reason: "a step that shows in one output of thousands of elements crosses the kinks of some",
+        inputs: &["x"],
+        symptoms: &[Says(Kind::NonSmooth, "120 of 2053"), Says(Kind::CoarseLimit, "32 of 2053")],
+        always: &[],
+        sometimes: &["l1_norm/long", "median/long"],
+    },
+    Known {
+        reason: "gradients of 1/400 are near what a half backward may lose on outputs of size one",
+        inputs: &["x"],
+        symptoms: &[Says(Kind::CoarseLimit, "64 of 64")],
+        always: &[],
+        sometimes: &["group_norm/large_f16", "instance_norm/large_f16"],
     },
     Known {
         reason: "the forward gives 0 for 0⁰, which backward multiplies by",

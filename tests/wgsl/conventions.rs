@@ -84,7 +84,7 @@ fn a_terminal_loss_is_checked_alone_and_beside_another_output() {
         @group(1) @binding(0) var<storage, read_write> loss: f32;
         @compute @workgroup_size(1) fn forward() {
             loss = 0.0;
-            for (var i = 0u; i < count; i++) { y[i] = x[i] * x[i] / 2.0; loss += x[i] * x[i] / 96.0; }
+            for (var i = 0u; i < count; i++) { y[i] = sin(x[i]); loss += x[i] * x[i] / 96.0; }
         }";
     let check =
         |gradient, y| op(code, &[1], gradient, y).param("count", 96).output(Buffer::new("loss", [1]).cotangent_one());
@@ -92,8 +92,8 @@ fn a_terminal_loss_is_checked_alone_and_beside_another_output() {
         let unseen = || Buffer::new("y", [96]);
         expect(check("x[i] / 48.0", unseen()).method(method), Outcome::Ok);
         expect(check("x[i] / 96.0", unseen()).method(method), Outcome::Fault);
-        expect(check("x[i] / 48.0 + x[i] * dy[i]", y()).method(method), Outcome::Ok);
-        expect(check("x[i] / 47.0 + x[i] * dy[i]", y()).method(method), Outcome::Fault);
-        expect(check("x[i] / 48.0 + x[i]", y()).method(method), Outcome::Fault);
+        expect(check("x[i] / 48.0 + cos(x[i]) * dy[i]", y()).method(method), Outcome::Ok);
+        expect(check("x[i] / 47.0 + cos(x[i]) * dy[i]", y()).method(method), Outcome::Fault);
+        expect(check("x[i] / 48.0 + cos(x[i])", y()).method(method), Outcome::Fault);
     }
 }

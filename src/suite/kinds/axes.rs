@@ -2,8 +2,8 @@
 
 use super::{IMAGES, LONG};
 use crate::adapters::burn::Outputs;
-use crate::suite::domain::{Domain, REAL};
-use crate::suite::table::{Table, is_half, normal};
+use crate::suite::domain::Domain;
+use crate::suite::table::{Table, normal};
 use crate::suite::{T1, T3, T4};
 
 const PLAIN: [usize; 3] = [3, 4, 5];
@@ -12,11 +12,10 @@ impl Table {
     /// An op along one axis, which has at least three elements.
     pub fn along<O: Outputs + 'static>(&mut self, op: &str, domain: Domain, forward: fn(T3, usize) -> O) {
         let mut add = |variant: &str, shape: [usize; 3], axis: usize, scale: f64| {
-            let domain = if is_half(variant) { domain.untied() } else { domain };
             self.case(op, variant, move |x: T3| forward(x, axis), [domain.scaled("x", &shape, scale)]);
         };
         (0..3).for_each(|axis| add(&format!("axis{axis}"), PLAIN, axis, 1.0));
-        add("long", [1, domain.long, 1], 1, 1.0);
+        add("long", [1, LONG, 1], 1, 1.0);
         add("f16", [2, 5, 4], 1, 1.0);
         add("long_f16", [1, 300, 1], 1, 0.02);
         domain.scales().for_each(|(variant, scale)| add(variant, PLAIN, 2, scale));
@@ -77,10 +76,8 @@ impl Table {
             ("narrow_f16", [2, 4, 8], 1e-2),
         ];
         for (variant, shape, scale) in shapes {
-            let x = REAL.scaled("x", &shape, scale);
-            // The gradient shrinks as x grows. A gain keeps it above what a half backward may lose to rounding.
-            let gamma = REAL.scaled("gamma", &[shape[axis]], if variant == "large_f16" { 32.0 } else { 1.0 });
-            self.case(op, variant, forward, [x, gamma, normal("beta", &[shape[axis]])]);
+            let x = crate::suite::domain::REAL.scaled("x", &shape, scale);
+            self.case(op, variant, forward, [x, normal("gamma", &[shape[axis]]), normal("beta", &[shape[axis]])]);
         }
     }
 }

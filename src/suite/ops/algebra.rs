@@ -3,7 +3,7 @@
 use burn::signal::StftOptions;
 use burn::{linalg, signal};
 
-use crate::suite::domain::{NEAR_ONE, REAL};
+use crate::suite::domain::REAL;
 use crate::suite::table::{Table, normal};
 use crate::suite::{T1, T2, T3, T4};
 
@@ -36,7 +36,7 @@ fn matrices(t: &mut Table) {
         (lower, upper)
     });
     t.square("qr", |x| linalg::qr(x, true));
-    t.along("l1_norm", NEAR_ONE, linalg::l1_norm);
+    t.along("l1_norm", REAL, linalg::l1_norm);
     t.along("l2_norm", REAL, linalg::l2_norm);
     t.along("lp_norm", REAL, |x, axis| linalg::lp_norm(x, 3.0, axis));
     t.along("vector_normalize", REAL.blank(), |x, axis| linalg::vector_normalize(x, 2.0, axis, 0.25));

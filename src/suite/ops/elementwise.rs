@@ -84,8 +84,9 @@ fn arithmetic(t: &mut Table) {
     t.unary("fmod_scalar", REAL, |x| x.fmod_scalar(1.3));
     t.unary("powi_scalar/cube", REAL, |x| x.powi_scalar(3));
     t.unary("powi_scalar/negative", within(-3.0, -0.5), |x| x.powi_scalar(-3));
+    t.unary("powi_scalar/inverse_square", within(0.04, 0.3), |x| x.powi_scalar(-2));
     // The divisor keeps the slopes so far below f16's largest value that an infinite one is plainly wrong.
-    t.unary("powi_scalar/inverse_square", within(0.04, 0.3), |x| x.powi_scalar(-2) / 64.0);
+    t.unary("powi_scalar/inverse_square_scaled", within(0.04, 0.3), |x| x.powi_scalar(-2) / 64.0);
     t.unary("powi_scalar/inverse", within(0.01, 0.3), |x| x.powi_scalar(-1));
     t.unary("powf_scalar/whole", REAL, |x| x.powf_scalar(4.0));
     t.unary("powf_scalar/fraction", POSITIVE.any_scale(), |x| x.powf_scalar(0.3));
@@ -104,9 +105,9 @@ fn arithmetic(t: &mut Table) {
 
     t.binary_four("add", T4::add);
     t.binary_four("mul", T4::mul);
-    // Each of the bases 0, 0.5, 1 and 1.5 meets each of the exponents 0, 1 and 2, but for 0⁰, which has no slope.
+    // Each of the bases 0, 0.5, 1 and 1.5 meets each of the exponents 0, 1 and 2.
     let bases = tracked("base", Input::values([3, 4], (0..12).map(|at| f64::from(at % 4) / 2.0)));
-    t.single("powf/whole", T2::powf, &[bases, listed("exponent", &[3, 4], |at| if at == 0 { 3 } else { at / 4 })]);
+    t.single("powf/whole", T2::powf, &[bases, listed("exponent", &[3, 4], |at| at / 4)]);
 
     t.masked("mask_fill", |x, mask| x.mask_fill(mask, 0.5));
     t.blended("mask_where", T3::mask_where);

@@ -3,7 +3,7 @@
 use burn::tensor::ops::PadMode;
 use burn::tensor::{Slice, activation as act, module};
 
-use crate::suite::domain::{NEAR_ONE, ORDERED, REAL};
+use crate::suite::domain::{FACTORS, ORDERED, REAL};
 use crate::suite::kinds::Indices::{Elements, Rows, Slices};
 use crate::suite::table::{Table, listed, normal};
 use crate::suite::{Ints, Mask, T2, T3, T4};
@@ -17,35 +17,35 @@ pub(super) fn list(t: &mut Table) {
 fn reductions(t: &mut Table) {
     t.whole("sum", REAL, T3::sum);
     t.whole("mean", REAL, T3::mean);
-    t.whole("prod", NEAR_ONE, T3::prod);
+    t.whole("prod", FACTORS, T3::prod);
     t.whole("max", REAL, T3::max);
     t.whole("min", REAL, T3::min);
     t.whole("max_abs", REAL, T3::max_abs);
     t.whole("sum_dims", REAL, |x| x.sum_dims(&[0, 1]));
     t.whole("mean_dims", REAL, |x| x.mean_dims(&[1, 0]));
-    t.whole("prod_dims", NEAR_ONE, |x| x.prod_dims(&[0, 1]));
+    t.whole("prod_dims", FACTORS, |x| x.prod_dims(&[0, 1]));
     t.whole("max_dims", REAL, |x| x.max_dims(&[0, 1]));
     t.whole("min_dims", REAL, |x| x.min_dims(&[1, 0]));
 
     t.along("sum_dim", REAL, T3::sum_dim);
     t.along("mean_dim", REAL, T3::mean_dim);
-    t.along("prod_dim", NEAR_ONE, T3::prod_dim);
-    t.along("max_dim", REAL.picking(), T3::max_dim);
-    t.along("min_dim", REAL.picking(), T3::min_dim);
-    t.along("max_abs_dim", REAL.picking(), T3::max_abs_dim);
-    t.along("max_dim_with_indices", REAL.picking(), |x, axis| x.max_dim_with_indices(axis).0);
-    t.along("min_dim_with_indices", REAL.picking(), |x, axis| x.min_dim_with_indices(axis).0);
+    t.along("prod_dim", FACTORS, T3::prod_dim);
+    t.along("max_dim", REAL, T3::max_dim);
+    t.along("min_dim", REAL, T3::min_dim);
+    t.along("max_abs_dim", REAL, T3::max_abs_dim);
+    t.along("max_dim_with_indices", REAL, |x, axis| x.max_dim_with_indices(axis).0);
+    t.along("min_dim_with_indices", REAL, |x, axis| x.min_dim_with_indices(axis).0);
     t.along("median", ORDERED, T3::median);
     t.along("var", REAL.blank(), T3::var);
     t.along("var_mean_bias", REAL, T3::var_mean_bias);
-    t.along("cumsum", REAL.quadratic(), T3::cumsum);
-    t.along("cumprod", NEAR_ONE.quadratic(), T3::cumprod);
+    t.along("cumsum", REAL, T3::cumsum);
+    t.along("cumprod", FACTORS, T3::cumprod);
     t.along("cummax", ORDERED, T3::cummax);
     t.along("cummin", ORDERED, T3::cummin);
     t.along("sort", ORDERED, T3::sort);
     t.along("sort_descending_with_indices", ORDERED, |x, axis| x.sort_descending_with_indices(axis).0);
-    t.along("topk", REAL.picking(), |x, axis| x.topk(2, axis));
-    t.along("topk_with_indices", REAL.picking(), |x, axis| x.topk_with_indices(2, axis).0);
+    t.along("topk", REAL, |x, axis| x.topk(2, axis));
+    t.along("topk_with_indices", REAL, |x, axis| x.topk_with_indices(2, axis).0);
     t.along("softmax", REAL.blank(), act::softmax);
     t.along("softmin", REAL, act::softmin);
     t.along("log_softmax", REAL, act::log_softmax);
