@@ -40,15 +40,21 @@ impl Ladder {
             squares += newly_moved / pair[0].step.min(self.natural_step).powi(2);
             known = known.max(pair[1].base_noise);
         }
-        if self.rungs.iter().any(|rung| rung.moved) { squares.sqrt() } else { self.idle_noise / self.natural_step }
+        if self.rungs.iter().any(|rung| rung.has_moved()) {
+            squares.sqrt()
+        } else {
+            self.idle_noise / self.natural_step
+        }
     }
 
     /// The most slope that a crowd of outputs may have which stand still at rung `at`, while others move. It follows
     /// from the step at which half of them still do.
     fn frozen_slope(&self, at: usize) -> f64 {
         let (own, later) = (&self.rungs[at], self.rungs[at..].iter().take_while(|rung| rung.step <= self.natural_step));
-        let Some(all) =
-            later.clone().max_by_key(|rung| rung.outputs).filter(|all| own.moved && all.outputs >= own.outputs + CROWD)
+        let Some(all) = later
+            .clone()
+            .max_by_key(|rung| rung.outputs)
+            .filter(|all| own.has_moved() && all.outputs >= own.outputs + CROWD)
         else {
             return 0.0;
         };
@@ -109,7 +115,7 @@ impl Ladder {
             }
             let gain = RICHARDSON[0] * self.gains[at] + RICHARDSON[1] * self.gains[at + 1];
             let gain = if self.gains[at] == 0.0 { 0.0 } else { gain };
-            stencils.push(Stencil { step, estimate: estimate.per(gain), moved: self.rungs[at + 1].moved });
+            stencils.push(Stencil { step, estimate: estimate.per(gain), moved: self.rungs[at + 1].has_moved() });
         }
 
         // Small steps are trusted first: a longer one counts only while it agrees with them.
@@ -125,20 +131,23 @@ impl Ladder {
         let chords = |(at, (rung, gain)): (usize, (&Rung, &f64))| {
             let span = 2.0 * rung.step * gain;
             let one_sided = [rung.odd + rung.even, rung.odd - rung.even].map(|rise| rise / span);
-            let noise = if rung.moved { 1.5 * rung.noise / rung.step } else { f64::INFINITY };
+            let noise = if rung.has_moved() { 1.5 * rung.noise / rung.step } else { f64::INFINITY };
             Chords { step: rung.step, central: rung.odd / span, one_sided, noise, frozen: self.frozen_slope(at) }
         };
         let chords = self.rungs.iter().zip(&self.gains).enumerate().map(chords).collect();
         // The rounding of all the outputs that move adds up.
-        let outputs =
-            self.rungs.iter().filter(|rung| rung.moved && rung.finite).map(|rung| rung.base_noise / rung.output_noise);
+        let outputs = self
+            .rungs
+            .iter()
+            .filter(|rung| rung.has_moved() && rung.finite)
+            .map(|rung| rung.base_noise / rung.output_noise);
         let idle_noise = self.idle_noise * outputs.fold(1.0, f64::max);
         Reading { best, stencils, chords, half_precision: self.half_precision, idle_noise }
     }
 
     /// The slope at the shortest step that moves an output. Beside a pole, longer ones see far less.
     pub fn nearest_slope(&self) -> f64 {
-        self.rungs.iter().find(|rung| rung.moved).map_or(0.0, |rung| rung.odd / (2.0 * rung.step))
+        self.rungs.iter().find(|rung| rung.has_moved()).map_or(0.0, |rung| rung.odd / (2.0 * rung.step))
     }
 
     /// Whether the one-sided slopes stay finite and bounded as the step shrinks. They do at a kink,
@@ -166,7 +175,7 @@ pub(crate) fn converges(rungs: &[Rung], half_precision: bool) -> bool {
     let closes_in = |pair: &[Rung]| {
         let (near, far) = (&pair[0], &pair[1]);
         let slack = central(near).abs() / 10.0;
-        near.moved
+        near.has_moved()
             && far.finite
             && gap(near) <= slack.max(0.6 * gap(far))
             && (central(near) - central(far)).abs() <= slack + gap(far)

@@ -41,7 +41,7 @@ impl Gauge {
     #[inline]
     pub fn estimate(self, law: &NoiseLaw, rungs: &[Rung; 3], rounding: f64) -> Estimate {
         let Self::Stencil { width, idle_noise } = self else { return Estimate::from_tangents([rungs[0], rungs[1]]) };
-        let idle = if rungs[0].moved { 0.0 } else { idle_noise * law.amplitude / rungs[0].step };
+        let idle = if rungs[0].has_moved() { 0.0 } else { idle_noise * law.amplitude / rungs[0].step };
         Estimate::from_rungs(&rungs[..width]).blurred(rounding / rungs[0].step).with_noise_at_least(idle)
     }
 

@@ -18,10 +18,15 @@ pub(crate) struct Rung {
     pub base_noise: f64,
     /// The mean noise of one output that moved.
     pub output_noise: f64,
-    pub moved: bool,
-    /// How many did.
+    /// How many outputs moved.
     pub outputs: u32,
     pub finite: bool,
+}
+
+impl Rung {
+    pub fn has_moved(&self) -> bool {
+        self.outputs > 0
+    }
 }
 
 /// How one weight turns the outputs' noise into noise of its sum.
@@ -51,7 +56,6 @@ impl NoiseLaw {
             noise,
             base_noise,
             output_noise: self.amplitude * sums.noise_sum / f64::from(sums.moved.max(1)),
-            moved: sums.moved > 0,
             outputs: sums.moved,
             finite: sums.broken == 0 && noise.is_finite(),
         }

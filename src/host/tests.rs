@@ -20,7 +20,6 @@ fn estimate(f: impl Fn(f64) -> f64, step: f64, width: usize) -> Estimate {
         step,
         odd: f(step) - f(-step),
         even: f(step) + f(-step) - 2.0 * f(0.0),
-        moved: true,
         finite: true,
         ..Rung::default()
     };

@@ -81,7 +81,7 @@ fn agree(prober: &mut Prober, probes: &[Probe]) -> Measured<bool> {
             let gap = rms(rungs().zip(slopes(found)).map(|(rung, slope)| rung.odd / span - slope));
             let is_known = span > 0.0 && rungs().all(|rung| rung.finite) && found.estimates[0].roughness.is_finite();
             let agrees = is_known && gap <= thresholds.vouching * rms(slopes(found)).max(typical);
-            let is_telling = slopes(found).any(|slope| slope != 0.0) && rungs().any(|rung| rung.moved);
+            let is_telling = slopes(found).any(|slope| slope != 0.0) && rungs().any(|rung| rung.has_moved());
             confirmed += usize::from(agrees && is_telling);
             !agrees
         });

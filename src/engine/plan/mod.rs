@@ -36,7 +36,25 @@ use crate::spec::settings::{Method, Plan, Settings};
 
 /// Forwards of a small op beyond which launching them one by one is most of the time.
 const MANY_LAUNCHES: u64 = 2000;
-const UNVOUCHED: &str = "differences do not confirm them at any step";
+
+/// Why an input is not checked by tangents.
+#[derive(Debug)]
+enum Refusal {
+    /// The op is of a kind that never has them.
+    NoShader,
+    Unvouched,
+    Because(String),
+}
+
+impl Refusal {
+    fn reason(&self) -> &str {
+        match self {
+            Self::NoShader => "only WGSL shaders have them",
+            Self::Unvouched => "differences do not confirm them at any step",
+            Self::Because(why) => why,
+        }
+    }
+}
 
 /// What probing one input left.
 pub(crate) struct Probed {
@@ -63,17 +81,17 @@ pub(crate) fn probe<E: Executor>(
     if claim.form == Form::WrongShape || rig.spent().is_some() {
         return Ok(probed);
     }
-    let mut why_not = None;
+    let mut refused = None;
     if wanted != Method::Differences {
-        why_not = match within_budget(with_tangents(rig, point, claim, fill, &mut probed))? {
-            Some(Err(why)) => why,
-            _ => return Ok(probed),
+        let Some(Err(refusal)) = within_budget(with_tangents(rig, point, claim, fill, &mut probed))? else {
+            return Ok(probed);
         };
-        tracing::debug!(?why_not, "no tangents");
+        tracing::debug!(?refusal, "no tangents");
         if wanted == Method::Tangents {
-            let why = why_not.as_deref().unwrap_or("only WGSL shaders have them");
+            let why = refusal.reason();
             return Err(Error::case(format!("tangents cannot be used for `{name}`: {why}. Choose the method `auto`")));
         }
+        refused = Some(refusal).filter(|refusal| !matches!(refusal, Refusal::NoShader));
     }
     if let Some(probed) = in_f32(rig, point, input, claim, fill)? {
         return Ok(probed);
@@ -82,9 +100,9 @@ pub(crate) fn probe<E: Executor>(
     let note = |why| {
         Finding::new(Kind::NoTangents, format!("{name} was checked by differences, not tangents: {why}")).about(&name)
     };
-    probed.remarks.findings.extend(why_not.as_deref().map(note));
+    probed.remarks.findings.extend(refused.as_ref().map(Refusal::reason).map(note));
     within_budget(with_differences(rig, point, claim, fill, &mut probed))?;
-    if why_not.as_deref() == Some(UNVOUCHED) && !probed.ledger.convictions.is_empty() {
+    if matches!(refused, Some(Refusal::Unvouched)) && !probed.ledger.convictions.is_empty() {
         let contested = Prober::new(rig, point, input)
             .and_then(|mut prober| are_contested(&mut prober, &probed.ledger.convictions));
         if within_budget(contested)? == Some(true) {
@@ -94,18 +112,17 @@ pub(crate) fn probe<E: Executor>(
     Ok(probed)
 }
 
-/// The inner error says why tangents cannot be used, unless the op is of a kind that never has them.
 fn with_tangents<E: Executor>(
     rig: &mut Rig<E>,
     point: &Point,
     claim: &Claim,
     fill: Fill,
     probed: &mut Probed,
-) -> Measured<std::result::Result<(), Option<String>>> {
+) -> Measured<std::result::Result<(), Refusal>> {
     let (input, settings) = (probed.input, rig.settings);
-    let refused = |why: &str| Ok(Err(Some(why.to_owned())));
+    let refused = |why: &str| Ok(Err(Refusal::Because(why.to_owned())));
     match rig.subject.shadows(input, Route::Queued) {
-        None => return Ok(Err(None)),
+        None => return Ok(Err(Refusal::NoShader)),
         Some(Err(why)) => return refused(&why),
         Some(Ok(_)) if !rig.shadows_keep_outputs(point, input)? => {
             return refused("the rewritten forward gives other outputs");
@@ -116,7 +133,7 @@ fn with_tangents<E: Executor>(
     prober.method = Method::Tangents;
     find_lanes_if_wanted(&mut prober, settings)?;
     if !vouch(&mut prober)? {
-        return refused(UNVOUCHED);
+        return Ok(Err(Refusal::Unvouched));
     }
     let approach = prober.approach();
     let (mut cancellation, were_lost) = (0.0, prober.lost_tangent);
