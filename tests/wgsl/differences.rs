@@ -133,3 +133,27 @@ fn a_fine_ripple_beside_a_large_output_is_not_accused() {
         assert_ne!(case.outcome, Outcome::Fault, "{case}");
     }
 }
+
+#[test]
+fn a_step_is_found_between_the_kinks_of_a_sort() {
+    // `slip` scales the gradient of the element that comes in the middle.
+    let sort = |slip: &str| {
+        let rank = "var rank = 0u; for (var j = 0u; j < n; j++) { rank += u32(x[j] < v || (x[j] == v && j < i)); }";
+        let backward = format!("{rank} dx[i] = dy[rank] * select(1.0, {slip}, rank == n / 2u);");
+        let check = op(Input::permutation(["n"]), &format!("{rank} y[rank] = v;"), &backward);
+        case(check.param("n", 700).method(Method::Differences).plan(Plan::Grouped))
+    };
+    let right = sort("1.0");
+    let x = &right.inputs[0];
+    assert!(right.outcome == Outcome::Ok && x.unchecked == 0, "{right}");
+    assert!(x.detection_limit.unwrap() < 0.01 * x.gradient_rms && right.cost.forwards < 2000, "{right}");
+    assert_eq!(sort("1.1").outcome, Outcome::Fault);
+}
+
+#[test]
+fn whole_numbers_too_large_to_step_between_keep_their_rounding() {
+    let root = |slope: &str| elementwise(Input::uniform(["n"], 3e19, 3e20), "pow(v, 0.3)", slope);
+    for seed in 0..2 * seeds() {
+        root("0.3 * pow(v, -0.7)").method(Method::Differences).seed(seed).run().unwrap().assert_ok();
+    }
+}

@@ -22,7 +22,15 @@ impl Hunt {
         let half = prober.survey.precision.is_half();
         let (lowest_step, lowest) = self.lowest;
         let longer = (4.0 * best_step).min(range.end);
+        let order = if width == 2 { 3.0 } else { 5.0 };
+        let descent = binade(1.5 * (lowest.roughness / (4.0 * lowest.noise)).powf(1.0 / order)).clamp(2.0, 16.0);
+        // Kinks that lie closer together than the step, as in a sort, look like a jump until a step fits between them.
+        let may_be_crowded = !lowest.is_resolved()
+            && !best.is_resolved()
+            && lowest_step > range.start
+            && 6.0 * descent * lowest.noise < best.uncertainty();
         let step = if lowest.is_rough()
+            && !may_be_crowded
             && lowest.roughness > 1.5 * best.roughness
             && longer > best_step
             && !self.tried.contains(&(longer as f32))
@@ -31,8 +39,7 @@ impl Hunt {
             longer
         } else if lowest.is_rough() && best_step <= f64::from(self.tried[0]) && lowest_step > range.start {
             // A kink stays rough until the step is past it, so this goes on without any gain.
-            let order = if width == 2 { 3.0 } else { 5.0 };
-            lowest_step / binade(1.5 * (lowest.roughness / (4.0 * lowest.noise)).powf(1.0 / order)).clamp(2.0, 16.0)
+            lowest_step / descent
         } else if last_step != best_step {
             // The last move overshot: try halfway, once.
             if last_step > best_step { 2.0 * best_step } else { best_step / 2.0 }

@@ -19,6 +19,8 @@ pub(crate) struct Survey {
     pub wide_from: Option<f64>,
     /// Whether the forward rounds as if the values were near one, although they are tiny.
     pub rounds_at_one: bool,
+    /// The largest magnitude, if all values are whole numbers. Kinks where two of them meet then lie one apart.
+    whole_up_to: Option<f64>,
 }
 
 impl Survey {
@@ -38,6 +40,7 @@ impl Survey {
             dtype: x.dtype(),
             precision,
             scale,
+            whole_up_to: sample.iter().all(|x| x.fract() == 0.0).then_some(most),
             wide_from: wide.then(|| binade(least).max(2f64.powi(-90))),
         }
     }
@@ -74,6 +77,14 @@ impl Survey {
         0.3 * wide.ulp(x)
     }
 
+    /// The longest line on which no two whole numbers meet, unless that is too short to show rounding.
+    fn ulps_between_kinks(&self, proportional: bool) -> f64 {
+        let Some(most) = self.whole_up_to else { return f64::INFINITY };
+        let ulp = self.precision.epsilon() * if proportional { binade(most) } else { self.scale };
+        // Both move, each by two steps at a gain of up to two.
+        Some(1.0 / (8.0 * ulp)).filter(|&ulps| ulps >= 64.0).unwrap_or(f64::INFINITY)
+    }
+
     /// Short lines through the whole input. Moves in proportion to the values are exact, and cross no
     /// kink at zero; moves of one size reveal rounding that small values would hide.
     pub fn lines(&self, len: usize, seed: u32) -> Vec<Line> {
@@ -88,7 +99,9 @@ impl Survey {
             let step = if self.rounds_at_one {
                 epsilon * f64::from(1 << number)
             } else {
-                ulps * epsilon * if least.is_some() { 1.0 } else { self.scale }
+                ulps.min(self.ulps_between_kinks(least.is_some()))
+                    * epsilon
+                    * if least.is_some() { 1.0 } else { self.scale }
             };
             // Varied sizes need four more bits than half precision has to spare.
             let draw = (hash(seed, number) & !1) | 2 | u32::from(!self.dtype.is_half() || self.rounds_at_one);

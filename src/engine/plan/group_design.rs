@@ -43,6 +43,8 @@ pub(crate) struct Design {
     pub least_magnitude: f32,
     /// The limit that such groups reach, as a share of the gradient's RMS.
     limit: f64,
+    /// That RMS, as a few of them show it.
+    rms: f64,
 }
 
 impl Design {
@@ -78,7 +80,8 @@ impl Design {
             )
             .max(2);
         let step = prober.survey.relative_step(WIDTH);
-        let first = Self { size, step: step * prober.survey.scale, least_magnitude: 0.0, limit: f64::INFINITY };
+        let first =
+            Self { size, step: step * prober.survey.scale, least_magnitude: 0.0, limit: f64::INFINITY, rms: 0.0 };
         if prober.has_tangents() {
             return Ok(first.within_rounding(prober, thresholds, effort, rounding));
         }
@@ -96,7 +99,9 @@ impl Design {
                 break;
             }
             let finer = finer.tune(prober, thresholds)?;
-            if finer.limit > 0.8 * best.limit {
+            // Few groups give the RMS only roughly, which is no reason to stop short of the limit asked for.
+            let gains_anyway = best.limit > thresholds.asked && finer.limit * finer.rms < 0.6 * best.limit * best.rms;
+            if finer.limit > 0.8 * best.limit && !gains_anyway {
                 break;
             }
             best = finer;
@@ -148,9 +153,11 @@ impl Design {
         let moved = || tuned.iter().zip(&reaches).filter(|(found, _)| found.moved);
         let limit = median(moved().map(|(found, reach)| limit(prober, found, reach))).unwrap_or(f64::INFINITY);
         let step = median(moved().map(|(found, _)| found.probe.step())).unwrap_or(self.step);
-        let limit = limit / gradient_rms(prober, tuned.iter().zip(&reaches));
+        let rms = gradient_rms(prober, tuned.iter().zip(&reaches));
+        let limit = limit / rms;
         tracing::debug!(size = self.size, step, limit, forwards = prober.oracle.forwards(), "tuned");
-        Ok(Self { step, limit: if tuned.iter().any(|found| found.moved) { limit.min(f64::MAX) } else { 0.0 }, ..self })
+        let limit = if tuned.iter().any(|found| found.moved) { limit.min(f64::MAX) } else { 0.0 };
+        Ok(Self { step, limit, rms, ..self })
     }
 }
 
