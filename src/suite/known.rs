@@ -65,18 +65,11 @@ const KNOWN: &[Known] = &[
         sometimes: &["powf/whole-*"],
     },
     Known {
-        reason: "the two largest values drawn are equal in f16",
-        inputs: &["x"],
-        symptoms: &[Says(Kind::Unobservable, "by no more than their rounding or roughness")],
-        always: &[],
-        sometimes: &["max_dim/long_f16", "max_dim_with_indices/long_f16"],
-    },
-    Known {
         reason: "a step that shows in one output of thousands of elements crosses the kinks of some",
         inputs: &["x"],
-        symptoms: &[Says(Kind::NonSmooth, "120 of 2053"), Says(Kind::CoarseLimit, "32 of 2053")],
+        symptoms: &[Says(Kind::NonSmooth, "120 of 2053")],
         always: &[],
-        sometimes: &["l1_norm/long", "median/long"],
+        sometimes: &["l1_norm/long"],
     },
     Known {
         reason: "gradients of 1/400 are near what a half backward may lose on outputs of size one",

@@ -225,3 +225,14 @@ fn kinks_and_rounding_steps_a_few_ulps_apart_convict_nothing_in_f16() {
         assert_ne!(report.outcome(), Outcome::Fault, "{report}");
     }
 }
+
+#[test]
+fn a_close_runner_up_does_not_hide_the_slope_of_a_maximum() {
+    // The two largest values drawn are six ulps apart, which is less than any group's step.
+    let x = || Input::normal_with([1, 300], 0.0, 0.02).named("x").dtype(Dtype::F16);
+    Check::burn("max", |x: Tensor<2>| x.max_dim(1)).input(x()).run().unwrap().assert_ok();
+    let doubled = |x: Tensor<2>| (x.clone() + (x.clone() - x.detach())).max_dim(1);
+    // The nudge that must confirm a fault makes another element the largest.
+    let wrong = Check::burn("max", doubled).input(x()).run().unwrap();
+    assert!(wrong.outcome() != Outcome::Ok && wrong.to_string().contains("[0, 286] is 2.000"), "{wrong}");
+}

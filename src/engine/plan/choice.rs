@@ -29,7 +29,6 @@ pub(super) fn check_input(
     run_plan(prober, claim, settings, ledger, findings)?;
     if ledger.lanes_leak && ledger.convictions.is_empty() {
         prober.lanes = prober.whole();
-
         run_plan(prober, claim, settings, ledger, findings)?;
     }
     Ok(())
@@ -84,5 +83,6 @@ fn falls_short(ledger: &Ledger, claim: &Claim, lead: usize, thresholds: Threshol
     let unsettled = len - ledger.standings.count_where(is_settled);
     let is_coarse = unsettled as f64 > thresholds.max_unchecked * len as f64
         || ledger.drowned_share(claim, lead, thresholds.drowning) > 0.5;
-    ledger.observed && ledger.convictions.is_empty() && is_coarse
+    // Kinks may hide the only slope there is, as a close runner-up does that of a maximum.
+    ledger.convictions.is_empty() && if ledger.observed { is_coarse } else { ledger.rough }
 }

@@ -62,6 +62,8 @@ pub(crate) struct Ledger {
     /// Whether the forward resolves the gradient anywhere, under any weight.
     pub observed: bool,
     pub moved: bool,
+    /// Whether some probe met a kink or a jump.
+    pub rough: bool,
     pub numeric_rms: f64,
     /// A confirmed factor shared by all components.
     pub pooled: Option<Fit>,
@@ -88,11 +90,11 @@ impl Ledger {
             plan: "none",
             observed: false,
             moved: false,
+            rough: false,
             numeric_rms: 0.0,
             pooled: None,
             unconfirmed_factor: None,
             straight_through: Vec::new(),
-
             estimated_mismatched: None,
             lanes_leak: false,
             tiny: Vec::new(),
@@ -107,6 +109,7 @@ impl Ledger {
 
     pub fn observe(&mut self, measurements: &[Measurement]) {
         self.moved |= measurements.iter().any(|found| found.moved);
+        self.rough |= measurements.iter().flat_map(|found| &found.estimates).any(Estimate::is_rough);
         let clear = |estimate: &Estimate| estimate.slope.abs() > CLEAR_MARGIN * estimate.uncertainty();
         self.observed |= measurements.iter().flat_map(|found| &found.estimates).any(clear);
     }
