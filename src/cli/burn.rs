@@ -26,7 +26,7 @@ fn start(
     /// Each device compiles for itself, so more of them gain little.
     const MOST_JOBS: usize = 8;
 
-    let (mut tasks, mut ops) = (Vec::new(), indexmap::IndexMap::<String, Vec<_>>::new());
+    let (mut tasks, mut families) = (Vec::new(), indexmap::IndexMap::<String, Vec<_>>::new());
     for case in cases {
         let (sender, result) = mpsc::channel::<Result<_>>();
         tasks.push(runner::Task::of_work(case.name.clone(), move |_| {
@@ -35,13 +35,12 @@ fn start(
                 Err(error) => (Default::default(), Err(error)),
             }
         }));
-        // An op's cases stay together, since they share their kernels.
-        ops.entry(case.op().into()).or_default().push((case, sender));
+        families.entry(case.family().into()).or_default().push((case, sender));
     }
     // A job waits for its device much of the time.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let jobs = jobs.map_or(MOST_JOBS.min(2 * cores), usize::from).min(ops.len());
-    let waiting = Arc::new(Mutex::new(ops.into_values()));
+    let jobs = jobs.map_or(MOST_JOBS.min(2 * cores), usize::from).min(families.len());
+    let waiting = Arc::new(Mutex::new(families.into_values()));
     for device in crate::adapters::burn::devices(run.device.adapter.as_deref(), jobs)? {
         let (waiting, run) = (waiting.clone(), run.clone());
         std::thread::spawn(move || {

@@ -17,6 +17,10 @@ use crate::spec::{Replay, Spec};
 
 /// They draw a mask, or their weights.
 const RANDOM_OPS: [&str; 3] = ["dropout", "gru", "lstm"];
+/// They share matmul kernels, which take seconds to compile.
+#[cfg(feature = "cli")]
+const MULTIPLYING_OPS: [&str; 8] =
+    ["attention", "attention_fallback", "einsum", "gru", "linear", "lstm", "matmul", "matvec"];
 
 /// One variant of one op. A check cannot move between threads, so it is built where it runs.
 pub(crate) struct SuiteCase {
@@ -32,6 +36,12 @@ impl SuiteCase {
 
     pub fn op(&self) -> &str {
         self.name.split('/').next().unwrap_or_default()
+    }
+
+    /// Cases of one family share their kernels, so they are best run on one device.
+    #[cfg(feature = "cli")]
+    pub fn family(&self) -> &str {
+        if MULTIPLYING_OPS.contains(&self.op()) { "matmul" } else { self.op() }
     }
 
     /// The error is for a case of which nothing could be said.

@@ -10,7 +10,6 @@ pub(super) fn excuse(case: &mut CaseReport) {
         .iter_mut()
         .filter(|finding| finding.is(Kind::WrongAtPoint))
         .for_each(|finding| finding.effect = Outcome::Fault);
-    case.conclude();
     let mut remarks = Vec::new();
     for input in &case.inputs {
         for (Known { reason, symptoms, .. }, must_show) in known_in(&case.name, &input.name) {

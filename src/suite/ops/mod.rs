@@ -11,8 +11,8 @@ use super::table::Table;
 
 /// The slow ops come first, so that no job is left alone with one at the end.
 pub(super) fn list(table: &mut Table) {
-    losses::list(table);
     algebra::list(table);
+    losses::list(table);
     layers::list(table);
     spatial::list(table);
     tensor::list(table);
