@@ -1,7 +1,7 @@
 //! A slope with its uncertainty, from the responses at doubling steps. docs/slopes.md derives the constants.
 
 use super::batch::Sums;
-use super::thresholds::CLEAR_MARGIN;
+use super::thresholds::{CLEAR_MARGIN, KINKED};
 
 /// The share of a rung's span that each of two neighbouring rungs has in Richardson's extrapolation.
 pub(crate) const RICHARDSON: [f64; 2] = [4.0 / 3.0, -1.0 / 3.0];
@@ -130,6 +130,10 @@ impl Estimate {
     /// Whether there is more roughness than rounding explains. Rounding alone gives about twice `noise`.
     pub fn is_rough(&self) -> bool {
         self.roughness > 8.0 * self.noise
+    }
+
+    pub fn is_kinked(&self) -> bool {
+        self.roughness > KINKED * self.noise
     }
 
     pub fn agrees_with(&self, other: &Self) -> bool {

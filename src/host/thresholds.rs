@@ -134,6 +134,8 @@ impl Dtype {
 pub(crate) const MARGIN: f64 = 2.0;
 /// Among many estimates of zero, a few stray past [`MARGIN`]. None strays this far.
 pub(crate) const CLEAR_MARGIN: f64 = 4.0;
+/// Roughness of this many times the noise is a kink or a jump, even where the survey has missed most of the rounding.
+pub(crate) const KINKED: f64 = 256.0;
 /// The absolute tolerance, over `rel_tol` times the median component. It forgives cancellation in small ones.
 pub(crate) const ABSOLUTE_SHARE: f64 = 0.1;
 /// Plans aim this far inside a limit, since the reported one is the worst of many.

@@ -25,7 +25,8 @@ impl Hunt {
         let order = if width == 2 { 3.0 } else { 5.0 };
         let descent = binade(1.5 * (lowest.roughness / (4.0 * lowest.noise)).powf(1.0 / order)).clamp(2.0, 16.0);
         // Kinks that lie closer together than the step, as in a sort, look like a jump until a step fits between them.
-        let may_be_crowded = !lowest.is_resolved()
+        let may_be_crowded = lowest.is_kinked()
+            && !lowest.is_resolved()
             && !best.is_resolved()
             && lowest_step > range.start
             && 6.0 * descent * lowest.noise < best.uncertainty();

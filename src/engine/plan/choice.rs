@@ -84,5 +84,5 @@ fn falls_short(ledger: &Ledger, claim: &Claim, lead: usize, thresholds: Threshol
     let is_coarse = unsettled as f64 > thresholds.max_unchecked * len as f64
         || ledger.drowned_share(claim, lead, thresholds.drowning) > 0.5;
     // Kinks may hide the only slope there is, as a close runner-up does that of a maximum.
-    ledger.convictions.is_empty() && if ledger.observed { is_coarse } else { ledger.rough }
+    ledger.convictions.is_empty() && if ledger.observed { is_coarse } else { ledger.kinked }
 }

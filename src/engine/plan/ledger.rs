@@ -63,7 +63,7 @@ pub(crate) struct Ledger {
     pub observed: bool,
     pub moved: bool,
     /// Whether some probe met a kink or a jump.
-    pub rough: bool,
+    pub kinked: bool,
     pub numeric_rms: f64,
     /// A confirmed factor shared by all components.
     pub pooled: Option<Fit>,
@@ -90,7 +90,7 @@ impl Ledger {
             plan: "none",
             observed: false,
             moved: false,
-            rough: false,
+            kinked: false,
             numeric_rms: 0.0,
             pooled: None,
             unconfirmed_factor: None,
@@ -109,7 +109,7 @@ impl Ledger {
 
     pub fn observe(&mut self, measurements: &[Measurement]) {
         self.moved |= measurements.iter().any(|found| found.moved);
-        self.rough |= measurements.iter().flat_map(|found| &found.estimates).any(Estimate::is_rough);
+        self.kinked |= measurements.iter().flat_map(|found| &found.estimates).any(Estimate::is_kinked);
         let clear = |estimate: &Estimate| estimate.slope.abs() > CLEAR_MARGIN * estimate.uncertainty();
         self.observed |= measurements.iter().flat_map(|found| &found.estimates).any(clear);
     }
