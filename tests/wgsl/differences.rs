@@ -157,3 +157,14 @@ fn whole_numbers_too_large_to_step_between_keep_their_rounding() {
         root("0.3 * pow(v, -0.7)").method(Method::Differences).seed(seed).run().unwrap().assert_ok();
     }
 }
+
+#[test]
+fn short_steps_excuse_no_backward_that_drops_a_rounded_path() {
+    for (x, seed) in
+        [Input::permutation(["n"]), Input::normal(["n"])].iter().flat_map(|x| [0, 1, 2].map(|seed| (x, seed)))
+    {
+        let residual = |slope| case(elementwise(x.clone(), "v + quantizeToF16(0.1 * v)", slope).seed(seed));
+        let (right, wrong) = (residual("1.1"), residual("1.0"));
+        assert!(right.outcome == Outcome::Ok && wrong.outcome != Outcome::Ok, "{right}\n{wrong}");
+    }
+}

@@ -8,8 +8,12 @@ use crate::engine::claim::Claim;
 use crate::engine::executor::Executor;
 use crate::engine::measure::{Measured, Prober, readings};
 use crate::engine::rig::Rig;
-use crate::engine::subject::{Fill, Point};
+use crate::engine::subject::{Fill, Point, Slot};
+use crate::host::dtype::Dtype;
+use crate::host::format::number;
+use crate::host::shape::element_name;
 use crate::host::thresholds::MARGIN;
+use crate::report::{Finding, Kind};
 use crate::spec::settings::Method;
 
 pub(super) enum Appeal {
@@ -19,8 +23,11 @@ pub(super) enum Appeal {
     Cancels(f64),
     /// Why differences must decide instead.
     Doubt(&'static str),
+    /// Each side is right on a scale of its own, as this finding says. Differences may still convict, but not clear.
+    Split(Finding),
 }
 
+pub(super) const OVERRULED: &str = "where they disagree with backward, differences side with backward";
 pub(super) const ONLY_ROUNDING: &str = "backward is off them by no more than its rounding may explain";
 
 pub(super) fn appeal<E: Executor>(
@@ -50,10 +57,35 @@ pub(super) fn appeal<E: Executor>(
     Ok(if ledger.convictions.is_empty() {
         Appeal::Doubt("backward is off them only at a tie or a kink, or by its rounding")
     } else if are_overruled(&mut Prober::new(rig, point, input)?, &mut ledger.convictions)? {
-        Appeal::Doubt("where they disagree with backward, differences side with backward")
+        match ledger.convictions.iter().find(|found| follows_a_stair(found, point[input].get(found.index))) {
+            Some(conviction) => Appeal::Split(two_slopes(&rig.signature.inputs[input], conviction)),
+            None => Appeal::Doubt(OVERRULED),
+        }
     } else {
         Appeal::Settled
     })
+}
+
+/// Whether backward holds only at steps within the ulp of a half at `x`, and the tangent at longer ones. It has then
+/// dropped a path that is rounded, which differences at short steps would pass.
+fn follows_a_stair(conviction: &Conviction, x: f64) -> bool {
+    let holds_up_to = |slope: f64| {
+        let is_near = |&(_, found, _): &(f64, f64, f64)| (found - slope).abs() < conviction.difference() / 4.0;
+        conviction.ladder.windows(2).rfind(|pair| pair.iter().all(is_near)).map_or(0.0, |pair| pair[0].0)
+    };
+    let (claimed, tangent) = (holds_up_to(conviction.analytic), holds_up_to(conviction.numeric));
+    conviction.numeric != 0.0 && claimed < Dtype::Bf16.ulp(x).min(tangent)
+}
+
+fn two_slopes(slot: &Slot, conviction: &Conviction) -> Finding {
+    let message = format!(
+        "{} is {}, which is the forward's slope only at the shortest steps. Its tangent and longer steps give {}",
+        element_name(&slot.grad_name, &slot.shape, conviction.index),
+        number(conviction.analytic),
+        number(conviction.numeric)
+    );
+    let advice = "If the forward rounds to a narrower float, backward should count that as the identity";
+    Finding::new(Kind::Unconfirmed, message).advising(advice).about(&slot.name)
 }
 
 /// `None` unless backward's rounding may explain all of the convictions.

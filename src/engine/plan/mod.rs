@@ -15,7 +15,7 @@ mod ripple;
 mod standings;
 
 pub(crate) use self::appeal::are_overruled;
-use self::appeal::{Appeal, ONLY_ROUNDING, appeal, are_contested};
+use self::appeal::{Appeal, ONLY_ROUNDING, OVERRULED, appeal, are_contested};
 use self::approach::survey;
 use self::choice::check_input;
 pub(crate) use self::group_judge::Trial;
@@ -43,6 +43,8 @@ enum Refusal {
     /// The op is of a kind that never has them.
     NoShader,
     Unvouched,
+    /// Differences side with backward only at short steps. This stands unless they convict.
+    Split(Box<Finding>),
     Because(String),
 }
 
@@ -51,6 +53,7 @@ impl Refusal {
         match self {
             Self::NoShader => "only WGSL shaders have them",
             Self::Unvouched => "differences do not confirm them at any step",
+            Self::Split(_) => OVERRULED,
             Self::Because(why) => why,
         }
     }
@@ -102,12 +105,16 @@ pub(crate) fn probe<E: Executor>(
     };
     probed.remarks.findings.extend(refused.as_ref().map(Refusal::reason).map(note));
     within_budget(with_differences(rig, point, claim, fill, &mut probed))?;
-    if matches!(refused, Some(Refusal::Unvouched)) && !probed.ledger.convictions.is_empty() {
-        let contested = Prober::new(rig, point, input)
-            .and_then(|mut prober| are_contested(&mut prober, &probed.ledger.convictions));
-        if within_budget(contested)? == Some(true) {
-            probed.ledger.doubt();
+    match refused {
+        Some(Refusal::Split(doubt)) if probed.ledger.convictions.is_empty() => probed.remarks.findings.push(*doubt),
+        Some(Refusal::Unvouched) if !probed.ledger.convictions.is_empty() => {
+            let contested = Prober::new(rig, point, input)
+                .and_then(|mut prober| are_contested(&mut prober, &probed.ledger.convictions));
+            if within_budget(contested)? == Some(true) {
+                probed.ledger.doubt();
+            }
         }
+        _ => {}
     }
     Ok(probed)
 }
@@ -153,6 +160,7 @@ fn with_tangents<E: Executor>(
         planned?;
         match appeal {
             Appeal::Settled => break,
+            Appeal::Split(finding) => return Ok(Err(Refusal::Split(Box::new(finding)))),
             Appeal::Cancels(rounding) if cancellation == 0.0 => cancellation = rounding,
             Appeal::Cancels(_) => return refused(ONLY_ROUNDING),
             Appeal::Doubt(why) => return refused(why),
