@@ -24,7 +24,7 @@ pub(super) enum Appeal {
     /// Why differences must decide instead.
     Doubt(&'static str),
     /// Each side is right on a scale of its own, as this finding says. Differences may still convict, but not clear.
-    Split(Finding),
+    Split(Box<Finding>),
 }
 
 pub(super) const OVERRULED: &str = "where they disagree with backward, differences side with backward";
@@ -58,7 +58,7 @@ pub(super) fn appeal<E: Executor>(
         Appeal::Doubt("backward is off them only at a tie or a kink, or by its rounding")
     } else if are_overruled(&mut Prober::new(rig, point, input)?, &mut ledger.convictions)? {
         match ledger.convictions.iter().find(|found| follows_a_stair(found, point[input].get(found.index))) {
-            Some(conviction) => Appeal::Split(two_slopes(&rig.signature.inputs[input], conviction)),
+            Some(conviction) => Appeal::Split(two_slopes(&rig.signature.inputs[input], conviction).into()),
             None => Appeal::Doubt(OVERRULED),
         }
     } else {

@@ -160,7 +160,7 @@ fn with_tangents<E: Executor>(
         planned?;
         match appeal {
             Appeal::Settled => break,
-            Appeal::Split(finding) => return Ok(Err(Refusal::Split(Box::new(finding)))),
+            Appeal::Split(finding) => return Ok(Err(Refusal::Split(finding))),
             Appeal::Cancels(rounding) if cancellation == 0.0 => cancellation = rounding,
             Appeal::Cancels(_) => return refused(ONLY_ROUNDING),
             Appeal::Doubt(why) => return refused(why),
