@@ -3,7 +3,8 @@
 //! names of the ops, all by default.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use gradprobe::{Check, CheckReport, Error, Pass, Shader, Wgsl};

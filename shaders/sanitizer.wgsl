@@ -1,4 +1,4 @@
-// What an instrumented shader calls. src/shader/sanitize/ledger.rs lays out the ledger and reads it.
+// What an instrumented shader calls. src/shader/sanitize/journal.rs lays out the journal and reads it.
 // It has no loops, since lavapipe would count their rounds against the user's.
 
 struct Orders {
@@ -45,7 +45,7 @@ struct Setup {
     regions: array<Region, 64>,
 }
 
-struct Ledger {
+struct Journal {
     words: array<atomic<u32>>,
 }
 
@@ -55,7 +55,7 @@ struct Pending {
     facts: vec4<u32>,
 }
 
-@group(0) @binding(0) var<storage, read_write> ledger: Ledger;
+@group(0) @binding(0) var<storage, read_write> journal: Journal;
 @group(0) @binding(1) var<storage, read> setup: Setup;
 var<private> orders: Orders;
 var<private> own_workgroup: u32;
@@ -140,7 +140,7 @@ fn has_diverged(region: Region, barrier: u32, passages: u32) -> bool {
         return false;
     }
     let own = 2u * passages + 1u;
-    let other = atomicExchange(&ledger.words[at], own);
+    let other = atomicExchange(&journal.words[at], own);
     return (other != 0u) & (other != own);
 }
 
@@ -187,8 +187,8 @@ fn on_write(region: Region, slot: u32, is_inside: bool, site: u32, is_atomic: u3
         let own = stamp_in(region, is_atomic);
         let detail = detail_of(region, site, bits);
         // The detail goes first, so that whoever meets a stamp finds its detail too: before or after its own.
-        let before = atomicExchange(&ledger.words[at + LAST_WRITER + 1u], detail);
-        let writer = atomicExchange(&ledger.words[at + LAST_WRITER], own);
+        let before = atomicExchange(&journal.words[at + LAST_WRITER + 1u], detail);
+        let writer = atomicExchange(&journal.words[at + LAST_WRITER], own);
         if writer != 0u {
             against_writers(region, slot, at, vec2(own, detail), vec2(writer, before));
         }
@@ -202,15 +202,15 @@ fn on_write(region: Region, slot: u32, is_inside: bool, site: u32, is_atomic: u3
 fn against_writers(region: Region, slot: u32, at: u32, own: vec2<u32>, last: vec2<u32>) {
     let is_last = separation(region, own.x, last.x) != ORDERED;
     let pair = at + select(RIVAL_WRITER, LAST_WRITER, is_last);
-    let other = select(atomicLoad(&ledger.words[at + RIVAL_WRITER]), last.x, is_last);
-    let after = atomicLoad(&ledger.words[pair + 1u]);
+    let other = select(atomicLoad(&journal.words[at + RIVAL_WRITER]), last.x, is_last);
+    let after = atomicLoad(&journal.words[pair + 1u]);
     let before = select(after, last.y, is_last & (last.y != 0u));
     let apart = separation(region, own.x, other);
     let differs = writes_other_bits(own.y, before, apart) | writes_other_bits(own.y, after, apart);
     note_race(apart != ORDERED, own.y >> 18u, differs, slot, own.x, other, before);
     if is_last {
-        atomicStore(&ledger.words[at + RIVAL_WRITER + 1u], before);
-        atomicStore(&ledger.words[at + RIVAL_WRITER], other);
+        atomicStore(&journal.words[at + RIVAL_WRITER + 1u], before);
+        atomicStore(&journal.words[at + RIVAL_WRITER], other);
     }
 }
 
@@ -219,11 +219,11 @@ fn against_readers(region: Region, slot: u32, site: u32, at: u32, own: u32) {
     met = or_if_unordered(met, region, own, at + 2u * OTHER_WORKGROUP);
     met = or_if_unordered(met, region, own, at + 2u * SAME_WORKGROUP);
     met = or_if_unordered(met, region, own, at);
-    note_race(met.x != 0u, site, true, slot, own, met.x, atomicLoad(&ledger.words[met.y + 1u]));
+    note_race(met.x != 0u, site, true, slot, own, met.x, atomicLoad(&journal.words[met.y + 1u]));
 }
 
 fn or_if_unordered(met: vec2<u32>, region: Region, own: u32, at: u32) -> vec2<u32> {
-    let reader = atomicLoad(&ledger.words[at]);
+    let reader = atomicLoad(&journal.words[at]);
     return select(met, vec2(reader, at), separation(region, own, reader) != ORDERED);
 }
 
@@ -231,33 +231,33 @@ fn on_read(region: Region, slot: u32, is_inside: bool, site: u32, is_atomic: u32
     let at = history_of(region, slot, is_inside);
     if at != 0u {
         let own = stamp_in(region, is_atomic);
-        let detail = atomicExchange(&ledger.words[at + LAST_READER + 1u], site << 18u);
-        let reader = atomicExchange(&ledger.words[at + LAST_READER], own);
+        let detail = atomicExchange(&journal.words[at + LAST_READER + 1u], site << 18u);
+        let reader = atomicExchange(&journal.words[at + LAST_READER], own);
         let apart = separation(region, own, reader);
         if apart != ORDERED {
-            atomicStore(&ledger.words[at + LAST_READER + 2u * apart + 1u], detail);
-            atomicStore(&ledger.words[at + LAST_READER + 2u * apart], reader);
+            atomicStore(&journal.words[at + LAST_READER + 2u * apart + 1u], detail);
+            atomicStore(&journal.words[at + LAST_READER + 2u * apart], reader);
         }
-        let writer = atomicLoad(&ledger.words[at + LAST_WRITER]);
+        let writer = atomicLoad(&journal.words[at + LAST_WRITER]);
         let is_race = separation(region, own, writer) != ORDERED;
-        note_race(is_race, site, true, slot, own, writer, atomicLoad(&ledger.words[at + LAST_WRITER + 1u]));
+        note_race(is_race, site, true, slot, own, writer, atomicLoad(&journal.words[at + LAST_WRITER + 1u]));
     }
 }
 
 fn raise_flags(word: u32, flags: u32) {
-    if (flags & ~atomicLoad(&ledger.words[word])) != 0u {
-        atomicOr(&ledger.words[word], flags);
+    if (flags & ~atomicLoad(&journal.words[word])) != 0u {
+        atomicOr(&journal.words[word], flags);
     }
 }
 
 fn report(pending: Pending) {
     let at = orders.first_record + pending.record * RECORD_WORDS;
-    if pending.record != 0u && atomicExchange(&ledger.words[at], 1u) == 0u {
-        atomicStore(&ledger.words[at + 1u], own_workgroup);
-        atomicStore(&ledger.words[at + 2u], pending.facts.x);
-        atomicStore(&ledger.words[at + 3u], pending.facts.y);
-        atomicStore(&ledger.words[at + 4u], pending.facts.z);
-        atomicStore(&ledger.words[at + 5u], pending.facts.w);
+    if pending.record != 0u && atomicExchange(&journal.words[at], 1u) == 0u {
+        atomicStore(&journal.words[at + 1u], own_workgroup);
+        atomicStore(&journal.words[at + 2u], pending.facts.x);
+        atomicStore(&journal.words[at + 3u], pending.facts.y);
+        atomicStore(&journal.words[at + 4u], pending.facts.z);
+        atomicStore(&journal.words[at + 5u], pending.facts.w);
     }
 }
 

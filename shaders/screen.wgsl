@@ -1,4 +1,4 @@
-// Rules on each group under four weights, so that its sums need not leave the device. The ruling grows
+// Rules on each group under four weights, so that its sums need not leave the device. The result grows
 // graver with each launch. Twin, with the reasons: `Screening::rule` in src/host/screening.rs.
 
 // Mirrors `Screen` in src/gpu/params.rs.
@@ -15,7 +15,7 @@ struct Params {
     backward_noise: f32,
 }
 
-// Mirrors `RulingRecord` in src/gpu/records.rs.
+// Mirrors `ResultRecord` in src/gpu/records.rs.
 struct Ruling {
     alarm: f32,
     limit: f32,
@@ -36,7 +36,7 @@ const CURVED: u32 = 64u;
 @group(0) @binding(3) var<storage, read_write> middle: array<Record>;
 @group(0) @binding(4) var<storage, read_write> far: array<Record>;
 @group(0) @binding(5) var<storage, read_write> predictions: array<Prediction>;
-@group(0) @binding(6) var<storage, read_write> rulings: array<Ruling>;
+@group(0) @binding(6) var<storage, read_write> results: array<Ruling>;
 
 struct Estimate {
     slope: vec4<f32>,
@@ -77,20 +77,20 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
     let threshold = 1.5 * uncertainty + backward + 5.0 * p.scatter * predicted.sizes + 0x1p-22f * abs(predicted.high);
     let residual = abs(estimate.slope - p.factor * predicted.high);
     let is_known = a.broken + b.broken + c.broken == 0u;
-    var ruling = rulings[thread];
+    var result = results[thread];
     for (var weight = 0u; weight < p.weights; weight++) {
         let is_judged = is_known && ((predicted.broken >> weight) & 1u) == 0u && is_finite(bitcast<u32>(threshold[weight] + residual[weight]));
-        if (is_judged) { ruling.alarm = max(ruling.alarm, min(residual[weight] / max(threshold[weight], 1.2e-38), 3e38)); }
+        if (is_judged) { result.alarm = max(result.alarm, min(residual[weight] / max(threshold[weight], 1.2e-38), 3e38)); }
         if (weight != p.lead) { continue; }
         if (is_judged && predicted.least_gain > 0.0) {
-            ruling.limit = max(ruling.limit, (threshold[weight] + residual[weight] + uncertainty[weight] / 2.0) / predicted.least_gain);
+            result.limit = max(result.limit, (threshold[weight] + residual[weight] + uncertainty[weight] / 2.0) / predicted.least_gain);
         } else {
-            ruling.flags |= UNKNOWN;
+            result.flags |= UNKNOWN;
         }
-        ruling.flags |= select(0u, ROUGH, !is_known || estimate.roughness[weight] > 8.0 * estimate.noise[weight]);
-        ruling.flags |= select(0u, CURVED, !is_known || estimate.roughness[weight] > 4.0 * estimate.noise[weight]);
+        result.flags |= select(0u, ROUGH, !is_known || estimate.roughness[weight] > 8.0 * estimate.noise[weight]);
+        result.flags |= select(0u, CURVED, !is_known || estimate.roughness[weight] > 4.0 * estimate.noise[weight]);
     }
-    ruling.flags |= select(0u, MOVED, b.moved > 1u) | select(0u, BROKEN, predicted.broken != 0u);
-    ruling.flags |= select(WRITTEN, UNWRITTEN, min(min(a.moved, b.moved), min(c.moved, predicted.members)) == 0u);
-    rulings[thread] = ruling;
+    result.flags |= select(0u, MOVED, b.moved > 1u) | select(0u, BROKEN, predicted.broken != 0u);
+    result.flags |= select(WRITTEN, UNWRITTEN, min(min(a.moved, b.moved), min(c.moved, predicted.members)) == 0u);
+    results[thread] = result;
 }

@@ -1,12 +1,11 @@
 //! Confirms each fault in the suite's known list with plain burn and a closed form, without gradprobe.
 //! A test fails once its fault is fixed. `--nocapture` prints the values.
 
+use DType::{F16, F32};
 use burn::nn::{RmsNormConfig, loss};
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions, DeformConvOptions, InterpolateMode, InterpolateOptions};
 use burn::tensor::{DType, Device, IndexingUpdateOp, Int, Tensor, TensorData, activation as act, module};
 use burn::{linalg, signal};
-
-use DType::{F16, F32};
 
 fn device() -> Device {
     Device::default().autodiff()

@@ -1,14 +1,19 @@
 //! Compares two ops, or one op on two backends. Both may be wrong alike, so this says "agrees", never "correct".
 
 use std::fmt;
+use std::ops::Range;
+use std::rc::Rc;
 
 use super::Check;
 use super::sweep::validated_points;
-use crate::adapters::kind::{OpKind, Setting, Use};
+use crate::adapters::kind::OpKind;
+use crate::engine::case::Case;
 use crate::engine::executor::Executor;
-use crate::engine::job::Job;
-use crate::engine::rig::Rig;
-use crate::engine::subject::{Fill, Signature, Slot, Subject, Variant};
+use crate::engine::op::{Fill, Gradient, Request, Variant};
+use crate::engine::signature::{Signature, Slot};
+use crate::engine::tensor::Tensor;
+use crate::engine::ticket;
+use crate::engine::ticket::Ticket;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::format::number;
@@ -30,50 +35,37 @@ pub struct Evaluation {
     gradients: Vec<(String, Vec<Option<Values>>)>,
 }
 
-struct Evaluate<'a> {
-    name: &'a str,
-    with_gradients: bool,
-}
-
 pub(crate) fn evaluate<K: OpKind>(check: &Check<K>, with_gradients: bool) -> Result<Evaluation> {
     let [point] = &validated_points(check)?[..] else {
         return Err(Error::case("an evaluation is of one point; choose one of the sweep with `param`"));
     };
-    check.kind.with_subject(&check.spec, point, Evaluate { name: &check.spec.name, with_gradients })
-}
-
-impl Use for Evaluate<'_> {
-    type Output = Evaluation;
-
-    fn apply<S: Subject>(self, mut subject: S, job: &Job, setting: Setting) -> Result<Evaluation> {
-        Evaluation::of(&mut subject, job, format!("{} on {}", self.name, setting.adapter.name), self.with_gradients)
-    }
+    check.kind.with_op(&check.spec, point, |op, job, setting| {
+        let (label, weights) = (
+            format!("{} on {}", check.spec.name, setting.adapter.name),
+            if with_gradients { job.weights.len() } else { 0 },
+        );
+        let point = ticket::all(job.point.iter().map(|x| x.values().map(Rc::unwrap_or_clone)));
+        let evaluation = Evaluation::of(&Case::new(op, job)?, label, 0..weights)?;
+        Ok(Evaluation { point: point.wait()?, ..evaluation })
+    })
 }
 
 impl Evaluation {
-    pub(super) fn of<S: Subject>(subject: &mut S, job: &Job, label: String, with_gradients: bool) -> Result<Self> {
-        let mut rig = Rig::new(subject, job)?;
-        rig.move_to(&job.point)?;
-        let outputs = rig.outputs()?;
+    /// With the gradients under these `weights`.
+    pub(super) fn of(case: &Case, label: String, weights: Range<usize>) -> Result<Self> {
+        let (point, values) = (&case.job.point, |tensor: &Tensor| tensor.values().map(Rc::unwrap_or_clone));
+        let outputs = ticket::all(case.outputs(point)?.iter().map(values));
         let under = |weight| {
-            let gradients = rig.gradients(&[(weight, 1.0)], Fill::Poison, Variant::Plain)?;
-            Ok((
-                job.weights.name(weight),
-                gradients.into_iter().map(|gradient| Some(gradient?.values().clone())).collect(),
-            ))
+            let cotangents = case.cotangents(&[(weight, 1.0)])?;
+            let gradients = case.backward(point, Request::new(&cotangents, Fill::Poison), Variant::Plain)?.gradients;
+            let found =
+                |gradient: Gradient| gradient.found().map_or(Ticket::ready(None), |found| values(&found).map(Some));
+            let name = case.weights.name(weight);
+            Ok(ticket::all(gradients.into_iter().map(found)).map(|gradients| (name, gradients)))
         };
-        let gradients = (0..job.weights.len()).filter(|_| with_gradients).map(under).collect::<Result<_>>()?;
-        let point = job.point.iter().map(|x| x.values().clone()).collect();
-        rig.executor().status()?;
-
-        Ok(Evaluation {
-            label,
-            settings: job.settings.clone(),
-            signature: Signature::clone(&rig.signature),
-            point,
-            outputs,
-            gradients,
-        })
+        let gradients = ticket::all(weights.map(under).collect::<Result<Vec<_>>>()?).wait()?;
+        let (settings, signature) = (case.settings.clone(), Signature::clone(&case.signature));
+        Ok(Self { label, settings, signature, point: Vec::new(), outputs: outputs.wait()?, gradients })
     }
 
     /// The first output or gradient that a replay of the same kernels does not give again. What is not finite must be so

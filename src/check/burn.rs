@@ -1,7 +1,5 @@
 //! The builder's methods for burn closures and modules.
 
-use crate::host::dtype::Dtype;
-use crate::spec::declaration::{Expectation, Role};
 use std::rc::Rc;
 
 use burn::module::Module;
@@ -11,8 +9,10 @@ use super::agreement::{self, Evaluation};
 use super::{Check, sweep};
 use crate::adapters::burn::{Batching, BurnOp, Closure, ModuleOp, Op, private_copy};
 use crate::error::Result;
+use crate::host::dtype::Dtype;
 use crate::report::CheckReport;
 use crate::spec::Spec;
+use crate::spec::declaration::{Expectation, Role};
 
 impl Check<BurnOp> {
     fn of(name: impl Into<String>, op: Closure) -> Self {

@@ -1,16 +1,16 @@
 //! Starts the search for the cause of a fault, at a small size, and checks the fixes that it proposes.
 
-use crate::error::Result;
-use crate::report::{CaseReport, Finding, Fix, Kind, Outcome};
-use crate::shader::limits::on_deep_stack;
 use std::time::{Duration, Instant};
 
 use super::Check;
-use super::expectation::settle_sweep;
 use super::sweep::{Progress, run_one};
 use crate::adapters::kind::OpKind;
 use crate::adapters::wgsl::causes::{Checked, Faulty, causes};
+use crate::engine::verdict::{Expected, judge};
+use crate::error::Result;
 use crate::host::params::{ParamValue, Params};
+use crate::report::{CaseReport, Finding, Fix, Kind, Outcome};
+use crate::shader::limits::on_deep_stack;
 use crate::spec::Spec;
 use crate::spec::wgsl::Wgsl;
 
@@ -97,9 +97,7 @@ fn search_recording<K: OpKind>(
     };
     let (replay, point) = (Check { spec: recording.spec(), kind: recording.wgsl() }, [Params::default()]);
     let found = on_deep_stack(|| match run_one(&replay, &point[0])? {
-        (_, replayed) if replayed.outcome == Outcome::Fault => {
-            search(&replay, &replayed, &point, deadline, &mut |_| {})
-        }
+        replayed if replayed.outcome == Outcome::Fault => search(&replay, &replayed, &point, deadline, &mut |_| {}),
         _ => Ok(Vec::new()),
     })?;
     let without_fix = |mut cause: Finding| match cause.fix.take() {
@@ -111,14 +109,16 @@ fn search_recording<K: OpKind>(
 
 /// Whether no point is a fault, and with `is_whole` whether the sweep as a whole is ok.
 fn is_ok(check: &Check<Wgsl>, points: &[Params], is_whole: bool, progress: Progress) -> bool {
+    let (Check { spec, kind }, expected) = (check, Expected::of(&check.spec));
     let run = |point| {
         progress(None);
-        let (_, case) = check.kind.validate(&check.spec, point).and_then(|()| run_one(check, point)).ok()?;
-        (case.outcome != Outcome::Fault).then_some(case)
+        let (_, evidence) =
+            kind.validate(spec, point).and_then(|()| super::recorded::gather(kind, spec, point)).ok()?;
+        Some((judge(&evidence, &expected), evidence)).filter(|(case, _)| case.outcome != Outcome::Fault)
     };
-    let Some(mut cases) = points.iter().map(run).collect::<Option<Vec<_>>>() else { return false };
-    settle_sweep(&check.spec, &mut cases, is_whole);
-    !is_whole || cases.iter().all(|case| case.outcome == Outcome::Ok)
+    let Some((cases, gathered)) = points.iter().map(run).collect::<Option<(Vec<_>, Vec<_>)>>() else { return false };
+    let expected = expected.across(&cases, is_whole);
+    !is_whole || gathered.iter().all(|evidence| judge(evidence, &expected).outcome == Outcome::Ok)
 }
 
 /// The point with each size that is written as a number cut to about `small`.
@@ -140,7 +140,7 @@ fn smaller(check: &Check<Wgsl>, large: &CaseReport, deadline: Instant) -> Option
         case.findings
             .iter()
             .filter(|finding| finding.effect == Outcome::Fault)
-            .map(|fault| (fault.kind, fault.input.clone()))
+            .map(|fault| (fault.of, fault.input.clone()))
             .collect()
     };
     let sizes =
@@ -149,5 +149,5 @@ fn smaller(check: &Check<Wgsl>, large: &CaseReport, deadline: Instant) -> Option
         sizes.filter_map(|small| cut(&check.spec, &large.params, small)).filter(|point| *point != large.params);
     let mut cases =
         points.filter_map(|point| check.kind.validate(&check.spec, &point).and_then(|()| run_one(check, &point)).ok());
-    cases.find(|(_, case)| kinds(case) == kinds(large)).map(|(_, case)| case)
+    cases.find(|case| kinds(case) == kinds(large))
 }

@@ -6,7 +6,7 @@ mod burn;
 mod causes;
 #[cfg(feature = "cubecl")]
 mod cubecl;
-mod expectation;
+
 #[cfg(test)]
 mod mishap_tests;
 mod neutral;
@@ -197,6 +197,12 @@ impl<K> Check<K> {
     /// Whether to search for the cause of a fault. The default is `true`.
     pub fn causes(self, searched: bool) -> Self {
         self.set(|settings| settings.causes = searched)
+    }
+
+    /// Names something that the case only guesses. While there is any such thing, a fault counts as inconclusive.
+    pub fn guess(mut self, what: impl Into<String>) -> Self {
+        self.spec.guesses.push(what.into());
+        self
     }
 
     /// Makes it an error if the probes would have to be made and reduced on the host.

@@ -1,14 +1,17 @@
 //! Runs a check at every point of its sweep, and shrinks a failure.
 
-use super::expectation::{excuse, settle_sweep};
+use num_integer::gcd;
+
+use super::recorded::gather;
 use super::{Check, ranges, unreached};
 use crate::adapters::kind::OpKind;
+use crate::engine::evidence::{Evidence, Stage};
+use crate::engine::verdict::{Expected, judge};
 use crate::error::{Error, Result};
 use crate::host::params::{ParamValue, Params};
 use crate::host::pattern::{most_telling, shared_by};
 use crate::report::{AdapterReport, CaseReport, CheckReport, Kind, Outcome, SweepFailure};
 use crate::spec::Spec;
-use num_integer::gcd;
 
 /// The most extra cases that shrinking one param may take.
 const SHRINK_STEPS: usize = 20;
@@ -48,19 +51,31 @@ pub(crate) fn run_points<K: OpKind>(
     progress: Progress,
 ) -> (CheckReport, Result<()>) {
     let spec = &check.spec;
-    let (mut report, started) = (CheckReport::default(), std::time::Instant::now());
+    let (mut report, mut gathered, started) = (CheckReport::default(), Vec::new(), std::time::Instant::now());
+    let expected = Expected::of(spec);
     let result = points.iter().try_for_each(|point| {
-        let (adapter, case) = run_one(check, point).map_err(|error| at_point(spec, point, error))?;
+        let (adapter, evidence) = gather(&check.kind, spec, point).map_err(|error| at_point(spec, point, error))?;
+        let case = judged(spec, point, &evidence, &expected);
         progress(Some((&adapter, &case)));
         report.adapter = adapter;
         report.cases.push(case);
+        gathered.push(evidence);
         Ok(())
     });
     let with_outcome = |cases: &[CaseReport], outcome| {
         cases.iter().filter(|case| case.outcome == outcome).cloned().collect::<Vec<_>>()
     };
     let failing = with_outcome(&report.cases, Outcome::Fault);
-    settle_sweep(spec, &mut report.cases, result.is_ok());
+    let expected = expected.across(&report.cases, result.is_ok());
+    report.cases =
+        points.iter().zip(&gathered).map(|(point, evidence)| judged(spec, point, evidence, &expected)).collect();
+    if let Some((at, finding)) =
+        result.is_ok().then(|| super::neutral::try_others(check, &report.cases, progress)).flatten()
+    {
+        gathered[at].enter(Stage::Setting, [finding]);
+        report.cases[at] = judged(spec, &points[at], &gathered[at], &expected);
+    }
+    drop(gathered);
     unreached::gather(&mut report.cases);
     if result.is_ok() && points.len() > 1 && !failing.is_empty() {
         // A point at which the op is constant could not have failed.
@@ -69,26 +84,19 @@ pub(crate) fn run_points<K: OpKind>(
         report.sweeps.push(describe_failure(check, &failing, &passing, points, progress));
     }
     if result.is_ok() {
-        super::neutral::try_others(check, &mut report.cases, progress);
         super::causes::explain(check, &mut report.cases, started, progress);
     }
     (report, result)
 }
 
-pub(super) fn run_one<K: OpKind>(
-    Check { spec, kind }: &Check<K>,
-    point: &Params,
-) -> Result<(AdapterReport, CaseReport)> {
-    let (adapter, case) = super::recorded::run_case(kind, spec, point)?;
-    let mut case = CaseReport {
-        name: spec.name.clone(),
-        params: point.clone(),
-        swept: swept(spec, point),
-        replay: spec.replay(point),
-        ..case
-    };
-    excuse(spec, &mut case);
-    Ok((adapter, case))
+pub(crate) fn judged(spec: &Spec, point: &Params, evidence: &Evidence, expected: &Expected) -> CaseReport {
+    let (name, params) = (spec.name.clone(), point.clone());
+    CaseReport { name, params, swept: swept(spec, point), replay: spec.replay(point), ..judge(evidence, expected) }
+}
+
+/// One point by itself.
+pub(super) fn run_one<K: OpKind>(Check { spec, kind }: &Check<K>, point: &Params) -> Result<CaseReport> {
+    Ok(judged(spec, point, &gather(kind, spec, point)?.1, &Expected::of(spec)))
 }
 
 /// Swept sizes that are all multiples of four may be so because the kernel needs it.
@@ -100,7 +108,7 @@ fn unit_of(name: &str, points: &[Params]) -> i64 {
 fn run_at<K: OpKind>(check: &Check<K>, swept: &Params, progress: Progress) -> Option<CaseReport> {
     progress(None);
     let point = check.spec.params.pinned(swept).points().ok()?.pop()?;
-    check.kind.validate(&check.spec, &point).and_then(|()| run_one(check, &point)).ok().map(|(_, case)| case)
+    check.kind.validate(&check.spec, &point).and_then(|()| run_one(check, &point)).ok()
 }
 
 /// What the failing points share, after sizes that the sweep did not have were tried against it.

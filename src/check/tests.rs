@@ -1,10 +1,5 @@
 //! The rewrites of every labelled kernel are valid on every platform, and keep their spans.
 
-use crate::report::Kind;
-use crate::shader::reflect::Variable;
-use crate::shader::sanitize::{Rules, View, instrument};
-use crate::shader::subgroups::{emulate, uses_subgroups};
-use crate::spec::settings::Method;
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -13,9 +8,14 @@ use naga::{Block, Module, ResourceBinding, Statement};
 use super::Check;
 use crate::adapters::wgsl::program::{Program, Resource, Step};
 use crate::gpu::tests::assert_translates;
+use crate::report::Kind;
+use crate::shader::reflect::Variable;
 use crate::shader::replicas::replicate;
+use crate::shader::sanitize::{Rules, View, instrument};
 use crate::shader::sentinel::{first_loop, with_sentinel};
+use crate::shader::subgroups::{emulate, uses_subgroups};
 use crate::shader::tangent::{Activity, Wanted, differentiate};
+use crate::spec::settings::Method;
 
 /// Tries `rewrite` on every pass in a folder. Backward passes are never rewritten, but add more shapes of code.
 fn try_on(folder: &str, rewrite: impl Fn(&Program, &Step) -> Option<Module>) -> usize {

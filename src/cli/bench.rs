@@ -4,13 +4,13 @@ use std::time::Instant;
 
 use super::arguments::{Cases, Device};
 use super::{check, say, status};
-use crate::adapters::kind::{OpKind, RunCase, Setting, Use};
+use crate::adapters::kind::{self, OpKind};
 use crate::check::Check;
 use crate::check::sweep::validated_points;
+use crate::engine::budget::BATCH_BYTES;
 use crate::engine::executor::Executor;
-use crate::engine::job::Job;
-use crate::engine::measure::BATCH_BYTES;
-use crate::engine::subject::{Route, Subject};
+use crate::engine::op::{Moved, Point, Route, Runs};
+use crate::engine::verdict::{Expected, judge};
 use crate::error::place::Source;
 use crate::error::{Error, Result};
 use crate::gpu::adapter::Gpu;
@@ -37,43 +37,38 @@ fn built_in_checks(most_elements: usize) -> Result<Vec<Check<Wgsl>>> {
 }
 
 /// Times this many bare forwards, stacked where the op allows it.
-struct Floor(u64);
-
-impl Use for Floor {
-    type Output = f64;
-
-    fn apply<S: Subject>(self, mut subject: S, job: &Job, _: Setting) -> Result<f64> {
-        subject.load(&job.point)?;
-        let route = if subject.stacking(0, Route::Stacked).is_ok() { Route::Stacked } else { Route::Queued };
-        let stacking = subject.stacking(0, route).map_err(Error::device)?;
-        let count = (BATCH_BYTES / stacking.bytes_per_replica).min(stacking.max_replicas).min(self.0 as usize).max(1);
-        let x = &job.point[0];
-        let stack = subject.executor().allocate_stack(x.dtype(), x.len(), stacking.stride, count);
-        subject.executor().tile(&subject.executor().buffer(x), &stack, 0..count);
-        let mut time = |forwards: usize| {
-            let started = Instant::now();
-            for done in (0..forwards).step_by(count) {
-                subject.forward_replicas(0, &stack, count.min(forwards - done), route, 0)?;
-                subject.executor().flush()?;
-            }
-            subject.executor().download(&[(&stack.buffer, 4)]).map(|_| started.elapsed().as_secs_f64())
-        };
-        // The first run compiles.
-        time(count)?;
-        time(self.0 as usize)
-    }
+fn floor(op: &dyn Runs, point: &Point, forwards: usize) -> Result<f64> {
+    let route = if op.stacking(0, Route::Stacked).is_ok() { Route::Stacked } else { Route::Queued };
+    let (executor, stacking, x) = (op.executor(), op.stacking(0, route).map_err(Error::device)?, &point[0]);
+    let count = (BATCH_BYTES / stacking.bytes_per_replica).min(stacking.max_replicas).min(forwards).max(1);
+    let stack = &executor.allocate_stack(x.dtype(), x.len(), stacking.stride, count);
+    executor.tile(&executor.buffer(x)?, stack, 0..count);
+    let time = |forwards: usize| {
+        let started = Instant::now();
+        for done in (0..forwards).step_by(count) {
+            op.forward_replicas(point, Moved { input: 0, stack, count: count.min(forwards - done), route, side: 0 })?;
+            executor.flush()?;
+        }
+        executor.download(&stack.buffer, 4).wait().map(|_| started.elapsed().as_secs_f64())
+    };
+    // The first run compiles.
+    time(count)?;
+    time(forwards)
 }
 
 fn measure(check: &mut Check<Wgsl>, point: &Params, plan: Plan, accumulator: Accumulator) -> Result<usize> {
     (check.spec.settings.plan, check.spec.settings.accumulator) = (plan, accumulator);
     let timed = || {
         let started = Instant::now();
-        check.kind.with_subject(&check.spec, point, RunCase).map(|(_, case)| (case, started.elapsed().as_secs_f64()))
+        check
+            .kind
+            .with_op(&check.spec, point, kind::check)
+            .map(|(_, evidence)| (judge(&evidence, &Expected::of(&check.spec)), started.elapsed().as_secs_f64()))
     };
     let (_, cold) = timed()?;
     let (case, warm) = timed()?;
     let forwards = case.cost.forwards;
-    let floor = check.kind.with_subject(&check.spec, point, Floor(forwards))?;
+    let floor = check.kind.with_op(&check.spec, point, |op, job, _| floor(op.runs(), &job.point, forwards as usize))?;
     let (elements, plan) = (case.inputs.iter().map(|input| input.components).sum(), format!("{plan:?}").to_lowercase());
     say(format!(
         "| {:<12} | {elements:>9} | {plan:<10} | {:<11} | {:<7} | {forwards:>8} | {cold:>7.3} | {warm:>7.3} | {:>7.3} | {:>10.0} | {floor:>7.3} | {:>7.1} |\n",

@@ -22,6 +22,7 @@ mod sources;
 mod unchecked;
 mod worker;
 
+use std::ffi::OsString;
 use std::io::Write;
 
 use clap::Parser;
@@ -30,7 +31,6 @@ use self::arguments::{Arguments, Command};
 use crate::error::Result;
 use crate::host::format::printable;
 use crate::shader::limits::on_deep_stack;
-use std::ffi::OsString;
 
 /// The exit statuses.
 mod status {

@@ -1,6 +1,5 @@
 //! The buffers of a draft: their roles, shapes and values.
 
-use super::trace::SlotSet;
 use serde::Serialize;
 
 use super::formulas::{Count, Formulas};
@@ -10,6 +9,7 @@ use super::plan::{Plan, Range};
 use super::shaders::{Declared, stem};
 use super::sizes::Unstated;
 use super::survey::{Survey, has};
+use super::trace::SlotSet;
 
 /// The length of a buffer whose indices have no bound.
 const UNBOUNDED_LEN: usize = 4096;

@@ -1,7 +1,8 @@
 //! Writes the counts that traces found as formulas over params.
 
-use serde::Serialize;
 use std::cell::Cell;
+
+use serde::Serialize;
 
 use super::sizes::Rule;
 use super::survey::Survey;

@@ -1,14 +1,13 @@
 //! The choices in a draft that, if wrong, could make a right kernel look wrong.
 
-use super::buffers::TARGET;
-use super::names::{Likeness, mentions};
-use super::trace::Axis;
 use indexmap::IndexSet;
 
-use super::names::Side;
+use super::buffers::TARGET;
+use super::names::{Likeness, Side, mentions};
 use super::pairing::Link;
 use super::plan::Plan;
 use super::sizes::{Rule, Unstated};
+use super::trace::Axis;
 use crate::spec::expr::Expr;
 
 impl Plan<'_> {

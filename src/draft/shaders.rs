@@ -1,6 +1,5 @@
 //! Reads what the entry points of a shader declare.
 
-use crate::shader::fields::Field;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -10,6 +9,7 @@ use super::fields::MOST_NAMED;
 use super::names::{self, BufferName, Side};
 use crate::adapters::wgsl::modules;
 use crate::error::{Error, Result};
+use crate::shader::fields::Field;
 #[cfg(feature = "cli")]
 use crate::shader::files::Language;
 use crate::shader::limits::{Excess, admit_module};

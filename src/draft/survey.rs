@@ -1,9 +1,6 @@
 //! Traces all passes of an op at one choice of sizes.
 
-use super::shaders::admit_pass;
-use super::trace::SlotSet;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use naga::back::PipelineConstants;
@@ -11,9 +8,9 @@ use naga::back::PipelineConstants;
 use super::fields::{Shape, fields};
 use super::names::{BufferName, Side};
 use super::ops::Op;
-use super::shaders::Entry;
+use super::shaders::{Entry, admit_pass};
 use super::sizes::{Rule, Sizes, Unstated, Values};
-use super::trace::{self, Footprint, Grid, Number, Trace, Tracer, Uses};
+use super::trace::{self, Footprint, Grid, Number, SlotSet, Trace, Tracer, Uses};
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::shader::adapt::resolve;

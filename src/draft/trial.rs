@@ -1,23 +1,21 @@
 //! Tries a draft on the device. A fault stands only if no other plausible reading of the shader is right.
 
-use super::fields::PADDING;
-use super::names::mentions;
-use super::sizes::{Param, Rule};
-use crate::host::diagnosis::Hint;
-use crate::host::params::ParamValue;
-use crate::spec::declaration::Role;
 use std::fmt::Display;
 use std::path::Path;
 use std::time::Duration;
 
-use super::names::Side;
-
+use super::fields::PADDING;
+use super::names::{Side, mentions};
 use super::plan::{Plan, Range};
+use super::sizes::{Param, Rule};
 use super::survey::has;
 use crate::check::Check;
 use crate::error::place::Source;
 use crate::error::{Result, catch_panic};
+use crate::host::diagnosis::Hint;
+use crate::host::params::ParamValue;
 use crate::report::{CheckReport, Kind, Outcome};
+use crate::spec::declaration::Role;
 use crate::spec::wgsl::Wgsl;
 
 const MOST_FORWARDS: u64 = 20_000;

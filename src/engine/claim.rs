@@ -1,13 +1,15 @@
 //! What backward gave.
 
+use super::known::Known;
 use super::tensor::Tensor;
+use super::ticket::Ticket;
 use crate::host::stats::quantile;
 use crate::host::thresholds::{BULK, CLEAR_MARGIN};
 
 /// One input's gradients.
 pub(crate) struct Claim {
     /// One for each weight.
-    pub gradients: Vec<Tensor>,
+    pub gradients: Vec<Known>,
     /// Backward's own rounding noise, under a weight of amplitude one.
     pub noise: f64,
     pub form: Form,
@@ -36,9 +38,13 @@ impl Claim {
         self.gradients[weight].summary().largest()
     }
 
-    /// Makes these components free to read under every weight.
-    pub fn fetch(&self, indices: impl Iterator<Item = usize> + Clone) {
-        self.gradients.iter().for_each(|gradient| gradient.fetch(indices.clone()));
+    /// Orders these components under every weight.
+    pub fn fetch(&self, indices: impl Iterator<Item = usize> + Clone) -> Ticket<()> {
+        super::ticket::all(self.gradients.iter().map(|gradient| gradient.fetch(indices.clone()))).map(drop)
+    }
+
+    pub fn tensors(&self) -> Vec<Tensor> {
+        self.gradients.iter().map(|gradient| gradient.tensor.clone()).collect()
     }
 }
 

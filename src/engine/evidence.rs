@@ -1,57 +1,55 @@
-//! What the stages found. `None` is a stage that did not run to its end.
+//! What the stages found. It is plain data, and decides nothing.
 
-use super::claim::Claim;
-use super::measure::{Approach, Budget};
-use super::plan::Probed;
-use crate::report::{Decisions, Failure, Fault, Finding, InputReport, Kind};
+use std::collections::BTreeMap;
 
-#[derive(Debug, Clone)]
-pub(crate) struct Evidence {
-    /// What the adapter noticed before anything ran.
-    pub setting: Vec<Finding>,
-    pub forward: Option<Vec<Finding>>,
-    pub sanitizer: Option<Vec<Finding>>,
-    pub backward: Option<Vec<Finding>>,
-    pub variants: Option<Vec<Finding>>,
-    pub inputs: Vec<InputEvidence>,
-    pub decisions: Decisions,
-    pub spent: Option<Budget>,
+use super::budget::Limit;
+use super::case::Case;
+use super::op::Runs;
+use super::summary::unprobed;
+use crate::report::{Cost, Decisions, Failure, Fault, Finding, InputReport, Kind};
+
+/// In the order in which their findings are reported.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Sanitizer,
+    Forward,
+    Backward,
+    Input(usize, InputStage),
+    Variants,
+    /// What was noticed around the stages: by the adapter, or by other runs of the op.
+    Setting,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum InputStage {
+    Probes,
+    /// Runs of backward that should have agreed with each other.
+    Runs,
+    /// Each output by itself.
+    Outputs,
+    Points,
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct InputEvidence {
-    pub coverage: Option<Coverage>,
-    /// Runs of backward that should have agreed with each other.
-    pub consistency: Option<Vec<Finding>>,
-    /// Each output by itself.
-    pub alone: Option<Remarks>,
-    pub special: Option<Remarks>,
+pub(crate) struct Evidence {
+    /// A stage that did not run to its end has no entry.
+    pub found: BTreeMap<Stage, Vec<Finding>>,
+    pub inputs: Vec<InputEvidence>,
+    pub decisions: Decisions,
+    pub spent: Option<Limit>,
+    pub seed: u64,
+    pub is_on_host: bool,
+    pub weights: Vec<String>,
+    pub cost: Cost,
 }
 
-/// What the probes established about one input.
 #[derive(Debug, Clone)]
-pub(crate) struct Coverage {
+pub(crate) struct InputEvidence {
+    /// What the probes established. It has no outcome yet.
     pub report: InputReport,
-    pub findings: Vec<Finding>,
-}
-
-/// What an input without a fault showed at the drawn values.
-pub(crate) struct Baseline {
-    pub rms: f64,
-    /// The size of its ordinary components.
-    pub typical: f64,
-    pub limit: f64,
-    /// What backward may be off by in any component, as its contracts showed.
-    pub noise: f64,
-    pub approach: Approach,
-}
-
-impl Baseline {
-    /// `None` if it was never probed.
-    pub fn of(report: &InputReport, claim: &Claim, probed: Probed) -> Option<Self> {
-        let (rms, limit) = (report.gradient_rms, report.detection_limit.unwrap_or(f64::INFINITY));
-        Some(Self { rms, typical: claim.bulk(probed.lead, rms), limit, noise: claim.noise, approach: probed.approach? })
-    }
+    pub max_unchecked: f64,
+    /// Whether its slopes are exact. `None` if it was never probed.
+    pub is_exact: Option<bool>,
 }
 
 /// Findings about one input, with the wrong components behind them.
@@ -59,7 +57,7 @@ impl Baseline {
 pub(crate) struct Remarks {
     pub findings: Vec<Finding>,
     pub faults: Vec<Fault>,
-    pub failure: Option<Failure>,
+    pub failure: Option<std::sync::Arc<Failure>>,
 }
 
 impl Remarks {
@@ -80,52 +78,53 @@ impl From<Finding> for Remarks {
     }
 }
 
-impl InputEvidence {
-    pub fn remarks(&self) -> impl Iterator<Item = &Remarks> {
-        self.alone.iter().chain(&self.special)
-    }
-
-    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        let coverage = self.coverage.iter().flat_map(|coverage| &coverage.findings);
-        coverage.chain(self.consistency.iter().flatten()).chain(self.remarks().flat_map(|remarks| &remarks.findings))
-    }
-}
-
 impl Evidence {
-    pub fn new(setting: Vec<Finding>, inputs: usize) -> Self {
+    /// Of a case of which nothing has run.
+    pub fn new(case: &Case) -> Self {
+        let input = |(input, slot)| {
+            let thresholds = case.thresholds(input);
+            InputEvidence {
+                report: unprobed(slot, thresholds.rel_tol),
+                max_unchecked: thresholds.max_unchecked,
+                is_exact: None,
+            }
+        };
         Self {
-            setting,
-            forward: None,
-            sanitizer: None,
-            backward: None,
-            variants: None,
-            inputs: vec![InputEvidence::default(); inputs],
-            decisions: Decisions::default(),
-            spent: None,
+            inputs: case.signature.inputs.iter().enumerate().map(input).collect(),
+            seed: case.settings.seed,
+            is_on_host: case.executor().is_host(),
+            weights: (0..case.weights.len()).map(|weight| case.weights.name(weight)).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Says that a stage has run to its end, and adds to what it found.
+    pub fn enter(&mut self, stage: Stage, findings: impl IntoIterator<Item = Finding>) {
+        self.found.entry(stage).or_default().extend(findings);
+    }
+
+    /// An input that has `None` did not finish the stage.
+    pub fn enter_each(&mut self, stage: InputStage, remarks: Vec<Option<Remarks>>) {
+        for (input, remarks) in remarks.into_iter().enumerate() {
+            let Some(Remarks { findings, faults, failure }) = remarks else { continue };
+            let report = &mut self.inputs[input].report;
+            report.faults.extend(faults);
+            report.failure = report.failure.take().or(failure);
+            self.enter(Stage::Input(input, stage), findings);
         }
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        let contracts = self.sanitizer.iter().chain(&self.forward).chain(&self.backward).flatten();
-        contracts
-            .chain(self.inputs.iter().flat_map(InputEvidence::findings))
-            .chain(self.variants.iter().flatten())
-            .chain(&self.setting)
+        self.found.values().flatten()
     }
 
-    /// Nothing that was seen counts if the op did not run as it was written, which `why` then says.
-    pub fn unless_void(self, why: Option<Finding>) -> Self {
-        let Some(why) = why else { return self };
-        Self::new([why].into_iter().chain(self.setting).collect(), self.inputs.len())
+    pub fn findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
+        self.found.values_mut().flatten()
     }
 
-    /// What the later stages build on, if the input is in order so far. Otherwise they add nothing.
-    pub fn baseline(&self, claim: &Claim, probed: Probed) -> Option<Baseline> {
-        let report = &self.inputs[probed.input].coverage.as_ref()?.report;
-        // The later stages use the plain layout only.
-        let is_beside =
-            |finding: &Finding| finding.is_note() || finding.is(Kind::Layout) || !finding.is_about(&report.name);
-        let is_clean = self.findings().all(is_beside);
-        Baseline::of(report, claim, probed).filter(|_| is_clean)
+    /// Whether nothing has been found against an input so far. The later stages use the plain layout only.
+    pub fn is_clean(&self, input: usize) -> bool {
+        let name = &self.inputs[input].report.name;
+        self.findings().all(|finding| finding.is_note() || finding.is(Kind::Layout) || !finding.is_about(name))
     }
 }

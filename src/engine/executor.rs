@@ -1,74 +1,67 @@
 //! Where probes are made and reduced: on a device, or on the host.
 
-use super::ticket::{self, Ticket};
-use std::cell::{Cell, RefCell};
+use std::any::Any;
 use std::ops::Range;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
+use super::meter::Meter;
 use super::tensor::Tensor;
+use super::ticket::Ticket;
 use crate::error::Result;
-use crate::host::batch::{Census, Probe, Sums};
+use crate::host::batch::{Comparison, Probe, Sums};
 use crate::host::dtype::Dtype;
 use crate::host::lanes::Lanes;
-use crate::host::screening::{GroupRuling, Screening};
+use crate::host::screening::{GroupResult, Screening};
 use crate::host::values::Values;
 use crate::host::weights::{Ingredient, Recipe};
-use crate::report::Cost;
 
 /// The most sources of one [`Executor::gather`].
 #[cfg(feature = "burn")]
 pub(crate) const GATHERED_AT_ONCE: usize = 6;
 
-/// The cost counters of one case, shared by everything that works on it.
+/// Memory of whichever executor made it. Clones share it.
 #[derive(Clone)]
-pub(crate) struct Meter {
-    cost: Rc<RefCell<Cost>>,
-    started: Instant,
-    waited: Rc<Cell<Duration>>,
+pub(crate) struct Buffer {
+    own: Rc<dyn Any>,
+    size: usize,
 }
 
-impl Default for Meter {
-    fn default() -> Self {
-        Self { cost: Rc::default(), started: Instant::now(), waited: Rc::default() }
+impl Buffer {
+    pub fn new(own: impl Any, size: usize) -> Self {
+        Self { own: Rc::new(own), size }
+    }
+
+    /// What its executor has put into it.
+    pub fn own<T: Any>(&self) -> &T {
+        self.own.downcast_ref().expect("a buffer goes only to the executor that made it")
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.own, &other.own)
     }
 }
 
-impl Meter {
-    pub fn add(&self, count: impl FnOnce(&mut Cost)) {
-        count(&mut self.cost.borrow_mut());
-    }
-
-    /// Does what only waits for the device. All other time is the host's.
-    pub fn waiting<T>(&self, wait: impl FnOnce() -> T) -> T {
-        let started = Instant::now();
-        let result = wait();
-        self.waited.set(self.waited.get() + started.elapsed());
-        result
-    }
-
-    pub fn elapsed(&self) -> Duration {
-        self.started.elapsed()
-    }
-
-    pub fn read(&self) -> Cost {
-        let elapsed = self.started.elapsed();
-        let host_seconds = elapsed.saturating_sub(self.waited.get()).as_secs_f64();
-        Cost { seconds: elapsed.as_secs_f64(), host_seconds, ..self.cost.borrow().clone() }
-    }
+/// A record for each of so many probes, still where it was computed.
+pub(crate) struct Records {
+    pub buffer: Buffer,
+    pub count: usize,
 }
 
 /// Replicas of a tensor of `len` elements, `stride` elements apart.
 #[derive(Clone)]
-pub(crate) struct Stack<B> {
-    pub buffer: B,
+pub(crate) struct Stack {
+    pub buffer: Buffer,
     pub dtype: Dtype,
     pub len: usize,
     pub stride: usize,
 }
 
-impl<B> Stack<B> {
-    pub fn single(buffer: B, dtype: Dtype, len: usize) -> Self {
+impl Stack {
+    pub fn single(buffer: Buffer, dtype: Dtype, len: usize) -> Self {
         Self { buffer, dtype, len, stride: len }
     }
 
@@ -79,156 +72,167 @@ impl<B> Stack<B> {
 }
 
 /// A tensor as it is, moved up, and moved down.
-pub(crate) struct Sides<'a, B> {
-    pub base: &'a B,
-    pub plus: &'a Stack<B>,
-    pub minus: &'a Stack<B>,
+pub(crate) struct Sides<'a> {
+    pub base: &'a Buffer,
+    pub plus: &'a Stack,
+    pub minus: &'a Stack,
 }
 
 /// One replica of each side.
-pub(crate) struct Replica<'a, B> {
-    pub sides: Sides<'a, B>,
+pub(crate) struct Replica<'a> {
+    pub sides: Sides<'a>,
     pub number: usize,
 }
 
-impl<B> Replica<'_, B> {
+impl Replica<'_> {
     pub fn start(&self) -> usize {
         self.number * self.sides.plus.stride
     }
 }
 
 /// Probes that share one perturbation, one forward a side and one reduction.
-pub(crate) struct Batch<'a, B> {
+pub(crate) struct ProbeSet<'a> {
     pub lanes: &'a Lanes,
     pub probes: &'a [Probe],
-    pub uploaded: B,
+    pub uploaded: Buffer,
 }
 
-impl<B> Batch<'_, B> {
+impl ProbeSet<'_> {
     pub fn longest(&self) -> usize {
         self.probes.iter().map(|probe| probe.len as usize).max().unwrap_or(1)
     }
 }
 
 /// One tensor's tangents: f32 slots from `start` on, in each replica of a pool.
-pub(crate) struct Shadow<'a, B> {
-    pub pool: &'a Stack<B>,
+pub(crate) struct Shadow<'a> {
+    pub pool: &'a Stack,
     pub start: usize,
 }
 
 /// One output's tangents under one quad of weights.
-pub(crate) struct Projection<'a, B> {
-    pub shadow: Shadow<'a, B>,
+pub(crate) struct Projection<'a> {
+    pub shadow: Shadow<'a>,
     pub recipe: Recipe,
-    pub table: Option<&'a B>,
+    pub table: Option<&'a Buffer>,
 }
 
 /// One output's part in a reduction under one quad of weights.
-pub(crate) struct Term<'a, B> {
-    pub sides: Sides<'a, B>,
-    pub noise: &'a B,
+pub(crate) struct Term<'a> {
+    pub sides: Sides<'a>,
+    pub noise: &'a Buffer,
     pub recipe: Recipe,
-    pub table: Option<&'a B>,
+    pub table: Option<&'a Buffer>,
 }
 
 /// Groups whose sums are still where they were computed, with the gradients that should predict those.
-pub(crate) struct Groups<'a, E: Executor + ?Sized> {
-    pub batch: &'a Batch<'a, E::Buffer>,
-    pub x: &'a Stack<E::Buffer>,
-    pub gradients: [&'a Stack<E::Buffer>; 4],
-    pub rungs: Vec<&'a E::Pending>,
+pub(crate) struct Groups<'a> {
+    pub set: &'a ProbeSet<'a>,
+    pub x: &'a Stack,
+    pub gradients: [&'a Stack; 4],
+    pub rungs: Vec<&'a Records>,
 }
 
 /// Two buffers of the same tensor, to be compared where they are.
 #[derive(Clone)]
-pub(crate) struct Pair<B> {
-    pub subject: Stack<B>,
-    pub reference: B,
+pub(crate) struct Pair {
+    pub subject: Stack,
+    pub reference: Buffer,
 }
 
-/// Work is queued. Its results come as tickets, and only `download` and `rulings` wait for them at once.
+/// All work joins the open batch, and results come as tickets.
 pub(crate) trait Executor {
-    type Buffer: Clone;
-    /// The sums of a batch, still where they were computed.
-    type Pending;
-    /// Its rulings, likewise.
-    type Rulings;
-    /// As reports spell it.
-    const NAME: &str;
+    fn is_host(&self) -> bool;
 
     fn meter(&self) -> &Meter;
+
     /// The most bytes that one buffer may hold.
     fn largest_buffer(&self) -> usize;
-    fn upload(&self, bytes: &[u8]) -> Self::Buffer;
-    /// The contents are undefined.
-    fn allocate(&self, size: usize) -> Self::Buffer;
-    fn allocate_zeroed(&self, size: usize) -> Self::Buffer;
-    /// A buffer's leading bytes. Nothing that is queued later may write them.
-    fn order(&self, buffer: &Self::Buffer, size: usize) -> Ticket<Result<Vec<u8>>>;
 
-    /// The leading bytes of each buffer, at once.
-    fn download(&self, buffers: &[(&Self::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
-        ticket::all(buffers.iter().map(|&(buffer, size)| self.order(buffer, size))).take()
-    }
+    fn upload(&self, bytes: &[u8]) -> Buffer;
+
+    /// The contents are undefined.
+    fn allocate(&self, size: usize) -> Buffer;
+
+    fn allocate_zeroed(&self, size: usize) -> Buffer;
+
+    /// A new buffer of `size` bytes: those of `source`, and then zeros.
+    fn copy_of(&self, source: &Buffer, size: usize) -> Result<Buffer>;
+
+    /// A buffer's leading bytes. Nothing that is queued later may write them.
+    fn download(&self, buffer: &Buffer, size: usize) -> Ticket<Vec<u8>>;
+
     /// Starts the queued work, so that no single submission runs long.
     fn flush(&self) -> Result<()>;
 
-    /// The first failure in reading a [`Tensor`].
-    fn status(&self) -> Result<()>;
-
     /// A tensor of what the buffer will hold. Nothing that is queued later may write it.
-    fn hold(&self, stack: Stack<Self::Buffer>) -> Tensor;
+    fn hold(&self, stack: Stack) -> Tensor;
+
     /// A tensor from its parts in turn, so that the host need not hold all of them at once.
-    fn assemble(&self, dtype: Dtype, len: usize, parts: impl Iterator<Item = Result<Values>>) -> Result<Tensor>;
+    fn assemble(&self, dtype: Dtype, len: usize, parts: &mut dyn Iterator<Item = Result<Values>>) -> Result<Tensor>;
+
     /// It must not be written.
-    fn buffer(&self, tensor: &Tensor) -> Self::Buffer;
+    fn buffer(&self, tensor: &Tensor) -> Result<Buffer>;
+
     /// The sum of at most two ingredients.
     fn cotangent(&self, dtype: Dtype, len: usize, mix: &[Ingredient]) -> Tensor;
-    /// A new buffer whose elements all have the bits of `word`, or of a half of it.
-    fn filled(&self, dtype: Dtype, len: usize, word: u32) -> Self::Buffer;
-    fn fill(&self, stack: &Stack<Self::Buffer>, word: u32);
 
-    fn tile(&self, source: &Self::Buffer, stack: &Stack<Self::Buffer>, replicas: Range<usize>);
+    /// A new buffer whose elements all have the bits of `word`, or of a half of it.
+    fn filled(&self, dtype: Dtype, len: usize, word: u32) -> Buffer;
+
+    fn fill(&self, stack: &Stack, word: u32);
+
+    fn tile(&self, source: &Buffer, stack: &Stack, replicas: Range<usize>);
+
     /// Copies each source into a replica of its own, from `first` on. Replicas must start on whole words.
     #[cfg(feature = "burn")]
-    fn gather(&self, sources: &[&Self::Buffer], stack: &Stack<Self::Buffer>, first: usize);
-    fn perturb(&self, batch: &Batch<Self::Buffer>, input: &Sides<Self::Buffer>, undo: bool);
+    fn gather(&self, sources: &[&Buffer], stack: &Stack, first: usize);
+
+    fn perturb(&self, set: &ProbeSet, input: &Sides, undo: bool);
+
     /// `steps` are the outputs one step along a line, and two.
-    fn raise_noise(&self, steps: [Replica<Self::Buffer>; 2], noise: &Self::Buffer, capped: bool);
-    fn reduce(&self, batch: &Batch<Self::Buffer>, outputs: &[Term<Self::Buffer>]) -> Self::Pending;
+    fn raise_noise(&self, steps: [Replica; 2], noise: &Buffer, capped: bool);
+
+    fn reduce(&self, set: &ProbeSet, outputs: &[Term]) -> Records;
+
     /// Writes the probes' directions at `x` into its shadows.
-    fn seed(&self, batch: &Batch<Self::Buffer>, x: &Stack<Self::Buffer>, shadows: &Shadow<Self::Buffer>);
-    fn project(&self, batch: &Batch<Self::Buffer>, outputs: &[Projection<Self::Buffer>]) -> Self::Pending;
-    fn collect(&self, pending: Vec<Self::Pending>) -> Ticket<Result<Vec<Vec<Sums>>>>;
-    /// Rules on groups, or makes their earlier `rulings` graver.
-    fn screen(&self, groups: Groups<Self>, screening: &Screening, rulings: Option<Self::Rulings>) -> Self::Rulings;
-    /// Each batch's rulings, given with their number.
-    fn rulings(&self, pending: Vec<(Self::Rulings, usize)>) -> Result<Vec<Vec<GroupRuling>>>;
-    fn census(&self, pairs: &[Pair<Self::Buffer>]) -> Ticket<Result<Vec<Census>>>;
+    fn seed(&self, set: &ProbeSet, x: &Stack, shadows: &Shadow);
 
-    fn batch<'a>(&self, lanes: &'a Lanes, probes: &'a [Probe]) -> Batch<'a, Self::Buffer> {
-        Batch { lanes, probes, uploaded: self.upload(bytemuck::cast_slice(probes)) }
+    fn project(&self, set: &ProbeSet, outputs: &[Projection]) -> Records;
+
+    /// What `reduce` or `project` has left.
+    fn sums(&self, records: &Records) -> Ticket<Vec<Sums>>;
+
+    /// Gives groups their results, or makes the `earlier` ones graver.
+    fn screen(&self, groups: Groups, screening: &Screening, earlier: Option<Records>) -> Records;
+
+    /// What `screen` has left.
+    fn group_results(&self, records: &Records) -> Ticket<Vec<GroupResult>>;
+
+    fn compare(&self, pair: &Pair) -> Ticket<Comparison>;
+
+    fn probe_set<'a>(&self, lanes: &'a Lanes, probes: &'a [Probe]) -> ProbeSet<'a> {
+        ProbeSet { lanes, probes, uploaded: self.upload(bytemuck::cast_slice(probes)) }
     }
 
-    /// A buffer that may be written, with `count` copies that lie `stride` elements apart.
-    #[cfg(any(feature = "burn", feature = "cubecl"))]
-    fn copies_of(&self, tensor: &Tensor, count: usize, stride: usize) -> Self::Buffer {
-        let dtype = tensor.dtype();
-        if let Some(values) = tensor.held_as::<Values>() {
-            let mut one = values.bytes().to_vec();
-            one.resize(stride * dtype.size(), 0);
-            return self.upload(Values::from_bytes(dtype, count * stride, one.repeat(count)).bytes());
-        }
-        let copies = self.allocate_stack(dtype, tensor.len(), stride, count);
-        self.tile(&self.buffer(tensor), &copies, 0..count);
-        copies.buffer
+    fn zeros(&self, dtype: Dtype, len: usize) -> Tensor {
+        self.cotangent(dtype, len, &[])
     }
 
-    fn stack_of(&self, tensor: &Tensor) -> Stack<Self::Buffer> {
-        Stack::single(self.buffer(tensor), tensor.dtype(), tensor.len())
+    fn stack_of(&self, tensor: &Tensor) -> Result<Stack> {
+        Ok(Stack::single(self.buffer(tensor)?, tensor.dtype(), tensor.len()))
     }
 
-    fn allocate_stack(&self, dtype: Dtype, len: usize, stride: usize, replicas: usize) -> Stack<Self::Buffer> {
+    fn allocate_stack(&self, dtype: Dtype, len: usize, stride: usize, replicas: usize) -> Stack {
         Stack { buffer: self.allocate(dtype.padded_size(stride * replicas)), dtype, len, stride }
+    }
+}
+
+impl Shadow<'_> {
+    /// Writes the directions of probes, each in its own replica. One that moves in proportion does so to `scale`.
+    pub fn seed(&self, executor: &dyn Executor, scale: &Tensor, lanes: &Lanes, probes: &[Probe]) -> Result<()> {
+        if !probes.is_empty() {
+            executor.seed(&executor.probe_set(lanes, probes), &executor.stack_of(scale)?, self);
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Runs of all of an op's passes under unusual conditions, which only an op whose code we hold can make.
 
+use super::op::Point;
 use super::tensor::Tensor;
 use crate::error::Result;
 use crate::report::{Finding, Location};
@@ -69,10 +70,10 @@ pub(crate) struct Observed {
 }
 
 pub(crate) trait Instruments {
-    /// Queues a run at the loaded point, without waiting.
-    fn start(&mut self, mode: Mode, cotangents: &[Tensor]) -> Result<Queued>;
-    /// What it showed. Another point may have been loaded since.
-    fn read(&mut self, run: Queued) -> Result<Observed>;
+    /// Queues a run.
+    fn start(&self, point: &Point, mode: Mode, cotangents: &[Tensor]) -> Result<Queued>;
+    /// What it showed. It waits for the run.
+    fn read(&self, run: Queued) -> Result<Observed>;
     /// Whether other inputs may lead a pass to other indices, and not only to other branches.
     fn indexes_by_value(&self) -> bool;
     /// The further sizes that the op must be right at. None if it does not use subgroups.

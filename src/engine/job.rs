@@ -1,8 +1,9 @@
-//! The point at which a subject is checked, and how.
+//! The point at which an op is checked, and how.
 
 use super::executor::Executor;
-use super::subject::{Point, Signature, Slot};
-use super::tensor::Tensor;
+use super::known::Known;
+use super::op::Point;
+use super::signature::{Signature, Slot};
 use crate::error::{Error, Result};
 use crate::host::domain::Domain;
 use crate::host::dtype::Dtype;
@@ -18,9 +19,12 @@ use crate::spec::settings::Settings;
 pub(crate) struct Job<'a> {
     pub settings: &'a Settings,
     pub weights: Weights,
+    /// The inputs and then the signature's constants, as they were drawn.
+    pub drawn: Vec<Known>,
+    /// The inputs alone.
     pub point: Point,
-    /// The signature's constants, as they were drawn.
-    pub constants: Vec<Tensor>,
+    /// Whether probes are made and reduced on the host, although the op's buffers lie on a device.
+    pub is_via_host: bool,
     /// Those of the inputs, and then of the constants.
     pub domains: Vec<Domain>,
     /// The inputs whose backward must add to their gradient.
@@ -29,21 +33,21 @@ pub(crate) struct Job<'a> {
 
 impl<'a> Job<'a> {
     /// Generates the declared inputs, which lead the signature, and the weights.
-    pub fn new(executor: &impl Executor, spec: &'a Spec, params: &Params, signature: &Signature) -> Result<Self> {
-        let (settings, mut point, mut domains) = (&spec.settings, Vec::new(), Vec::new());
+    pub fn new(executor: &dyn Executor, spec: &'a Spec, params: &Params, signature: &Signature) -> Result<Self> {
+        let (settings, mut all, mut domains) = (&spec.settings, Vec::new(), Vec::new());
         for (input, slot) in spec.with_role(Role::Input).zip(&signature.inputs) {
-            point.push(drawn(executor, input, slot.dtype, params, settings.seed)?);
+            all.push(drawn(executor, input, slot.dtype, params, settings.seed)?);
             domains.push(input.init.clone().unwrap_or_default().domain(slot.dtype, params)?);
         }
         let accumulating =
             spec.with_role(Role::Input).enumerate().filter(|(_, input)| input.accumulates).map(|(at, _)| at).collect();
-        let mut constants = Vec::new();
+        let point = all.iter().map(|x| x.tensor.clone()).collect();
         for slot in &signature.constants {
             let declared = spec
                 .with_role(Role::Constant)
                 .find(|constant| constant.name == slot.name)
                 .expect("a constant is declared");
-            constants.push(drawn(executor, declared, slot.dtype, params, settings.seed)?);
+            all.push(drawn(executor, declared, slot.dtype, params, settings.seed)?);
             domains.push(declared.init.clone().unwrap_or_default().domain(slot.dtype, params)?);
         }
         let given = spec.given_weights.iter().map(|(name, values)| given_weight(name, values, signature));
@@ -53,27 +57,31 @@ impl<'a> Job<'a> {
             }
             terminal => Weights::with_terminal(settings.seed, settings.weights, signature.outputs.len(), terminal),
         };
-        Ok(Self { settings, weights, point, constants, domains, accumulating })
+        Ok(Self { settings, weights, point, drawn: all, is_via_host: false, domains, accumulating })
     }
 }
 
 impl Job<'_> {
     /// The same point and weights under other settings.
-    pub fn under<'b>(&self, settings: &'b Settings) -> Job<'b> {
-        let Self { weights, point, constants, domains, accumulating, .. } = self.clone();
-        Job { settings, weights, point, constants, domains, accumulating }
+    pub fn under<'b>(&'b self, settings: &'b Settings) -> Job<'b> {
+        Job { settings, ..self.clone() }
     }
 }
 
 /// The values that a declared tensor starts with.
 pub(crate) fn drawn(
-    executor: &impl Executor,
+    executor: &dyn Executor,
     declaration: &Declaration,
     dtype: Dtype,
     params: &Params,
     seed: u64,
-) -> Result<Tensor> {
-    executor.assemble(dtype, element_count(&declaration.shape(params)?), declaration.parts(dtype, params, seed)?)
+) -> Result<Known> {
+    Known::assembled(
+        executor,
+        dtype,
+        element_count(&declaration.shape(params)?),
+        declaration.parts(dtype, params, seed)?,
+    )
 }
 
 fn terminal_outputs(spec: &Spec, signature: &Signature) -> Result<Vec<usize>> {

@@ -1,126 +1,111 @@
-//! The pipeline of one case. It sees ops and devices only through traits.
+//! The pipeline of one case.
 //!
-//! Each stage returns evidence, and none decides anything: [`verdict::judge`] does.
+//! A [`Case`] is an op, its drawn values and its settings, and never changes. A stage is a function from it and a point
+//! to evidence. All work joins the open batch, and gives tickets. Waiting for a ticket finishes the batch, and nothing
+//! else waits, so a stage comes in two halves: one queues what it needs, and the other reads. [`gather`] puts all first
+//! halves that need no answer before any second one.
+//!
+//! No stage decides anything, and one that did not finish leaves no entry. [`verdict::judge`] alone turns evidence into
+//! an outcome. Only `slopes` knows whether a slope is a tangent or a difference.
 
-mod alone;
+pub(crate) mod arithmetic;
+pub(crate) mod budget;
+pub(crate) mod case;
 mod claim;
 mod contracts;
-pub(crate) mod control;
-mod evidence;
+pub(crate) mod evidence;
 pub(crate) mod executor;
+pub(crate) mod host_executor;
 pub(crate) mod instrumented;
 pub(crate) mod job;
-pub(crate) mod measure;
-pub(crate) mod on_host;
-mod plan;
+pub(crate) mod known;
+pub(crate) mod meter;
+mod nudge;
+pub(crate) mod op;
+mod outputs;
 mod points;
-pub(crate) mod retrial;
-pub(crate) mod rig;
 mod sanitize;
 pub(crate) mod shadows;
-mod slopes;
-pub(crate) mod subject;
-mod tangents;
+pub(crate) mod signature;
+pub(crate) mod slopes;
+mod summary;
 pub(crate) mod tensor;
 pub(crate) mod ticket;
-mod verdict;
+pub(crate) mod verdict;
 
-use self::contracts::{BackwardRuns, Cotangents, ForwardRuns};
-use self::evidence::Evidence;
-use self::executor::Executor;
+use self::case::Case;
+use self::contracts::{BackwardRuns, Cotangents, ForwardRuns, Variants};
+use self::evidence::{Evidence, InputStage, Stage};
 use self::job::Job;
-use self::points::Steering;
-use self::rig::Rig;
-use self::subject::{Fill, Subject};
+use self::op::{Op, Rewritable};
+use self::points::steering::Steering;
+use self::slopes::Slopes;
 use crate::error::Result;
-use crate::report::{CaseReport, Finding};
+use crate::report::Finding;
 
-/// The report has no name, params or replay yet.
-pub(crate) fn run_case<E: Executor>(
-    subject: &mut dyn Subject<Executor = E>,
-    job: &Job,
-    setting: Vec<Finding>,
-) -> Result<CaseReport> {
-    let mut rig = Rig::new(subject, job)?;
-    let evidence = gather(&mut rig, job, setting)?;
-    let evidence = evidence.unless_void(rig.subject.cut_loop()?);
-    rig.executor().status()?;
-    Ok(verdict::judge(job, &rig.signature, evidence, E::NAME, rig.cost()))
+/// `setting` is what the adapter noticed before anything ran.
+pub(crate) fn run_case(op: Op, job: &Job, setting: Vec<Finding>) -> Result<Evidence> {
+    let case = &Case::new(op, job)?;
+    let mut evidence = Evidence::new(case);
+    evidence.enter(Stage::Setting, setting.clone());
+    gather(case, &mut evidence)?;
+    // Nothing that was seen counts if the op did not run as it was written.
+    if let Some(why) = op.program().and_then(Rewritable::cut_loop) {
+        evidence = Evidence::new(case);
+        evidence.enter(Stage::Setting, [why].into_iter().chain(setting));
+    }
+    Ok(Evidence { cost: case.executor().meter().read(), ..evidence })
+}
+
+fn gather(case: &Case, evidence: &mut Evidence) -> Result<()> {
+    // Trip 1: all that needs no answer.
+    let (forward, backward) = (ForwardRuns::queue(case)?, BackwardRuns::queue(case)?);
+    let (cotangents, watching) = (Cotangents::queue(case)?, sanitize::queue(case, &case.job.point)?);
+    let survey = Slopes::queue(case, backward.under())?;
+
+    let (forward, mut sanitized) = (forward.read(case)?, sanitize::read(case, watching, &case.job.point)?);
+    evidence.enter(Stage::Forward, forward.findings);
+    evidence.enter(Stage::Sanitizer, sanitized.findings.clone());
+    if !forward.is_fit || sanitized.forward_races() {
+        return Ok(());
+    }
+    let backward = backward.read(case)?;
+    evidence.enter(Stage::Backward, backward.findings.clone());
+    if !backward.is_fit || case.op.program().and_then(Rewritable::cut_loop).is_some() {
+        return Ok(());
+    }
+
+    // Trip 2: other runs of backward against the first, the decisions, and the probes of every input.
+    let variants = contracts::variants(case, &backward)?;
+    evidence.enter(Stage::Sanitizer, sanitized.try_aliases(case, &backward)?);
+    let further = contracts::under_other_cotangents(case, cotangents, &backward)?;
+    let differences = [&backward.differences[..], &further, &variants.differences, &sanitized.differences].concat();
+    let steering = Steering::queue_early(case)?;
+    let (mut slopes, probed) = survey.probe(case, &backward)?;
+    let baselines = summary::enter_all(case, evidence, &backward.claims, probed, &differences)?;
+    evidence.enter(Stage::Variants, variants.findings);
+
+    // Trips 3 and 4: each special point, and then the probes there.
+    let alone = outputs::each_alone(case, backward.fill, &baselines)?;
+    let special = points::try_all(case, backward.fill, &baselines, &mut slopes, steering)?;
+    evidence.enter_each(InputStage::Outputs, alone);
+    special.enter(evidence);
+    evidence.spent = case.budget.spent();
+    Ok(())
 }
 
 /// The contracts alone, for a closure whose slopes are checked on its recording.
-pub(crate) fn run_contracts<E: Executor>(subject: &mut dyn Subject<Executor = E>, job: &Job) -> Result<Vec<Finding>> {
-    let (rig, point) = (&mut Rig::new(subject, job)?, &job.point);
-    let (forward, backward) = (ForwardRuns::queue(rig, point)?, BackwardRuns::queue(rig, point)?);
-    let forward = forward.judge(rig, point)?;
+pub(crate) fn run_contracts(case: &Case) -> Result<Vec<Finding>> {
+    let (forward, backward) = (ForwardRuns::queue(case)?, BackwardRuns::queue(case)?);
+    let forward = forward.read(case)?;
     if !forward.is_fit {
         return Ok(forward.findings);
     }
-    let backward = backward.judge(rig, point)?;
-    let variants =
-        if backward.is_fit { contracts::variants(rig, point, &backward)? } else { contracts::Variants::default() };
-    let charged = variants
-        .charges
-        .iter()
-        .filter_map(|charge| charge.finding(&rig.signature.inputs[charge.input], |_, _| true))
-        .collect();
-    rig.executor().status()?;
-    Ok(verdict::distinct([forward.findings, backward.findings, charged, variants.findings].iter().flatten()))
-}
-
-fn gather<E: Executor>(rig: &mut Rig<E>, job: &Job, setting: Vec<Finding>) -> Result<Evidence> {
-    let (point, mut evidence) = (&job.point, Evidence::new(setting, job.point.len()));
-
-    // All that needs no answer goes to the device at once.
-    let (forward, backward) = (ForwardRuns::queue(rig, point)?, BackwardRuns::queue(rig, point)?);
-    let cotangents = Cotangents::queue(rig, point, Fill::Poison)?;
-    let watching = sanitize::start(rig)?;
-    let surveyed = slopes::start(rig, point, &backward.under(rig))?;
-
-    let forward = forward.judge(rig, point)?;
-    let mut sanitized = sanitize::finish(rig, watching, point)?;
-    (evidence.forward, evidence.sanitizer) = (Some(forward.findings), Some(sanitized.findings.clone()));
-    if !forward.is_fit || sanitized.forward_races() {
-        return Ok(evidence);
+    let backward = backward.read(case)?;
+    let variants = if backward.is_fit { contracts::variants(case, &backward)? } else { Variants::default() };
+    let mut findings = [forward.findings, backward.findings].concat();
+    for difference in &variants.differences {
+        findings.extend(difference.finding(&case.signature.inputs[difference.input], |_, _| true)?);
     }
-    let mut backward = backward.judge(rig, point)?;
-    evidence.backward = Some(backward.findings.clone());
-    if !backward.is_fit || rig.subject.cut_loop()?.is_some() {
-        return Ok(evidence);
-    }
-    let (fill, variants) = (backward.fill, contracts::variants(rig, point, &backward)?);
-    // A gradient that is left unwritten would show whatever it lies over.
-    if fill == Fill::Poison {
-        sanitized.try_aliases(rig, point, &backward.claims)?;
-        backward.charges.extend(cotangents.map(|cotangents| cotangents.charges(rig, &backward)).unwrap_or_default());
-    }
-    backward.charges.extend(contracts::accumulation(rig, point, &job.accumulating, &backward)?);
-    evidence.sanitizer = Some(sanitized.findings);
-
-    let steering = Steering::start_early(rig, point)?;
-    let (mut tangents, all) = slopes::probe(rig, point, surveyed, &backward)?;
-    let mut baselines = Vec::new();
-    for (claim, probed) in backward.claims.iter().zip(all) {
-        let probed = points::at_drawn_point(rig, point, claim, fill, probed)?;
-        let (own, charges) = (
-            &mut evidence.inputs[probed.input],
-            backward.charges.iter().chain(&variants.charges).chain(&sanitized.charges),
-        );
-        own.consistency = Some(verdict::weigh(rig, &probed, charges));
-        own.coverage = Some(verdict::cover(rig, claim, &probed));
-        baselines.push(evidence.baseline(claim, probed));
-    }
-    evidence.variants = Some(variants.findings);
-
-    let alone = alone::each_output(rig, job, fill, &baselines)?;
-    let special = points::try_all(rig, job, fill, &baselines, tangents.as_mut(), steering)?;
-    for (own, (alone, special)) in evidence.inputs.iter_mut().zip(alone.into_iter().zip(special.remarks)) {
-        (own.alone, own.special) = (alone, special);
-    }
-    if evidence.inputs.iter().all(|own| own.special.is_some()) {
-        evidence.sanitizer.get_or_insert_default().extend(special.untried);
-        evidence.decisions = special.decisions;
-    }
-    evidence.spent = rig.spent();
-    Ok(evidence)
+    Ok([findings, variants.findings].concat())
 }

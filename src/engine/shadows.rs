@@ -1,7 +1,7 @@
 //! Runs with shadows, which only an op whose shaders we hold can make. They give tangents, rounding and decisions.
 
-use super::executor::Stack;
-use super::subject::{Route, Stacking};
+use super::executor::{Buffer, Stack};
+use super::op::{Point, Route, Stacking};
 use super::tensor::Tensor;
 use crate::error::Result;
 use crate::host::batch::Jitter;
@@ -34,29 +34,30 @@ pub(crate) struct Decision {
     pub constants: Vec<usize>,
 }
 
-/// Everything runs at the loaded point, and nothing waits.
-pub(crate) trait Shadowing<B> {
+/// Nothing here waits.
+pub(crate) trait Shadowing {
     fn shadows(&self) -> Shadows;
 
     /// The probed forward, with the tangents of each of the pool's first `replicas`. Returns the first one's outputs.
-    fn run_tangents(&mut self, pool: &Stack<B>, replicas: usize, jitter: Jitter) -> Result<Vec<B>>;
+    fn run_tangents(&self, point: &Point, pool: &Stack, replicas: usize, jitter: Jitter) -> Result<Vec<Buffer>>;
 
     /// The tangents that such a run left for each output of the first replica.
-    fn output_tangents(&self, pool: &Stack<B>) -> Vec<Tensor>;
+    fn output_tangents(&self, pool: &Stack) -> Vec<Tensor>;
 
     /// A sample of each gradient's rounding error, magnified as the jitter says. `None` if backward has no shadows.
-    fn sample_rounding(&mut self, cotangents: &[Tensor], jitter: Jitter) -> Result<Option<Vec<Tensor>>>;
+    fn sample_rounding(&self, point: &Point, cotangents: &[Tensor], jitter: Jitter) -> Result<Option<Vec<Tensor>>>;
 
     /// The decisions, if there are any, with the pool of a run that reports them.
-    fn decisions(&mut self) -> Option<(Vec<Decision>, Shadows)>;
+    fn decisions(&self) -> Option<(Vec<Decision>, Shadows)>;
 
     /// Forward and backward with the tangents of the pool's first `replicas`. Returns each one's records of the
     /// decisions, as words. They start as those of an `earlier` run at this point, so that all are of one instance.
     fn run_decisions(
-        &mut self,
+        &self,
+        point: &Point,
         cotangents: &[Tensor],
-        pool: &Stack<B>,
+        pool: &Stack,
         replicas: usize,
-        earlier: Option<&Stack<B>>,
-    ) -> Result<Stack<B>>;
+        earlier: Option<&Stack>,
+    ) -> Result<Stack>;
 }

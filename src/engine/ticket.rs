@@ -1,37 +1,45 @@
 //! A result of work that is queued.
+
 use std::cell::LazyCell;
-use std::ops::Deref;
 use std::rc::Rc;
 
-/// Taking a ticket whose result has not arrived finishes all that is queued: one wait then serves every ticket
-/// that is open. So a stage orders all that it can before it takes any.
+use crate::error::Result;
+
+type Read<T> = Box<dyn FnOnce() -> Result<T>>;
+
+/// Waiting for a result that has not arrived finishes the whole batch, which serves every ticket that is open. So a
+/// stage orders all that it can before it waits for any.
 #[must_use]
-pub(crate) struct Ticket<T>(Box<dyn FnOnce() -> T>);
+pub(crate) struct Ticket<T>(Read<T>);
 
 impl<T: 'static> Ticket<T> {
-    pub fn new(read: impl FnOnce() -> T + 'static) -> Self {
+    pub fn new(read: impl FnOnce() -> Result<T> + 'static) -> Self {
         Self(Box::new(read))
     }
 
     pub fn ready(value: T) -> Self {
-        Self::new(|| value)
+        Self::new(|| Ok(value))
     }
 
     pub fn map<U: 'static>(self, change: impl FnOnce(T) -> U + 'static) -> Ticket<U> {
-        Ticket::new(|| change(self.take()))
+        Ticket::new(|| self.wait().map(change))
+    }
+
+    pub fn and_then<U: 'static>(self, next: impl FnOnce(T) -> Result<U> + 'static) -> Ticket<U> {
+        Ticket::new(|| next(self.wait()?))
     }
 
     pub fn shared(self) -> Shared<T> {
         Shared(Rc::new(LazyCell::new(self.0)))
     }
 
-    pub fn take(self) -> T {
+    pub fn wait(self) -> Result<T> {
         self.0()
     }
 }
 
 /// A ticket that may be read again.
-pub(crate) struct Shared<T>(Rc<LazyCell<T, Box<dyn FnOnce() -> T>>>);
+pub(crate) struct Shared<T>(Rc<LazyCell<Result<T>, Read<T>>>);
 
 impl<T> Clone for Shared<T> {
     fn clone(&self) -> Self {
@@ -39,23 +47,18 @@ impl<T> Clone for Shared<T> {
     }
 }
 
-impl<T: Clone> Shared<T> {
-    pub fn get(&self) -> T {
-        T::clone(&self.0)
+impl<T: Clone + 'static> Shared<T> {
+    pub fn wait(&self) -> Result<T> {
+        Result::clone(&self.0)
+    }
+
+    pub fn ticket(&self) -> Ticket<T> {
+        let shared = self.clone();
+        Ticket::new(move || shared.wait())
     }
 }
 
-impl<T> Deref for Shared<T> {
-    type Target = T;
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-/// The ticket of all, or of the first failure.
-pub(crate) fn all<T: 'static, E: 'static>(
-    tickets: impl IntoIterator<Item = Ticket<Result<T, E>>>,
-) -> Ticket<Result<Vec<T>, E>> {
+pub(crate) fn all<T: 'static>(tickets: impl IntoIterator<Item = Ticket<T>>) -> Ticket<Vec<T>> {
     let tickets: Vec<_> = tickets.into_iter().collect();
-    Ticket::new(|| tickets.into_iter().map(Ticket::take).collect())
+    Ticket::new(|| tickets.into_iter().map(Ticket::wait).collect())
 }

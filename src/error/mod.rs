@@ -3,12 +3,13 @@
 pub(crate) mod activity;
 pub(crate) mod place;
 
-use crate::host::format::printable;
 use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
+
+use crate::host::format::printable;
 
 /// Why a check could not run. The message names the cause and the place, and `source()` gives the
 /// error of the file system, the parser or the driver that lies behind it.

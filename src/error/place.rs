@@ -1,6 +1,5 @@
 //! Text files, and errors that point into them.
 
-use crate::host::format::printable;
 use std::fmt::Display;
 use std::io::{Read, Seek};
 use std::ops::Range;
@@ -12,6 +11,7 @@ use codespan_reporting::files::SimpleFile;
 use codespan_reporting::term;
 
 use super::{Error, ErrorKind, Result};
+use crate::host::format::printable;
 use crate::host::limits;
 
 /// How the few lines begin that stand for a file in a checkout without Git LFS.

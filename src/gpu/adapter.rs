@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use super::quirks::Quirks;
-use crate::engine::control::Controls;
+use crate::engine::slopes::SelfTests;
 use crate::error::{Error, ErrorKind, Result};
 use crate::report::AdapterReport;
 
@@ -17,7 +17,7 @@ pub(crate) struct Gpu {
     pub info: wgpu::AdapterInfo,
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
-    pub controls: Controls,
+    pub self_tests: SelfTests,
     pub(super) quirks: Quirks,
     /// Why the device was lost, once it is.
     pub lost: Arc<OnceLock<String>>,
@@ -131,7 +131,7 @@ impl Gpu {
             info,
             device,
             queue,
-            controls: Controls::default(),
+            self_tests: SelfTests::default(),
             quirks: Quirks::default(),
             lost: Arc::default(),
             pipelines: Mutex::default(),

@@ -1,25 +1,27 @@
 //! The executor that runs our shaders, whoever launches them.
 
-use crate::engine::ticket::{self, Ticket};
-use crate::host::digest::Motion;
-use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::awaited::Awaited;
+use super::batch::Batch;
 use super::kernel::{Cells, Kernel, WORKGROUP, Walk, grid};
 use super::launcher::Launcher;
 use super::params;
-use super::records::{CensusRecord, Record, RulingRecord};
+use super::records::{ComparisonRecord, Record, ResultRecord};
 use super::resident::Resident;
-use crate::engine::executor::{Batch, Executor, Groups, Meter, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
+use crate::engine::executor::{
+    Buffer, Executor, Groups, Pair, ProbeSet, Projection, Records, Replica, Shadow, Sides, Stack, Term,
+};
+use crate::engine::meter::Meter;
 use crate::engine::tensor::Tensor;
+use crate::engine::ticket::Ticket;
 use crate::error::{Error, Result};
-use crate::host::batch::{Census, Sums};
+use crate::host::batch::{Comparison, Sums};
+use crate::host::digest::Motion;
 use crate::host::dtype::Dtype;
-use crate::host::screening::{GroupRuling, Screening};
+use crate::host::screening::{GroupResult, Screening};
 use crate::host::twins;
 use crate::host::values::{POISON, Values};
 use crate::host::weights::Ingredient;
@@ -39,14 +41,12 @@ pub(crate) struct DeviceExecutor<L: Launcher> {
     pub accumulator: Accumulator,
     /// Tensors of more elements stay on the device.
     most_on_host: usize,
-    /// The first failure in reading such a tensor.
-    failure: Rc<OnceCell<Error>>,
-    awaited: Rc<Awaited<L::Buffer>>,
+    batch: Rc<Batch>,
 }
 
 impl<L: Launcher> Clone for DeviceExecutor<L> {
     fn clone(&self) -> Self {
-        Self { launcher: self.launcher.clone(), failure: self.failure.clone(), awaited: self.awaited.clone(), ..*self }
+        Self { launcher: self.launcher.clone(), batch: self.batch.clone(), ..*self }
     }
 }
 
@@ -65,51 +65,41 @@ impl<L: Launcher> DeviceExecutor<L> {
             launcher: launcher.into(),
             accumulator,
             most_on_host: Settings::default().most_on_host,
-            failure: Rc::default(),
-            awaited: Awaited::new().into(),
+            batch: Rc::default(),
         }
     }
 
-    /// `usize::MAX` is for a subject whose tensors our shaders cannot work on.
+    /// `usize::MAX` is for an op whose tensors our shaders cannot work on.
     pub fn keeping_on_host(self, most_on_host: usize) -> Self {
         Self { most_on_host, ..self }
-    }
-
-    /// Keeps a failure for [`Executor::status`].
-    pub(super) fn noting<T>(&self, result: Result<T>) -> Option<T> {
-        result.map_err(|error| self.failure.set(error)).ok()
     }
 
     /// So many records of a buffer, as `read` makes them out.
     pub(super) fn read<R: Pod, T: 'static>(
         &self,
-        buffer: &L::Buffer,
+        buffer: &Buffer,
         count: usize,
         read: impl Fn(&R) -> Option<T> + 'static,
-    ) -> Ticket<Result<Vec<T>>> {
+    ) -> Ticket<Vec<T>> {
         let one = move |bytes: &[u8]| read(&bytemuck::pod_read_unaligned(bytes)).ok_or_else(unwritten);
-        self.order(buffer, count * size_of::<R>()).map(|bytes| bytes?.chunks(size_of::<R>()).map(one).collect())
+        self.download(buffer, count * size_of::<R>()).and_then(|bytes| bytes.chunks(size_of::<R>()).map(one).collect())
     }
 
-    fn resident(&self, stack: Stack<L::Buffer>) -> Tensor {
-        Tensor::new(Resident { executor: self.clone(), stack })
+    fn resident(&self, stack: Stack) -> Tensor {
+        Tensor::on_device(Resident { executor: self.clone(), stack })
     }
 
-    pub(super) fn run(&self, kernel: Kernel, params: impl Pod, buffers: &[&L::Buffer], threads: usize) {
+    pub(super) fn run(&self, kernel: Kernel, params: impl Pod, buffers: &[&Buffer], threads: usize) {
         self.launcher.launch(kernel, bytemuck::bytes_of(&params), buffers, grid(threads));
     }
 
-    fn records(&self, count: usize) -> L::Buffer {
+    fn records(&self, count: usize) -> Buffer {
         self.launcher.allocate_zeroed(count * size_of::<Record>())
     }
 
     /// Lets `launch` reduce each output into records with so many threads, and folds those.
-    fn weigh(
-        &self,
-        batch: &Batch<L::Buffer>,
-        launch: impl Fn(usize, params::Reduce, &L::Buffer, usize),
-    ) -> (L::Buffer, usize) {
-        let Batch { lanes, probes, .. } = batch;
+    fn weigh(&self, set: &ProbeSet, launch: impl Fn(usize, params::Reduce, &Buffer, usize)) -> Records {
+        let ProbeSet { lanes, probes, .. } = set;
         let most_lanes = probes.iter().map(|probe| lanes.touched(probe.positions()).len()).max().unwrap_or(1);
         // Several outputs share one team size, so that their records fold in equal runs.
         let team =
@@ -129,11 +119,11 @@ impl<L: Launcher> DeviceExecutor<L> {
             };
             launch(output, params, &records, probes.len() * team);
         }
-        (self.fold(records, probes.len(), per_probe), probes.len())
+        Records { buffer: self.fold(records, probes.len(), per_probe), count: probes.len() }
     }
 
     /// Adds up each probe's `per_probe` records.
-    fn fold(&self, mut records: L::Buffer, probes: usize, mut per_probe: usize) -> L::Buffer {
+    fn fold(&self, mut records: Buffer, probes: usize, mut per_probe: usize) -> Buffer {
         while per_probe > 1 {
             let run = if per_probe <= FOLD_RUN { per_probe } else { FOLD_RUN.min(1 << per_probe.trailing_zeros()) };
             let run = if run == 1 { per_probe } else { run };
@@ -151,10 +141,9 @@ impl<L: Launcher> DeviceExecutor<L> {
 }
 
 impl<L: Launcher> Executor for DeviceExecutor<L> {
-    type Buffer = L::Buffer;
-    type Pending = (L::Buffer, usize);
-    type Rulings = L::Buffer;
-    const NAME: &str = "device";
+    fn is_host(&self) -> bool {
+        false
+    }
 
     fn meter(&self) -> &Meter {
         self.launcher.meter()
@@ -164,47 +153,48 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         self.launcher.largest_buffer()
     }
 
-    fn upload(&self, bytes: &[u8]) -> L::Buffer {
+    fn upload(&self, bytes: &[u8]) -> Buffer {
         self.launcher.upload(bytes)
     }
 
-    fn allocate(&self, size: usize) -> L::Buffer {
+    fn allocate(&self, size: usize) -> Buffer {
         self.launcher.allocate(size)
     }
 
-    fn allocate_zeroed(&self, size: usize) -> L::Buffer {
+    fn allocate_zeroed(&self, size: usize) -> Buffer {
         self.launcher.allocate_zeroed(size)
     }
 
-    fn order(&self, buffer: &L::Buffer, size: usize) -> Ticket<Result<Vec<u8>>> {
-        let (executor, arrival) = (self.clone(), self.awaited.order(buffer.clone(), size));
-        Ticket::new(move || {
-            if let Some(bytes) = arrival.take() {
-                return Ok(bytes);
-            }
-            executor.status()?;
-            executor.noting(executor.awaited.finish(&*executor.launcher));
-            executor.status().and_then(|()| arrival.take().ok_or_else(unwritten))
-        })
+    fn download(&self, buffer: &Buffer, size: usize) -> Ticket<Vec<u8>> {
+        self.batch.order(&self.launcher, buffer, size)
+    }
+
+    fn copy_of(&self, source: &Buffer, size: usize) -> Result<Buffer> {
+        let shared = size.min(source.size());
+        let copy = if shared == size { self.allocate(size) } else { self.allocate_zeroed(size) };
+        if self.launcher.try_copy(source, &copy, 0, shared) {
+            return Ok(copy);
+        } else if self.most_on_host == usize::MAX {
+            self.launcher.write(&copy, 0, &self.download(source, shared).wait()?);
+        } else {
+            self.tile(source, &Stack::single(copy.clone(), Dtype::U32, shared.div_ceil(size_of::<u32>())), 0..1);
+        }
+        Ok(copy)
     }
 
     fn flush(&self) -> Result<()> {
         self.launcher.flush()
     }
 
-    fn status(&self) -> Result<()> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
-    }
-
-    fn hold(&self, stack: Stack<L::Buffer>) -> Tensor {
+    fn hold(&self, stack: Stack) -> Tensor {
         if stack.len > self.most_on_host {
             return self.resident(stack);
         }
-        let (dtype, len, bytes) = (stack.dtype, stack.len, self.order(&stack.buffer, stack.size()));
-        Tensor::awaited(dtype, len, move || Some(Values::from_bytes(dtype, len, bytes.take().ok()?)))
+        let (dtype, len, bytes) = (stack.dtype, stack.len, self.download(&stack.buffer, stack.size()));
+        Tensor::on_host(dtype, len, bytes.map(move |bytes| Values::from_bytes(dtype, len, bytes)), Some(stack.buffer))
     }
 
-    fn assemble(&self, dtype: Dtype, len: usize, parts: impl Iterator<Item = Result<Values>>) -> Result<Tensor> {
+    fn assemble(&self, dtype: Dtype, len: usize, parts: &mut dyn Iterator<Item = Result<Values>>) -> Result<Tensor> {
         if len <= self.most_on_host {
             return Tensor::joined(dtype, len, parts);
         }
@@ -217,10 +207,8 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         Ok(self.resident(stack))
     }
 
-    fn buffer(&self, tensor: &Tensor) -> L::Buffer {
-        tensor
-            .held_as::<Resident<L>>()
-            .map_or_else(|| self.upload(tensor.values().bytes()), |held| held.stack.buffer.clone())
+    fn buffer(&self, tensor: &Tensor) -> Result<Buffer> {
+        tensor.buffer(|values| self.upload(values.bytes()))
     }
 
     fn cotangent(&self, dtype: Dtype, len: usize, mix: &[Ingredient]) -> Tensor {
@@ -236,7 +224,7 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         self.resident(stack)
     }
 
-    fn filled(&self, dtype: Dtype, len: usize, word: u32) -> L::Buffer {
+    fn filled(&self, dtype: Dtype, len: usize, word: u32) -> Buffer {
         if len <= self.most_on_host {
             return self.upload(Values::filled(dtype, len, word).bytes());
         }
@@ -245,7 +233,7 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         stack.buffer
     }
 
-    fn fill(&self, stack: &Stack<L::Buffer>, word: u32) {
+    fn fill(&self, stack: &Stack, word: u32) {
         if word != 0 || !self.launcher.try_clear(&stack.buffer, stack.size()) {
             let threads = team(1, stack.len);
             let params = params::Fill { len: stack.len as u32, threads: threads as u32, word };
@@ -253,7 +241,7 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         }
     }
 
-    fn tile(&self, source: &L::Buffer, stack: &Stack<L::Buffer>, replicas: Range<usize>) {
+    fn tile(&self, source: &Buffer, stack: &Stack, replicas: Range<usize>) {
         let (size, stride) = (stack.len * stack.dtype.size(), stack.stride * stack.dtype.size());
         let is_plain =
             size.is_multiple_of(4) && stride.is_multiple_of(4) && (size >= WORTH_A_COPY || replicas.len() == 1);
@@ -277,7 +265,7 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
     }
 
     #[cfg(feature = "burn")]
-    fn gather(&self, sources: &[&L::Buffer], stack: &Stack<L::Buffer>, first: usize) {
+    fn gather(&self, sources: &[&Buffer], stack: &Stack, first: usize) {
         let [len, stride] = [stack.len, stack.stride].map(|count| stack.dtype.padded_size(count) / 4);
         let threads = team(1, len);
         let params = params::Tile {
@@ -291,20 +279,20 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         self.run(Kernel::Gather, params, &[&stack.buffer].into_iter().chain(bound).collect::<Vec<_>>(), threads);
     }
 
-    fn perturb(&self, batch: &Batch<L::Buffer>, input: &Sides<L::Buffer>, _undo: bool) {
-        let team = team(batch.probes.len(), batch.longest());
+    fn perturb(&self, set: &ProbeSet, input: &Sides, _undo: bool) {
+        let team = team(set.probes.len(), set.longest());
         let params = params::Perturb {
-            probe_count: batch.probes.len() as u32,
+            probe_count: set.probes.len() as u32,
             threads_per_probe: team as u32,
             stride: input.plus.stride as u32,
-            order: (&batch.lanes.input).into(),
+            order: (&set.lanes.input).into(),
         };
-        let kernel = Kernel::Perturb { codec: input.plus.dtype.into(), flat: batch.lanes.input.digits.is_empty() };
-        let buffers = [&batch.uploaded, input.base, &input.plus.buffer, &input.minus.buffer];
-        self.run(kernel, params, &buffers, batch.probes.len() * team);
+        let kernel = Kernel::Perturb { codec: input.plus.dtype.into(), flat: set.lanes.input.digits.is_empty() };
+        let buffers = [&set.uploaded, input.base, &input.plus.buffer, &input.minus.buffer];
+        self.run(kernel, params, &buffers, set.probes.len() * team);
     }
 
-    fn raise_noise(&self, [near, far]: [Replica<L::Buffer>; 2], noise: &L::Buffer, capped: bool) {
+    fn raise_noise(&self, [near, far]: [Replica; 2], noise: &Buffer, capped: bool) {
         let Stack { dtype, len, .. } = *near.sides.plus;
         let threads = team(1, len);
         let params = params::Noise {
@@ -321,10 +309,10 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         self.run(Kernel::Noise(dtype.into()), params, &buffers, threads);
     }
 
-    fn reduce(&self, batch: &Batch<L::Buffer>, terms: &[Term<L::Buffer>]) -> Self::Pending {
-        self.weigh(batch, |output, params, records, threads| {
+    fn reduce(&self, set: &ProbeSet, terms: &[Term]) -> Records {
+        self.weigh(set, |output, params, records, threads| {
             let (Term { sides: Sides { base, plus, minus }, noise, recipe, table }, order) =
-                (&terms[output], &batch.lanes.outputs[output]);
+                (&terms[output], &set.lanes.outputs[output]);
             let is_aligned = order.lane_size.is_multiple_of(4) && plus.stride.is_multiple_of(4);
             let walk = match order.digits[..] {
                 [] if is_aligned && plus.dtype.size() == 4 => Walk::Vectors,
@@ -334,7 +322,7 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
             let kernel = Kernel::Reduce { codec: plus.dtype.into(), walk, accumulator: self.accumulator };
             // Without a table any buffer of 16 bytes will do, since it is not read.
             let buffers =
-                [base, &plus.buffer, &minus.buffer, noise, &batch.uploaded, table.unwrap_or(&batch.uploaded), records];
+                [base, &plus.buffer, &minus.buffer, noise, &set.uploaded, table.unwrap_or(&set.uploaded), records];
             let params = params::Reduce {
                 epsilon: plus.dtype.epsilon() as f32,
                 smallest_gap: plus.dtype.smallest_gap() as f32,
@@ -344,68 +332,65 @@ impl<L: Launcher> Executor for DeviceExecutor<L> {
         })
     }
 
-    fn seed(&self, batch: &Batch<L::Buffer>, x: &Stack<L::Buffer>, shadows: &Shadow<L::Buffer>) {
-        let team = team(batch.probes.len(), batch.longest());
+    fn seed(&self, set: &ProbeSet, x: &Stack, shadows: &Shadow) {
+        let team = team(set.probes.len(), set.longest());
         let params = params::Seed {
-            probe_count: batch.probes.len() as u32,
+            probe_count: set.probes.len() as u32,
             threads_per_probe: team as u32,
             stride: shadows.pool.stride as u32,
             start: shadows.start as u32,
 
-            order: (&batch.lanes.input).into(),
+            order: (&set.lanes.input).into(),
         };
-        let kernel = Kernel::Seed { codec: x.dtype.into(), flat: batch.lanes.input.digits.is_empty() };
-        self.run(kernel, params, &[&batch.uploaded, &x.buffer, &shadows.pool.buffer], batch.probes.len() * team);
+        let kernel = Kernel::Seed { codec: x.dtype.into(), flat: set.lanes.input.digits.is_empty() };
+        self.run(kernel, params, &[&set.uploaded, &x.buffer, &shadows.pool.buffer], set.probes.len() * team);
     }
 
-    fn project(&self, batch: &Batch<L::Buffer>, terms: &[Projection<L::Buffer>]) -> Self::Pending {
-        self.weigh(batch, |output, params, records, threads| {
+    fn project(&self, set: &ProbeSet, terms: &[Projection]) -> Records {
+        self.weigh(set, |output, params, records, threads| {
             let Projection { shadow: Shadow { pool, start }, recipe, table } = &terms[output];
             let kernel =
-                Kernel::Project { flat: batch.lanes.outputs[output].digits.is_empty(), accumulator: self.accumulator };
-            let buffers = [&pool.buffer, &batch.uploaded, table.unwrap_or(&batch.uploaded), records];
+                Kernel::Project { flat: set.lanes.outputs[output].digits.is_empty(), accumulator: self.accumulator };
+            let buffers = [&pool.buffer, &set.uploaded, table.unwrap_or(&set.uploaded), records];
             self.run(kernel, params.of(pool.stride, *start, *recipe, table.is_some()), &buffers, threads);
         })
     }
 
-    fn collect(&self, pending: Vec<Self::Pending>) -> Ticket<Result<Vec<Vec<Sums>>>> {
-        ticket::all(pending.iter().map(|(buffer, count)| self.read(buffer, *count, Record::sums)))
+    fn sums(&self, records: &Records) -> Ticket<Vec<Sums>> {
+        self.read(&records.buffer, records.count, Record::sums)
     }
 
     fn screen(
         &self,
-        Groups { batch, x, gradients, rungs }: Groups<Self>,
+        Groups { set, x, gradients, rungs }: Groups,
         screening: &Screening,
-        rulings: Option<L::Buffer>,
-    ) -> L::Buffer {
-        let count = batch.probes.len();
+        earlier: Option<Records>,
+    ) -> Records {
+        let count = set.probes.len();
         let motion = Motion::Realized;
-        let predictions = self.predict(x, gradients, &batch.lanes.input, (&batch.uploaded, count), motion);
-        let rulings = rulings.unwrap_or_else(|| self.allocate_zeroed(count * size_of::<RulingRecord>()));
-        let [near, middle, far] = [0, 1, 2].map(|at| &rungs[at.min(rungs.len() - 1)].0);
-        let buffers = [&batch.uploaded, near, middle, far, &predictions, &rulings];
+        let predictions = self.predict(x, gradients, &set.lanes.input, (&set.uploaded, count), motion);
+        let results =
+            earlier.map_or_else(|| self.allocate_zeroed(count * size_of::<ResultRecord>()), |earlier| earlier.buffer);
+        let [near, middle, far] = [0, 1, 2].map(|at| &rungs[at.min(rungs.len() - 1)].buffer);
+        let buffers = [&set.uploaded, near, middle, far, &predictions, &results];
         self.run(Kernel::Screen, params::Screen::new(screening, count), &buffers, count);
-        rulings
+        Records { buffer: results, count }
     }
 
-    fn rulings(&self, pending: Vec<(L::Buffer, usize)>) -> Result<Vec<Vec<GroupRuling>>> {
-        ticket::all(pending.iter().map(|(buffer, count)| self.read(buffer, *count, RulingRecord::ruling))).take()
+    fn group_results(&self, records: &Records) -> Ticket<Vec<GroupResult>> {
+        self.read(&records.buffer, records.count, ResultRecord::result)
     }
 
-    fn census(&self, pairs: &[Pair<L::Buffer>]) -> Ticket<Result<Vec<Census>>> {
-        let launch = |Pair { subject, reference }: &Pair<L::Buffer>| {
-            let record = self.launcher.allocate_zeroed(size_of::<CensusRecord>());
-            let threads = subject.len.div_ceil(ELEMENTS_PER_THREAD);
-            let params = params::CensusParams { len: subject.len as u32, threads: threads as u32, poison: POISON };
-            self.run(
-                Kernel::Census(Cells::of(subject.dtype, subject.len)),
-                params,
-                &[&subject.buffer, reference, &record],
-                threads,
-            );
-            let len = subject.len;
-            self.read(&record, 1, move |record: &CensusRecord| record.census(len)).map(|read| Ok(read?[0]))
-        };
-        ticket::all(pairs.iter().map(launch))
+    fn compare(&self, Pair { subject, reference }: &Pair) -> Ticket<Comparison> {
+        let (record, len) = (self.launcher.allocate_zeroed(size_of::<ComparisonRecord>()), subject.len);
+        let threads = len.div_ceil(ELEMENTS_PER_THREAD);
+        let params = params::Compare { len: len as u32, threads: threads as u32, poison: POISON };
+        self.run(
+            Kernel::Compare(Cells::of(subject.dtype, len)),
+            params,
+            &[&subject.buffer, reference, &record],
+            threads,
+        );
+        self.read(&record, 1, move |record: &ComparisonRecord| record.comparison(len)).map(|read| read[0])
     }
 }

@@ -4,11 +4,12 @@ use std::num::NonZeroU64;
 
 use super::launcher::Launcher;
 use super::session::Session;
+use crate::engine::executor::Buffer;
 
 const PAGE_BYTES: usize = 1 << 14;
 
 pub(super) struct ParamPage {
-    buffer: wgpu::Buffer,
+    buffer: Buffer,
     bytes: Vec<u8>,
     /// How many of `bytes` the buffer has already.
     sent: usize,
@@ -32,7 +33,7 @@ impl ParamPage {
         let offset = self.bytes.len();
         self.bytes.extend_from_slice(params);
         self.bytes.resize(offset + size, 0);
-        wgpu::BufferBinding { buffer: &self.buffer, offset: offset as u64, size: NonZeroU64::new(size as u64) }
+        wgpu::BufferBinding { buffer: self.buffer.wgpu(), offset: offset as u64, size: NonZeroU64::new(size as u64) }
     }
 
     /// Must come before the launches are submitted.

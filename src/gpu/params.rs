@@ -1,10 +1,10 @@
 //! The structs that tell our shaders what to do. Each mirrors the struct of its stage's file.
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::gpu::kernel::Codec;
 use crate::host::blend::Blend;
 use crate::host::dtype::Dtype;
-use bytemuck::{Pod, Zeroable};
-
 use crate::host::lanes::{self, MAX_DIGITS};
 use crate::host::screening::Screening;
 use crate::host::weights::{Ingredient, Recipe};
@@ -104,7 +104,7 @@ pub(super) struct Fold {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct CensusParams {
+pub(super) struct Compare {
     pub len: u32,
     pub threads: u32,
     pub poison: u32,
@@ -131,17 +131,6 @@ pub(super) struct Cotangent {
     pub len: u32,
     pub threads: u32,
     pub mix: [Ingredient; 2],
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Nudge {
-    pub len: u32,
-    pub threads: u32,
-    pub seed: u32,
-    pub reach: f32,
-    pub epsilon: f32,
-    pub smallest_gap: f32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -38,7 +38,7 @@ impl Session {
         grid: [u32; 3],
     ) -> Result<Vec<T>> {
         let buffer = self.upload(bytemuck::cast_slice(items));
-        self.launch_source(label.into(), || source, vec![buffer.as_entire_buffer_binding()], grid);
+        self.launch_source(label.into(), || source, vec![buffer.binding()], grid);
         Ok(bytemuck::pod_collect_to_vec(&self.download(&[(&buffer, size_of_val(items))])?[0]))
     }
 

@@ -7,12 +7,13 @@ use std::hash::{BuildHasher, RandomState};
 
 use super::launcher::Launcher;
 use super::session::Session;
+use crate::engine::executor::Buffer;
 use crate::error::{Error, Result};
 
 pub(super) const STAMP: &str = include_str!("../../shaders/stamp.wgsl");
 
 pub(super) struct Receipt {
-    pub counter: wgpu::Buffer,
+    pub counter: Buffer,
     pipeline: wgpu::ComputePipeline,
     group: wgpu::BindGroup,
     due: Cell<u32>,
@@ -26,7 +27,7 @@ impl Receipt {
         let start = RandomState::new().hash_one(()) as u32;
         let counter = session.upload(&start.to_le_bytes());
         let pipeline = session.own_pipeline("stamp".into(), || STAMP.into());
-        let group = session.bind(&pipeline, 0, vec![counter.as_entire_buffer_binding()]);
+        let group = session.bind(&pipeline, 0, vec![counter.binding()]);
         let stamps_every_pass = session.gpu.info.backend == wgpu::Backend::Metal;
         Self { counter, pipeline, group, due: start.into(), stamps_every_pass }
     }

@@ -2,9 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::host::batch::{Census, Sums, Tally};
+use crate::host::batch::{Comparison, Sums, Tally};
 use crate::host::digest::{Contrast, EXAMPLES, Prediction, Reach, Summary};
-use crate::host::screening::GroupRuling;
+use crate::host::screening::GroupResult;
 
 fn tally(count: u32, inverted_first: u32) -> Tally {
     if count == 0 { Tally::default() } else { Tally { count: count as usize, first: !inverted_first as usize } }
@@ -39,7 +39,7 @@ impl Record {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct CensusRecord {
+pub(super) struct ComparisonRecord {
     counts: [u32; 3],
     inverted_firsts: [u32; 3],
     largest_change: f32,
@@ -47,13 +47,13 @@ pub(super) struct CensusRecord {
     visited: u32,
 }
 
-impl CensusRecord {
+impl ComparisonRecord {
     /// `None` unless the shader saw all `len` elements.
-    pub fn census(&self, len: usize) -> Option<Census> {
+    pub fn comparison(&self, len: usize) -> Option<Comparison> {
         let [changed, poisoned, non_finite] =
             std::array::from_fn(|kind| tally(self.counts[kind], self.inverted_firsts[kind]));
         let (largest_change, largest_magnitude) = (self.largest_change.into(), self.largest_magnitude.into());
-        (self.visited as usize == len).then_some(Census {
+        (self.visited as usize == len).then_some(Comparison {
             changed,
             poisoned,
             non_finite,
@@ -141,17 +141,17 @@ impl PredictionRecord {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct RulingRecord {
+pub(super) struct ResultRecord {
     alarm: f32,
     limit: f32,
     flags: u32,
 }
 
-impl RulingRecord {
-    pub fn ruling(&self) -> Option<GroupRuling> {
+impl ResultRecord {
+    pub fn result(&self) -> Option<GroupResult> {
         let [rough, moved, broken, unknown, written, unwritten, curved] =
             std::array::from_fn(|bit| self.flags >> bit & 1 == 1);
         let limit = if unknown { f64::INFINITY } else { self.limit.into() };
-        (written && !unwritten).then_some(GroupRuling { alarm: self.alarm.into(), limit, rough, curved, moved, broken })
+        (written && !unwritten).then_some(GroupResult { alarm: self.alarm.into(), limit, rough, curved, moved, broken })
     }
 }

@@ -13,7 +13,8 @@ use super::kernel::Kernel;
 use super::launcher::Launcher;
 use super::param_page::ParamPage;
 use super::receipt::Receipt;
-use crate::engine::executor::Meter;
+use crate::engine::executor::Buffer;
+use crate::engine::meter::Meter;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::report::Finding;
 
@@ -26,6 +27,24 @@ const SMALL_RESULT: usize = 1 << 18;
 const MOST_STAGED: usize = 256;
 const MAX_CACHED: usize = 512;
 
+impl From<wgpu::Buffer> for Buffer {
+    fn from(buffer: wgpu::Buffer) -> Self {
+        let size = buffer.size() as usize;
+        Self::new(buffer, size)
+    }
+}
+
+impl Buffer {
+    /// Of one that a session made.
+    pub fn wgpu(&self) -> &wgpu::Buffer {
+        self.own()
+    }
+
+    pub fn binding(&self) -> wgpu::BufferBinding<'_> {
+        self.wgpu().as_entire_buffer_binding()
+    }
+}
+
 pub(crate) struct Session {
     pub gpu: Arc<Gpu>,
     meter: Meter,
@@ -36,7 +55,7 @@ pub(crate) struct Session {
     receipt: OnceCell<Receipt>,
     params: RefCell<Option<ParamPage>>,
     /// Buffers in which watched shaders set the first word, each with what that means.
-    pub alarms: RefCell<Vec<(wgpu::Buffer, Finding)>>,
+    pub alarms: RefCell<Vec<(Buffer, Finding)>>,
     /// The first of them that a readback found set.
     pub alarm: OnceCell<Finding>,
     /// The size of the subgroups that the user's shaders get in place of the device's own.
@@ -112,10 +131,10 @@ impl Session {
         result
     }
 
-    fn buffer(&self, size: usize, usage: Usage) -> wgpu::Buffer {
+    fn buffer(&self, size: usize, usage: Usage) -> Buffer {
         let descriptor = wgpu::BufferDescriptor { label: None, size: size as u64, usage, mapped_at_creation: false };
         self.held.update(|held| held + size);
-        self.guarded(|device| device.create_buffer(&descriptor))
+        self.guarded(|device| device.create_buffer(&descriptor)).into()
     }
 
     fn push(&self, command: Command) {
@@ -125,14 +144,20 @@ impl Session {
         }
     }
 
-    pub fn copy(&self, source: &wgpu::Buffer, target: &wgpu::Buffer, size: usize) {
+    pub fn copy(&self, source: &Buffer, target: &Buffer, size: usize) {
         self.try_copy(source, target, 0, size);
     }
 
     /// Copies from any offset, into the start of `target`.
-    pub fn copy_part(&self, source: &wgpu::Buffer, bytes: Range<usize>, target: &wgpu::Buffer) {
+    pub fn copy_part(&self, source: &Buffer, bytes: Range<usize>, target: &Buffer) {
         let (start, size) = (bytes.start as u64, bytes.len() as u64);
-        self.push(Command::Copy { source: source.clone(), start, target: target.clone(), offset: 0, size });
+        self.push(Command::Copy {
+            source: source.wgpu().clone(),
+            start,
+            target: target.wgpu().clone(),
+            offset: 0,
+            size,
+        });
     }
 
     /// Makes the bind groups of a dispatch whose few `params` need no buffer of their own.
@@ -211,13 +236,13 @@ impl Session {
     }
 
     /// A buffer of `size` bytes: `bytes`, then zeros.
-    pub fn upload_padded(&self, bytes: &[u8], size: usize) -> wgpu::Buffer {
+    pub fn upload_padded(&self, bytes: &[u8], size: usize) -> Buffer {
         let buffer = self.allocate_zeroed(size);
         let (words, rest) = bytes.as_chunks::<4>();
         self.guarded(|_| {
-            self.gpu.queue.write_buffer(&buffer, 0, words.as_flattened());
+            self.gpu.queue.write_buffer(buffer.wgpu(), 0, words.as_flattened());
             if !rest.is_empty() {
-                self.gpu.queue.write_buffer(&buffer, 4 * words.len() as u64, &[rest, &[0; 3]].concat()[..4]);
+                self.gpu.queue.write_buffer(buffer.wgpu(), 4 * words.len() as u64, &[rest, &[0; 3]].concat()[..4]);
             }
         });
         buffer
@@ -260,13 +285,13 @@ impl Session {
         self.status().map(|()| index)
     }
 
-    fn read_back(&self, buffers: &[(&wgpu::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
+    fn read_back(&self, buffers: &[(&Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
         // Small results share a staging buffer, since each costs more than a copy.
         let parts: Vec<_> =
             buffers.chunk_by(|a, b| a.1.max(b.1) <= SMALL_RESULT).flat_map(|run| run.chunks(MOST_STAGED)).collect();
-        let stage = |part: &&[(&wgpu::Buffer, usize)]| {
+        let stage = |part: &&[(&Buffer, usize)]| {
             let staging = self.buffer(part.iter().map(|(_, size)| size).sum(), Usage::MAP_READ | Usage::COPY_DST);
-            self.meter.add(|cost| cost.readback_bytes += staging.size());
+            self.meter.add(|cost| cost.readback_bytes += staging.size() as u64);
             part.iter().fold(0, |offset, &(buffer, size)| {
                 self.try_copy(buffer, &staging, offset, size);
                 offset + size
@@ -277,7 +302,9 @@ impl Session {
         let (index, (sender, mapped)) = (self.submit()?, mpsc::channel());
         for staging in &staged {
             let sender = sender.clone();
-            self.guarded(|_| staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result))));
+            self.guarded(|_| {
+                staging.wgpu().map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)))
+            });
         }
         self.in_flight.take();
         self.wait(index)?;
@@ -288,7 +315,7 @@ impl Session {
         }
         let mut read = Vec::with_capacity(buffers.len());
         for (staging, part) in staged.iter().zip(parts) {
-            let bytes = staging.get_mapped_range(..).map_err(Error::device)?;
+            let bytes = staging.wgpu().get_mapped_range(..).map_err(Error::device)?;
             part.iter().fold(0, |offset, (_, size)| {
                 read.push(bytes[offset..offset + size].to_vec());
                 offset + size
@@ -324,8 +351,6 @@ impl Session {
 }
 
 impl Launcher for Session {
-    type Buffer = wgpu::Buffer;
-
     fn meter(&self) -> &Meter {
         &self.meter
     }
@@ -338,40 +363,40 @@ impl Launcher for Session {
         self.gpu.device.features().contains(wgpu::Features::SUBGROUP)
     }
 
-    fn upload(&self, bytes: &[u8]) -> wgpu::Buffer {
+    fn upload(&self, bytes: &[u8]) -> Buffer {
         self.upload_padded(bytes, bytes.len())
     }
 
-    fn allocate(&self, size: usize) -> wgpu::Buffer {
+    fn allocate(&self, size: usize) -> Buffer {
         self.buffer(size, USAGE)
     }
 
-    fn allocate_zeroed(&self, size: usize) -> wgpu::Buffer {
+    fn allocate_zeroed(&self, size: usize) -> Buffer {
         // wgpu zeroes every buffer before its first use.
         self.allocate(size)
     }
 
-    fn write(&self, buffer: &wgpu::Buffer, offset: usize, bytes: &[u8]) {
-        self.guarded(|_| self.gpu.queue.write_buffer(buffer, offset as u64, bytes));
+    fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) {
+        self.guarded(|_| self.gpu.queue.write_buffer(buffer.wgpu(), offset as u64, bytes));
     }
 
-    fn try_copy(&self, source: &wgpu::Buffer, target: &wgpu::Buffer, offset: usize, size: usize) -> bool {
+    fn try_copy(&self, source: &Buffer, target: &Buffer, offset: usize, size: usize) -> bool {
         self.push(Command::Copy {
-            source: source.clone(),
+            source: source.wgpu().clone(),
             start: 0,
-            target: target.clone(),
+            target: target.wgpu().clone(),
             offset: offset as u64,
             size: size as u64,
         });
         true
     }
 
-    fn try_clear(&self, buffer: &wgpu::Buffer, size: usize) -> bool {
-        self.push(Command::Clear { buffer: buffer.clone(), size: size as u64 });
+    fn try_clear(&self, buffer: &Buffer, size: usize) -> bool {
+        self.push(Command::Clear { buffer: buffer.wgpu().clone(), size: size as u64 });
         true
     }
 
-    fn download(&self, buffers: &[(&wgpu::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
+    fn download(&self, buffers: &[(&Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
         let alarms = self.alarms.borrow();
         let words = alarms.iter().map(|(buffer, _)| buffer).chain([&self.receipt().counter]).map(|buffer| (buffer, 4));
         let mut read = self.read_back(&buffers.iter().copied().chain(words).collect::<Vec<_>>())?;
@@ -391,12 +416,7 @@ impl Launcher for Session {
         self.in_flight.replace(Some(index)).map_or(Ok(()), |earlier| self.wait(earlier))
     }
 
-    fn launch(&self, kernel: Kernel, params: &[u8], buffers: &[&wgpu::Buffer], workgroups: [u32; 3]) {
-        self.launch_on(
-            kernel,
-            params,
-            buffers.iter().map(|buffer| buffer.as_entire_buffer_binding()).collect(),
-            workgroups,
-        );
+    fn launch(&self, kernel: Kernel, params: &[u8], buffers: &[&Buffer], workgroups: [u32; 3]) {
+        self.launch_on(kernel, params, buffers.iter().map(|buffer| buffer.binding()).collect(), workgroups);
     }
 }

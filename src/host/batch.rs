@@ -114,7 +114,7 @@ impl Sums {
 
 /// A comparison of a buffer with a reference, element by element.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) struct Census {
+pub(crate) struct Comparison {
     pub changed: Tally,
     pub poisoned: Tally,
     pub non_finite: Tally,

@@ -1,7 +1,46 @@
-//! The three-way rule that every comparison goes through.
+//! The one rule by which a gradient is held against a slope. docs/method.md derives it.
 
 use super::thresholds::ABSOLUTE_SHARE;
 
+/// A value, and how far off it may rightly be.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Bounded {
+    pub value: f64,
+    pub error: f64,
+}
+
+/// What backward claims for a probe, beside the forward's slope along it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Pairing {
+    pub claim: Bounded,
+    pub slope: Bounded,
+    /// Zero for a group, whose members' errors may cancel.
+    pub rel_tol: f64,
+}
+
+impl Pairing {
+    /// Each is a value and its error.
+    pub fn new([claim, slope]: [(f64, f64); 2], rel_tol: f64) -> Self {
+        let bounded = |(value, error)| Bounded { value, error };
+        Self { claim: bounded(claim), slope: bounded(slope), rel_tol }
+    }
+
+    pub fn gap(&self) -> f64 {
+        self.claim.value - self.slope.value
+    }
+
+    /// The tolerance is relative to the true slope, so that an error cannot widen its own.
+    pub fn allowed(&self) -> f64 {
+        (self.rel_tol * self.slope.value.abs()).max(self.claim.error) + self.slope.error
+    }
+
+    /// Above one, the two disagree.
+    pub fn excess(&self) -> f64 {
+        self.gap().abs() / self.allowed()
+    }
+}
+
+/// For values of which neither is the truth, and for certifying.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Tolerance {
     pub relative: f64,

@@ -1,7 +1,8 @@
-//! From a group's sums to a ruling on it. A group clears or is split; it never convicts.
+//! From a group's sums to a result on it. A group clears or is split; it never gives a fault.
 
 use super::batch::Sums;
 use super::digest::{Prediction, Reach};
+use super::rule::Pairing;
 use super::stencil::{Estimate, NoiseLaw, Rung};
 
 /// The forwards from which one slope comes.
@@ -37,7 +38,7 @@ impl Gauge {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct GroupRuling {
+pub(crate) struct GroupResult {
     /// The largest residual over its threshold. Above one, the group is split.
     pub alarm: f64,
     /// The error in one member that would have raised the alarm.
@@ -72,18 +73,20 @@ pub(crate) struct Showing {
 }
 
 impl Harmless {
-    pub fn weigh(&self, ruling: &mut GroupRuling, Showing { estimate, sum, size, reach, amplitude, is_lead }: Showing) {
+    pub fn weigh(&self, result: &mut GroupResult, Showing { estimate, sum, size, reach, amplitude, is_lead }: Showing) {
         let backward = self.backward_noise * amplitude * reach.squares.sqrt();
-        let threshold = 1.5 * estimate.uncertainty() + backward + 5.0 * self.scatter * size;
-        let residual = (estimate.slope - self.factor * sum).abs();
-        ruling.alarm = ruling.alarm.max(residual / threshold);
-        ruling.broken |= !sum.is_finite();
+        let pairing = Pairing::new(
+            [(self.factor * sum, backward + 5.0 * self.scatter * size), (estimate.slope, 1.5 * estimate.uncertainty())],
+            0.0,
+        );
+        result.alarm = result.alarm.max(pairing.excess());
+        result.broken |= !sum.is_finite();
         if is_lead {
             // The coarser trial counts: two errors may cancel in the finer one.
-            let limit = (threshold + residual + estimate.uncertainty() / 2.0) / reach.least;
-            ruling.limit = ruling.limit.max(if limit.is_nan() { f64::INFINITY } else { limit });
-            ruling.rough |= estimate.is_rough();
-            ruling.curved |= estimate.roughness > 4.0 * estimate.noise;
+            let limit = (pairing.allowed() + pairing.gap().abs() + estimate.uncertainty() / 2.0) / reach.least;
+            result.limit = result.limit.max(if limit.is_nan() { f64::INFINITY } else { limit });
+            result.rough |= estimate.is_rough();
+            result.curved |= estimate.roughness > 4.0 * estimate.noise;
         }
     }
 }
@@ -101,13 +104,13 @@ pub(crate) struct Screening<'a> {
 
 impl Screening<'_> {
     /// The twin of `shaders/screen.wgsl`. `sums` are those of each rung.
-    pub fn rule(&self, ruling: &mut GroupRuling, step: f64, sums: &[Sums], prediction: &Prediction) {
-        ruling.moved |= sums[1].moved > 0;
+    pub fn rule(&self, result: &mut GroupResult, step: f64, sums: &[Sums], prediction: &Prediction) {
+        result.moved |= sums[1].moved > 0;
         for (member, law) in self.laws.iter().enumerate() {
             let estimate = self.gauge.estimate(law, &self.gauge.rungs(law, step, |rung| &sums[rung], member), 0.0);
             let ((sum, size), is_lead) = (prediction.under(member), self.lead == Some(member));
             let showing = Showing { estimate, sum, size, reach: prediction.reach, amplitude: law.amplitude, is_lead };
-            self.harmless.weigh(ruling, showing);
+            self.harmless.weigh(result, showing);
         }
     }
 }

@@ -45,9 +45,9 @@ pub(crate) struct Thresholds {
     /// What backward may lose to cancellation, as `1 − y²` does from a rounded `y`: in ulps of its large components.
     /// f32 builtins are good to a few ulps, while halves are rounded once.
     pub cancellation: f64,
-    /// How near a plain difference must come to a tangent to vouch for it. One step seldom does better on
+    /// How near a plain difference must come to a tangent to validate it. One step seldom does better on
     /// a loss with many kinks.
-    pub vouching: f64,
+    pub validating: f64,
     /// The ratio between the steps at which that is tried. Halves have few to choose from.
     pub step_ratio: f64,
 }
@@ -71,7 +71,7 @@ const SINGLE: Thresholds = Thresholds {
     near: &[1.3e-2, 1.3e-3, 1.3e-5],
     pooled: 32,
     cancellation: 4.0,
-    vouching: 1.0 / 16.0,
+    validating: 1.0 / 16.0,
     step_ratio: 8.0,
 };
 
@@ -103,7 +103,7 @@ const HALF: Thresholds = Thresholds {
     near: &[1.3e-2],
     pooled: 64,
     cancellation: 0.5,
-    vouching: 0.25,
+    validating: 0.25,
     step_ratio: 2.0,
 };
 

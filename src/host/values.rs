@@ -29,10 +29,6 @@ impl Values {
         Self::from_bytes(dtype, len, word.to_le_bytes().repeat(dtype.padded_size(len) / 4))
     }
 
-    pub fn converted(&self, dtype: Dtype) -> Self {
-        Self::from_fn(dtype, self.len, |index| self.get(index))
-    }
-
     pub fn from_fn(dtype: Dtype, len: usize, mut value: impl FnMut(usize) -> f64) -> Self {
         let mut values = Self::zeros(dtype, len);
         (0..len).for_each(|index| values.set(index, value(index)));

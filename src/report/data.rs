@@ -172,19 +172,6 @@ impl CaseReport {
     pub fn title(&self) -> String {
         if self.swept.0.is_empty() { self.name.clone() } else { format!("{} [{}]", self.name, self.swept) }
     }
-
-    /// Derives the outcomes from the findings.
-    pub(crate) fn conclude(&mut self) {
-        let gravest = |input: Option<&str>| {
-            let about = self
-                .findings
-                .iter()
-                .filter(|finding| input.is_none() || finding.input.as_deref().is_none_or(|name| Some(name) == input));
-            about.map(|finding| finding.effect).max().unwrap_or(Outcome::Ok)
-        };
-        self.outcome = gravest(None);
-        self.inputs.iter_mut().for_each(|input| input.outcome = gravest(Some(&input.name)));
-    }
 }
 
 /// The result for one differentiated input.
@@ -244,7 +231,7 @@ pub struct InputReport {
     #[serde(skip)]
     pub(crate) picture: Picture,
     #[serde(skip)]
-    pub(crate) failure: Option<super::Failure>,
+    pub(crate) failure: Option<std::sync::Arc<super::Failure>>,
 }
 
 /// The comparisons in forward and backward that depend on the data.
@@ -307,6 +294,21 @@ pub struct Cost {
     pub seconds: f64,
     /// The part of it in which the host was not waiting for the device: what even the fastest device would leave.
     pub host_seconds: f64,
+}
+
+impl Cost {
+    /// Adds other runs of the same case.
+    pub(crate) fn include(&mut self, other: &Self) {
+        self.forwards += other.forwards;
+        self.backwards += other.backwards;
+        self.dispatches += other.dispatches;
+        self.submits += other.submits;
+        self.waits += other.waits;
+        self.pipelines += other.pipelines;
+        self.readback_bytes += other.readback_bytes;
+        self.seconds += other.seconds;
+        self.host_seconds += other.host_seconds;
+    }
 }
 
 /// What the HTML report draws for an input.

@@ -119,6 +119,18 @@ impl Kind {
     }
 }
 
+/// What it took to show a finding, beyond the drawn values as they were given.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Circumstance {
+    Transposed,
+    Sliced,
+    Broadcast,
+    StridedCotangent,
+    Zeros,
+    /// Any other special values.
+    Unlikely,
+}
+
 /// Something worth saying about a case.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -149,6 +161,8 @@ pub struct Finding {
     pub pass: Option<PassName>,
     #[serde(skip)]
     pub(crate) of: Kind,
+    #[serde(skip)]
+    pub(crate) circumstance: Option<Circumstance>,
 }
 
 /// One line of a shader, as it should read.
@@ -175,6 +189,14 @@ pub struct PassName {
     pub name: String,
 }
 
+impl PassName {
+    pub(crate) const FORWARD: &str = "forward";
+
+    pub(crate) fn is_forward(&self) -> bool {
+        self.side == Self::FORWARD
+    }
+}
+
 impl Finding {
     /// The kind's own advice follows what was `seen`.
     pub(crate) fn new(of: Kind, seen: impl Into<String>) -> Self {
@@ -190,6 +212,7 @@ impl Finding {
             other_location: None,
             fix: None,
             pass: None,
+            circumstance: None,
         };
         advice.into_iter().fold(finding, Self::advising)
     }

@@ -18,13 +18,12 @@ pub(crate) mod sarif;
 #[cfg(test)]
 mod tests;
 pub(crate) mod text;
-pub(crate) use self::failure::{Failure, Slope};
-
 pub use self::data::{
     Abstentions, AdapterReport, CaseReport, CheckReport, Cost, Decisions, Fault, InputReport, Outcome, SweepFailure,
     Unchecked,
 };
 pub(crate) use self::data::{Picture, Shade};
-pub(crate) use self::finding::Kind;
+pub(crate) use self::failure::{Failure, Slope};
+pub(crate) use self::finding::{Circumstance, Kind};
 pub use self::finding::{Finding, Fix, PassName};
 pub use self::location::Location;

@@ -1,13 +1,12 @@
 //! The terminal report: a summary, the diagnosis, the worst elements, and then how to replay.
 
-use super::Decisions;
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
 
 use anstyle::{AnsiColor, Style};
 use serde::{Deserialize, Serialize};
 
-use super::{AdapterReport, CaseReport, CheckReport, Finding, InputReport, Kind, Outcome, SweepFailure};
+use super::{AdapterReport, CaseReport, CheckReport, Decisions, Finding, InputReport, Kind, Outcome, SweepFailure};
 use crate::host::format::{percent, printable, told_apart};
 use crate::host::shape::element_name;
 

@@ -1,6 +1,5 @@
 //! The files of one shader: where they are looked for, their placeholders, and `#include`.
 
-use crate::report::Fix;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -9,6 +8,7 @@ use super::text::{MOST_BYTES, Text};
 use super::tokens::{directive, is_word, lines, without_comments};
 use crate::error::Result;
 use crate::error::place::Source;
+use crate::report::Fix;
 
 const MOST_FILES: usize = 4096;
 const MOST_NESTED: usize = 64;

@@ -5,15 +5,14 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::files::{Files, Language};
+#[cfg(feature = "cli")]
+pub(crate) use super::glslc::HOW_TO_GET;
 use super::glslc::{self, Compiled};
 use super::spirv::Binary;
 use super::text::Text;
 use super::tokens::{directive, lines, without_comments};
 use crate::error::place::Source;
 use crate::error::{Error, Result};
-
-#[cfg(feature = "cli")]
-pub(crate) use super::glslc::HOW_TO_GET;
 
 const TARGETS: [&str; 3] = ["vulkan1.1", "vulkan1.2", "vulkan1.3"];
 const MOST_CACHED: usize = 64;

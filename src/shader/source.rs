@@ -1,6 +1,5 @@
 //! A shader as naga's IR, and the way from its spans back to the user's own lines.
 
-use super::locate::{bad_access, failing_statement};
 use std::borrow::Cow;
 
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
@@ -9,6 +8,7 @@ use naga::{Module, Span};
 use super::adapt;
 use super::files::Files;
 use super::limits::{self, Excess};
+use super::locate::{bad_access, failing_statement};
 use super::preprocess::{plain_names, preprocess};
 use super::spirv::Native;
 use super::text::Text;

@@ -1,11 +1,11 @@
 //! The tensors of a case, as a builder or a case file declares them.
 
-use super::loss::Loss;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::expr::Expr;
 use super::init::Init;
+use super::loss::Loss;
 use super::tensor_file;
 use crate::error::place::Place;
 use crate::error::{Error, Result};

@@ -1,6 +1,5 @@
 //! Reads a case file into the same description that the Rust builder makes.
 
-use super::loss::Loss;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +12,7 @@ use toml::{Spanned, Value};
 use super::declaration::{Declaration, Expectation, Role};
 use super::expr::Expr;
 use super::init::Init;
+use super::loss::Loss;
 use super::params::Param;
 use super::settings::{Arithmetic, Method, Settings};
 use super::wgsl::{Insert, Pass, Shader, Wgsl, Window};

@@ -1,7 +1,5 @@
 //! The values that a buffer starts with.
 
-use crate::spec::Declaration;
-use crate::spec::Role;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,6 +16,7 @@ use crate::host::dtype::Dtype;
 use crate::host::hash::stream;
 use crate::host::params::Params;
 use crate::host::shape::element_count;
+use crate::spec::{Declaration, Role};
 
 /// Gives the next element each time.
 type Stream = Box<dyn FnMut() -> f64>;

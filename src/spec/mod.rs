@@ -20,6 +20,7 @@ use self::params::ParamTable;
 use self::settings::{Accumulator, Method, Plan, Settings};
 use crate::error::place::Place;
 use crate::host::params::Params;
+use crate::report::{Finding, InputReport};
 
 /// How a failure says to run it again.
 #[derive(Debug, Clone)]
@@ -27,6 +28,20 @@ pub(crate) enum Replay {
     Builder,
     /// The command's leading arguments.
     Command(Vec<String>),
+}
+
+/// How a known flaw shows.
+pub(crate) trait Symptoms: std::fmt::Debug + Sync {
+    fn fit(&self, finding: &Finding, input: &InputReport) -> bool;
+}
+
+/// A fault or a doubt that is narrower than an expectation: any other finding counts, in the same input too.
+#[derive(Debug, Clone)]
+pub(crate) struct KnownFlaw {
+    pub reason: &'static str,
+    pub input: String,
+    pub must_show: bool,
+    pub symptoms: &'static dyn Symptoms,
 }
 
 #[derive(Debug, Clone)]
@@ -39,6 +54,11 @@ pub(crate) struct Spec {
     pub given_weights: Vec<(String, Vec<f64>)>,
     /// What a draft is unsure of. While there is any, no fault counts.
     pub guesses: Vec<String>,
+    pub known: Vec<KnownFlaw>,
+    /// Why the op is known not to run at all, if it is.
+    pub known_panic: Option<&'static str>,
+    /// For a recording, what to tell the author of the op that was recorded about memory that it never wrote.
+    pub zeroing_advice: Option<&'static str>,
     /// The pairs of buffers that may be one.
     pub aliases: Vec<([String; 2], Place)>,
     pub settings: Settings,
@@ -56,6 +76,9 @@ impl Spec {
             parameter_expectations: Vec::new(),
             given_weights: Vec::new(),
             guesses: Vec::new(),
+            known: Vec::new(),
+            known_panic: None,
+            zeroing_advice: None,
             aliases: Vec::new(),
             settings: Settings::default(),
             replay: Replay::Builder,

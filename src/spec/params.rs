@@ -1,7 +1,8 @@
 //! Declared params, and the points of the sweep that they span.
 
-use indexmap::IndexMap;
 use std::ops::RangeInclusive;
+
+use indexmap::IndexMap;
 
 use super::expr::Expr;
 use crate::error::place::{Place, suggestion};

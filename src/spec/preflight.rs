@@ -1,18 +1,17 @@
 //! Finds a bad point of a sweep before the first one runs, with the quickest checks first.
 
-use super::declaration::Expectation;
-use crate::error::place::suggestion;
-use crate::report::Kind;
 use std::collections::HashSet;
 
 use super::Spec;
-use super::declaration::Declaration;
+use super::declaration::{Declaration, Expectation};
 use super::init::Init;
 use super::wgsl::Wgsl;
+use crate::error::place::suggestion;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::limits;
 use crate::host::params::Params;
+use crate::report::Kind;
 
 impl Spec {
     /// `of_op` is what the kind of op asks of a point. It may have to parse shaders.

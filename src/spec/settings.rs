@@ -107,6 +107,8 @@ pub(crate) struct Settings {
     pub max_unchecked: Option<f64>,
     pub max_forwards: Option<u64>,
     pub max_time: Option<Duration>,
+    /// When the case began, however many runs it takes.
+    pub started: Option<std::time::Instant>,
     pub weights: usize,
     pub memory_budget: usize,
     pub timeout: Duration,
@@ -145,6 +147,7 @@ impl Default for Settings {
             max_unchecked: None,
             max_forwards: None,
             max_time: None,
+            started: None,
             weights: 4,
             memory_budget: 256 << 20,
             timeout: Duration::from_secs(120),
@@ -180,6 +183,10 @@ impl Settings {
             max_unchecked: self.max_unchecked.unwrap_or(usual.max_unchecked),
             ..usual
         }
+    }
+
+    pub fn has_budget(&self) -> bool {
+        self.max_forwards.is_some() || self.max_time.is_some()
     }
 
     /// The first setting that is out of range, by its key, with what it must be.

@@ -1,6 +1,5 @@
 //! The shaders and passes of a WGSL case.
 
-use crate::report::Fix;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +11,7 @@ use crate::error::place::{Place, Source, open_limited};
 use crate::error::{Error, Result};
 use crate::host::limits::TEXT_FILE_BYTES;
 use crate::host::params::Params;
+use crate::report::Fix;
 use crate::shader::files::Language;
 
 /// A shader, in a file or in a string: WGSL, Vulkan GLSL (`.comp`, `.glsl`, or text with a `#version`), or a

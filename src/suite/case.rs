@@ -2,15 +2,15 @@
 
 use burn::tensor::Device;
 
-use super::excuse::excuse;
 use super::table::is_half;
 use super::{T1, known};
 use crate::adapters::burn::{BurnOp, on_device_thread};
 use crate::check::{Check, sweep};
+use crate::engine::evidence::{Evidence, Stage};
+use crate::engine::verdict::Expected;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::host::params::Params;
-use crate::host::verdict::{UncheckedReason, Verdict};
-use crate::report::{CaseReport, CheckReport, Cost, Finding, Kind};
+use crate::report::{CheckReport, Finding, Kind};
 use crate::spec::declaration::Input;
 use crate::spec::settings::Settings;
 use crate::spec::{Replay, Spec};
@@ -55,18 +55,8 @@ impl SuiteCase {
         check.spec.settings.record = MULTIPLYING_OPS.contains(&op.as_str()).then_some(false);
         check.spec.replay = Replay::Command(vec!["burn".into(), self.name.clone(), "--exact".into()]);
         configure(&mut check.spec.settings);
-        let mut report = match sweep::run(&check) {
-            Ok(report) => report,
-            Err(error) => return could_not_run(&check.spec, device, error),
-        };
-        for case in &mut report.cases {
-            if let Some(reason) = known::panic(&self.name) {
-                let message = format!("the op is expected to panic ({reason}), but ran");
-                case.findings.push(Finding::new(Kind::ExpectedFaultGone, message));
-            }
-            excuse(case);
-        }
-        Ok(report)
+        (check.spec.known, check.spec.known_panic) = (known::flaws(&check.spec), known::panic(&self.name));
+        sweep::run(&check).or_else(|error| could_not_run(&check.spec, device, error))
     }
 }
 
@@ -86,20 +76,12 @@ fn could_not_run(spec: &Spec, device: &Device, error: Error) -> Result<CheckRepo
     let mut canary = Check::burn(&spec.name, |x: T1| x * 2.0).input(Input::normal([4])).device(device);
     canary.spec.settings = spec.settings.clone();
     let mut report = canary.run().map_err(|_| error)?;
-    let finding = match known::panic(&spec.name).filter(|_| kind != Kind::NoF16) {
+    let finding = match spec.known_panic.filter(|_| kind != Kind::NoF16) {
         Some(reason) => Finding::new(kind, format!("not checked, as expected ({reason}): {message}")).noted(),
         None => Finding::new(kind, message),
     };
-    let mut case = CaseReport {
-        verdict: Verdict::Unchecked(UncheckedReason::Partial { checked: 0, total: 0 }),
-        weights: Vec::new(),
-        inputs: Vec::new(),
-        findings: vec![finding],
-        cost: Cost::default(),
-        replay: spec.replay(&Params::default()),
-        ..report.cases.remove(0)
-    };
-    case.conclude();
-    report.cases.push(case);
+    let mut evidence = Evidence { seed: spec.settings.seed, ..Evidence::default() };
+    evidence.enter(Stage::Setting, [finding]);
+    report.cases = vec![sweep::judged(spec, &Params::default(), &evidence, &Expected::of(spec))];
     Ok(report)
 }

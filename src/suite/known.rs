@@ -2,16 +2,18 @@
 //!
 //! A pattern is a case's name, in which `*` stands for any text.
 
-use super::symptom::Symptom::{Race, Says, Values};
-use super::symptom::*;
-use crate::report::Kind;
+use super::symptom::Symptom::{Any, Leaves, Race, Under, Values};
+use super::symptom::{ZERO_AT_A_POINT, *};
+use crate::report::{Circumstance, Finding, InputReport, Kind};
+use crate::spec::{KnownFlaw, Spec, Symptoms};
 
 /// A fault, or a doubt with its cause.
-pub(super) struct Known {
-    pub reason: &'static str,
+#[derive(Debug)]
+struct Known {
+    reason: &'static str,
     /// The operands whose gradients are wrong.
     inputs: &'static [&'static str],
-    pub symptoms: &'static [Symptom],
+    symptoms: &'static [Symptom],
     /// Cases that show it under every seed, and so turn red once burn is fixed.
     always: &'static [&'static str],
     /// Cases in which it depends on the values drawn, on a race, or on the kernel that an adapter gets.
@@ -53,42 +55,42 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "backward overflows where the true slope is itself near f16's largest value",
         inputs: &["x"],
-        symptoms: &[Says(Kind::SpecialPoint, "is not finite"), Says(Kind::NonSmooth, "5 of 40")],
+        symptoms: &[Any(Kind::SpecialPoint), Leaves(Kind::NonSmooth, 5)],
         always: &[],
         sometimes: &["powi_scalar/inverse_square-f16"],
     },
     Known {
         reason: "the forward jumps at 0⁰, which blurs the slopes at a base of zero",
         inputs: &["base"],
-        symptoms: &[Says(Kind::CoarseLimit, "4 of 12")],
+        symptoms: &[Leaves(Kind::CoarseLimit, 4)],
         always: &[],
         sometimes: &["powf/whole-*"],
     },
     Known {
         reason: "a step that shows in one output of thousands of elements crosses the kinks of some",
         inputs: &["x"],
-        symptoms: &[Says(Kind::NonSmooth, "120 of 2053")],
+        symptoms: &[Leaves(Kind::NonSmooth, 120)],
         always: &[],
         sometimes: &["l1_norm/long"],
     },
     Known {
         reason: "gradients of 1/400 are near what a half backward may lose on outputs of size one",
         inputs: &["x"],
-        symptoms: &[Says(Kind::CoarseLimit, "64 of 64")],
+        symptoms: &[Leaves(Kind::CoarseLimit, 64)],
         always: &[],
         sometimes: &["group_norm/large_f16", "instance_norm/large_f16"],
     },
     Known {
         reason: "the forward gives 0 for 0⁰, which backward multiplies by",
         inputs: &["base"],
-        symptoms: &[Says(Kind::WrongAtPoint, " 0 and the forward")],
+        symptoms: &[ZERO_AT_A_POINT],
         always: &["powf/whole-*"],
         sometimes: &[],
     },
     Known {
         reason: "the driver changes from one polynomial to another there",
         inputs: &["x"],
-        symptoms: &[Says(Kind::NonSmooth, "1 of 35")],
+        symptoms: &[Leaves(Kind::NonSmooth, 1)],
         always: &[],
         sometimes: &["asin/plain", "acos/plain", "atan/plain"],
     },
@@ -109,12 +111,7 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "the square of the divisor overflows or underflows",
         inputs: &["rhs"],
-        symptoms: &[
-            ZERO,
-            INFINITE,
-            Says(Kind::Unconfirmed, "changes like rounding"),
-            Says(Kind::CoarseLimit, "f16 forward"),
-        ],
+        symptoms: &[ZERO, INFINITE, Any(Kind::Unconfirmed), Any(Kind::CoarseLimit)],
         always: &["div/large*", "div/tiny"],
         sometimes: &["div/tiny_f16"],
     },
@@ -191,7 +188,7 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "the forward reads past a broadcast bias",
         inputs: &["bias"],
-        symptoms: &[Says(Kind::Layout, "with broadcast inputs")],
+        symptoms: &[Under(Kind::Layout, Circumstance::Broadcast)],
         always: &["conv*d/plain"],
         sometimes: &["conv*d/*"],
     },
@@ -206,18 +203,14 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "the gradient is zero at a singular matrix",
         inputs: &["x"],
-        symptoms: &[
-            Says(Kind::WrongAtPoint, " 0 and the forward"),
-            Says(Kind::Ties, "adds up to 0,"),
-            Says(Kind::CoarseLimit, "only zeros"),
-        ],
+        symptoms: &[ZERO_AT_A_POINT, Any(Kind::Ties), Any(Kind::CoarseLimit)],
         always: &[],
         sometimes: &["det/singular4"],
     },
     Known {
         reason: "elementwise kernels misread an unfolded view",
         inputs: &["window"],
-        symptoms: &[ANY_VALUES, Says(Kind::Layout, "")],
+        symptoms: &[ANY_VALUES, Any(Kind::Layout)],
         always: &[],
         sometimes: &["stft/awkward"],
     },
@@ -255,14 +248,14 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "an intermediate of the order of 1/variance overflows in f16",
         inputs: &["x"],
-        symptoms: &[NAN, Says(Kind::NotLinear, "is NaN")],
+        symptoms: &[NAN, Any(Kind::NotLinear)],
         always: &[],
         sometimes: &["layer_norm/narrow_f16"],
     },
     Known {
         reason: "a wholly masked row gives 0·∞",
         inputs: &["bias"],
-        symptoms: &[NAN, Says(Kind::NotLinear, "is NaN")],
+        symptoms: &[NAN, Any(Kind::NotLinear)],
         always: &[],
         sometimes: &["attention*/masked_row*"],
     },
@@ -286,7 +279,7 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "elementwise kernels misread an unfolded view",
         inputs: &["x"],
-        symptoms: &[ANY_VALUES, Says(Kind::Layout, "")],
+        symptoms: &[ANY_VALUES, Any(Kind::Layout)],
         always: &["unfold/squared-odd_axis2", "stft/awkward"],
         sometimes: &[],
     },
@@ -317,7 +310,7 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "Q is built from f32 and f16 without a cast",
         inputs: &["x"],
-        symptoms: &[ANY_VALUES, Says(Kind::SpecialPoint, "is not finite")],
+        symptoms: &[ANY_VALUES, Any(Kind::SpecialPoint)],
         always: &[],
         sometimes: &["qr/f16"],
     },
@@ -345,25 +338,21 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "a probability near one takes so few values that the forward is a staircase",
         inputs: &["x"],
-        symptoms: &[
-            Says(Kind::LocallyConstant, "constant around"),
-            Says(Kind::Ripple, ""),
-            Says(Kind::SpecialPoint, "the forward gives 0,"),
-        ],
+        symptoms: &[Any(Kind::LocallyConstant), Any(Kind::Ripple), Any(Kind::SpecialPoint)],
         always: &[],
         sometimes: &["binary_cross_entropy_loss/saturated-*"],
     },
     Known {
         reason: "the forward's variance overflows in f16, so its output is only the bias",
         inputs: &["x", "gamma"],
-        symptoms: &[Says(Kind::Unobservable, "no output moves")],
+        symptoms: &[Any(Kind::Unobservable)],
         always: &["batch_norm_train/large_f16"],
         sometimes: &[],
     },
     Known {
         reason: "of two paths that are equally likely, one gets the whole gradient",
         inputs: &["x"],
-        symptoms: &[Says(Kind::WrongAtPoint, "")],
+        symptoms: &[Any(Kind::WrongAtPoint)],
         always: &[],
         sometimes: &["rnnt_loss/*"],
     },
@@ -390,12 +379,25 @@ fn fits(pattern: &str, name: &str) -> bool {
     name.strip_prefix(head).is_some_and(|tail| (0..=tail.len()).any(|skipped| fits(rest, &tail[skipped..])))
 }
 
-/// What is known of this operand's gradient, each with whether it must show.
-pub(super) fn known_in(case: &str, input: &str) -> impl Iterator<Item = (&'static Known, bool)> {
-    let among = move |patterns: &[&str]| patterns.iter().any(|pattern| fits(pattern, case));
-    let applies =
-        move |known: &&Known| known.inputs.contains(&input) && (among(known.always) || among(known.sometimes));
-    KNOWN.iter().filter(applies).map(move |known| (known, among(known.always)))
+impl Symptoms for Known {
+    fn fit(&self, finding: &Finding, input: &InputReport) -> bool {
+        self.symptoms.iter().any(|symptom| symptom.fits(finding, input))
+    }
+}
+
+/// What is known of a case.
+pub(super) fn flaws(spec: &Spec) -> Vec<KnownFlaw> {
+    let among = |patterns: &[&str]| patterns.iter().any(|pattern| fits(pattern, &spec.name));
+    let of_inputs = |known: &'static Known| {
+        let flaw = move |input: &&str| KnownFlaw {
+            reason: known.reason,
+            input: (*input).into(),
+            must_show: among(known.always),
+            symptoms: known,
+        };
+        known.inputs.iter().map(flaw)
+    };
+    KNOWN.iter().filter(|known| among(known.always) || among(known.sometimes)).flat_map(of_inputs).collect()
 }
 
 pub(super) fn panic(case: &str) -> Option<&'static str> {

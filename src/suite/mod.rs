@@ -4,9 +4,10 @@
 
 mod case;
 mod domain;
-mod excuse;
 mod kinds;
 mod known;
+#[cfg(test)]
+mod known_tests;
 mod ops;
 mod symptom;
 mod table;

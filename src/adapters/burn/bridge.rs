@@ -2,24 +2,20 @@
 
 use burn::tensor::{DType, Device, Tensor, TensorData};
 
-use crate::engine::executor::{Executor, Stack};
-use crate::engine::on_host::{HostBuffer, HostExecutor};
-use crate::engine::subject::Variant;
+use crate::engine::executor::{Buffer, Executor, Stack};
+use crate::engine::host_executor::HostExecutor;
+use crate::engine::op::Variant;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::values::Values;
 
-pub(super) type Buffer<B> = <<B as Bridge>::Executor as Executor>::Buffer;
-
 pub(super) trait Bridge {
-    type Executor: Executor;
-
-    fn executor(&self) -> &Self::Executor;
+    fn executor(&self) -> &dyn Executor;
     /// The elements from one replica to the next, if each is to be a tensor by itself.
     fn aligned_stride(&self, len: usize, dtype: Dtype) -> usize;
     /// `len` elements of a stack, from element `start` on.
-    fn tensor(&self, stack: &Stack<Buffer<Self>>, start: usize, len: usize) -> Tensor<1>;
-    fn buffer(&self, tensor: Tensor<1>, dtype: Dtype) -> Buffer<Self>;
+    fn tensor(&self, stack: &Stack, start: usize, len: usize) -> Tensor<1>;
+    fn buffer(&self, tensor: Tensor<1>, dtype: Dtype) -> Buffer;
     /// Whether the backend keeps this layout as a view. One that cannot be asked is taken to.
     fn keeps(&self, _: Variant) -> bool {
         true
@@ -71,9 +67,7 @@ impl HostBridge {
 }
 
 impl Bridge for HostBridge {
-    type Executor = HostExecutor;
-
-    fn executor(&self) -> &HostExecutor {
+    fn executor(&self) -> &dyn Executor {
         &self.executor
     }
 
@@ -81,12 +75,12 @@ impl Bridge for HostBridge {
         len
     }
 
-    fn tensor(&self, stack: &Stack<HostBuffer>, start: usize, len: usize) -> Tensor<1> {
-        let data = data_of(stack.dtype, &stack.buffer.borrow()[start * stack.dtype.size()..], len);
+    fn tensor(&self, stack: &Stack, start: usize, len: usize) -> Tensor<1> {
+        let data = data_of(stack.dtype, &stack.buffer.bytes().borrow()[start * stack.dtype.size()..], len);
         Tensor::from_data(data, (&self.device, burn_dtype(stack.dtype)))
     }
 
-    fn buffer(&self, tensor: Tensor<1>, dtype: Dtype) -> HostBuffer {
+    fn buffer(&self, tensor: Tensor<1>, dtype: Dtype) -> Buffer {
         self.executor.upload(values_of(tensor, dtype).bytes())
     }
 }

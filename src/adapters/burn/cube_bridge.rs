@@ -1,13 +1,7 @@
 //! Shares buffers between burn's wgpu tensors and our shaders, without copying.
 
-use super::BurnOp;
-use super::subject::{BurnSubject, Described};
-use crate::adapters::cubecl::device::RecordingClient;
-use crate::adapters::record::{Case, Refusal, case_of};
-use crate::error::Error;
 use burn::backend::{Backend, DispatchDevice};
-use burn::tensor::Int;
-use burn::tensor::{Device, Tensor};
+use burn::tensor::{Device, Int, Tensor};
 use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{Cube, CubeBackend, CubeDevice};
@@ -16,14 +10,18 @@ use burn_fusion::{Fusion, FusionBackend, NoOp, get_client};
 use burn_ir::{InitOperationIr, OperationIr, OperationOutput};
 use cubecl::server::Handle;
 
+use super::BurnOp;
 use super::bridge::{Bridge, burn_dtype};
+use super::runner::{BurnRunner, Described};
 use super::supply::{sliced, transposed};
-use crate::adapters::cubecl::device::{self, Admission};
+use crate::adapters::cubecl::device::{self, Admission, RecordingClient};
 use crate::adapters::cubecl::launcher::{CubeLauncher, view};
 use crate::adapters::kind::{NO_F64_TENSORS, Setting};
-use crate::engine::executor::Stack;
-use crate::engine::subject::{Signature, Variant};
-use crate::error::{Result, catch_panic};
+use crate::adapters::record::{RecordedCase, Refusal, case_of};
+use crate::engine::executor::{Buffer, Executor, Stack};
+use crate::engine::op::Variant;
+use crate::engine::signature::Signature;
+use crate::error::{Error, Result, catch_panic};
 use crate::gpu::adapter::is_chosen;
 use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::launcher::Launcher;
@@ -97,7 +95,7 @@ pub(super) fn record(
     own: &Device,
     spec: &Spec,
     params: &Params,
-) -> Option<std::result::Result<Case, Refusal>> {
+) -> Option<std::result::Result<RecordedCase, Refusal>> {
     let DispatchDevice::Cube(CubeDevice::Wgpu(wgpu)) = own.as_dispatch() else { return None };
     let record = |on: &RecordingClient| {
         // Under fusion, a tensor of another device would fail on a thread that the op's own device needs.
@@ -108,7 +106,7 @@ pub(super) fn record(
         let admitted = admit(&device, spec, params)?.ok_or(Refusal::ForeignBuffer)?;
         let described = Described::new(op, spec, params, &device)?;
         let bridge = admitted.bridge(&described.signature).0.ok_or_else(|| Error::case(NO_F64_TENSORS))?;
-        catch_panic("burn", || case_of(&mut BurnSubject::new(described, bridge), &on.recorder, spec, params))?
+        catch_panic("burn", || case_of(&BurnRunner::new(described, bridge), &on.recorder, spec, params))?
     };
     let on = device::set_up(wgpu).map_err(Refusal::from).and_then(|client| device::recording_client(&client));
     Some(on.and_then(|on| record(&on).map_err(|why| on.explain(why))))
@@ -185,10 +183,14 @@ impl Admitted {
     }
 }
 
-impl Bridge for CubeBridge {
-    type Executor = DeviceExecutor<CubeLauncher>;
+impl CubeBridge {
+    pub fn client(&self) -> &cubecl::client::Client {
+        &self.executor.launcher.client
+    }
+}
 
-    fn executor(&self) -> &Self::Executor {
+impl Bridge for CubeBridge {
+    fn executor(&self) -> &dyn Executor {
         &self.executor
     }
 
@@ -197,8 +199,8 @@ impl Bridge for CubeBridge {
     }
 
     /// The stack keeps its own handle, so burn never takes the tensor for one that it may change in place.
-    fn tensor(&self, stack: &Stack<Handle>, start: usize, len: usize) -> Tensor<1> {
-        let handle = view(&stack.buffer, start * stack.dtype.size(), len * stack.dtype.size());
+    fn tensor(&self, stack: &Stack, start: usize, len: usize) -> Tensor<1> {
+        let handle = view(stack.buffer.handle(), start * stack.dtype.size(), len * stack.dtype.size());
         let tensor = CubeTensor::new_contiguous(
             self.executor.launcher.client.clone(),
             self.device.clone(),
@@ -209,8 +211,8 @@ impl Bridge for CubeBridge {
         Tensor::from_primitive::<Cube>(Cube::adopt(tensor, &self.device))
     }
 
-    fn buffer(&self, tensor: Tensor<1>, _: Dtype) -> Handle {
-        into_contiguous(primitive(tensor)).handle
+    fn buffer(&self, tensor: Tensor<1>, _: Dtype) -> Buffer {
+        into_contiguous(primitive(tensor)).handle.into()
     }
 
     fn keeps(&self, variant: Variant) -> bool {

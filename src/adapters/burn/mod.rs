@@ -6,7 +6,7 @@ mod bridge;
 #[cfg(feature = "burn-wgpu")]
 mod cube_bridge;
 mod module;
-mod subject;
+mod runner;
 mod supply;
 
 use std::rc::Rc;
@@ -25,11 +25,12 @@ pub(crate) use self::cube_bridge::on_device_thread;
 pub(crate) use self::cube_bridge::set_up_early;
 use self::module::Parameter;
 pub(crate) use self::module::private_copy;
-use self::subject::{BurnSubject, Described};
-use super::kind::{OpKind, Setting, Use};
-use crate::engine::executor::Executor;
+use self::runner::{BurnRunner, Described};
+use super::kind::{OpKind, Setting};
 use crate::engine::job::Job;
-use crate::engine::subject::Subject;
+use crate::engine::known::Known;
+use crate::engine::op;
+use crate::engine::op::{Graph, Runs};
 use crate::error::place::suggestion;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::host::domain::Domain;
@@ -139,11 +140,16 @@ impl OpKind for BurnOp {
         &self,
         spec: &Spec,
         params: &Params,
-    ) -> Option<std::result::Result<super::record::Case, super::record::Refusal>> {
+    ) -> Option<std::result::Result<super::record::RecordedCase, super::record::Refusal>> {
         cube_bridge::record(self, &self.device(spec).ok()?, spec, params)
     }
 
-    fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output> {
+    fn with_op<T>(
+        &self,
+        spec: &Spec,
+        params: &Params,
+        work: impl FnOnce(op::Op, &Job, Setting) -> Result<T>,
+    ) -> Result<T> {
         let device = self.device(spec)?;
         #[cfg(feature = "burn-wgpu")]
         let admission = cube_bridge::admit(&device, spec, params)?;
@@ -159,40 +165,41 @@ impl OpKind for BurnOp {
         #[cfg(feature = "burn-wgpu")]
         let setting = match admission.map(|admission| admission.bridge(&described.signature)) {
             Some((Some(bridge), setting)) => {
-                return self.apply(BurnSubject::new(described, bridge), spec, params, usage, setting);
+                return self.apply(&BurnRunner::new(described, bridge), spec, params, work, setting);
             }
             Some((None, setting)) => setting,
             None => setting,
         };
-        self.apply(BurnSubject::new(described, HostBridge::new(&device)), spec, params, usage, setting)
+        self.apply(&BurnRunner::new(described, HostBridge::new(&device)), spec, params, work, setting)
     }
 }
 
 impl BurnOp {
-    fn apply<U: Use>(
+    fn apply<T>(
         &self,
-        subject: impl Subject,
+        graph: &dyn Graph,
         spec: &Spec,
         params: &Params,
-        usage: U,
+        work: impl FnOnce(op::Op, &Job, Setting) -> Result<T>,
         setting: Setting,
-    ) -> Result<U::Output> {
-        let job = self.job(&subject, spec, params)?;
-        catch_panic("burn", || usage.apply(subject, &job, setting))?
+    ) -> Result<T> {
+        let job = self.job(graph, spec, params)?;
+        catch_panic("burn", || work(op::Op::Graph(graph), &job, setting))?
     }
 
     /// The parameters follow the declared inputs.
-    fn job<'a>(&self, subject: &impl Subject, spec: &'a Spec, params: &Params) -> Result<Job<'a>> {
-        let mut job = Job::new(subject.executor(), spec, params, subject.signature())?;
+    fn job<'a>(&self, runner: &dyn Runs, spec: &'a Spec, params: &Params) -> Result<Job<'a>> {
+        let mut job = Job::new(runner.executor(), spec, params, runner.signature())?;
         for Parameter { values, .. } in self.parameters.clone()?.iter() {
-            job.point.push(subject.executor().assemble(
+            job.drawn.push(Known::assembled(
+                runner.executor(),
                 values.dtype(),
                 values.len(),
                 [Ok(values.clone())].into_iter(),
             )?);
             job.domains.push(Domain::default());
         }
-        Ok(job)
+        Ok(Job { point: job.drawn.iter().map(|x| x.tensor.clone()).collect(), ..job })
     }
 
     fn device(&self, spec: &Spec) -> Result<Device> {

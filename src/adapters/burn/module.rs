@@ -4,9 +4,9 @@ use burn::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::tensor::Tensor;
 
 use super::bridge::{dtype_of, values_of};
-use super::subject::exclusive_randomness;
+use super::runner::exclusive_randomness;
 use super::supply::{Returned, Supply};
-use crate::engine::subject::Slot;
+use crate::engine::signature::Slot;
 use crate::error::{Result, catch_panic};
 use crate::host::values::Values;
 

@@ -5,7 +5,7 @@ use std::any::Any;
 use burn::tensor::kind::{Autodiff, Basic};
 use burn::tensor::{Bool, DType, GradientCheckpointingStrategy, Gradients, Int, Tensor};
 
-use crate::engine::subject::Variant;
+use crate::engine::op::Variant;
 use crate::host::params::Params;
 
 /// Elements of padding after each row of a sliced input. Backends keep a slice as a view only if its

@@ -1,7 +1,5 @@
 //! Setting up CubeCL's wgpu devices, and deciding whether our shaders can run on a client.
 
-use super::recorded::{proxied, register_as};
-use crate::adapters::record::{Recorder, Refusal};
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
@@ -12,7 +10,9 @@ use cubecl::wgpu::{
 };
 
 use super::launcher::CubeLauncher;
-use crate::engine::control::Controls;
+use super::recorded::{proxied, register_as};
+use crate::adapters::record::{Recorder, Refusal};
+use crate::engine::slopes::SelfTests;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::gpu::adapter::{Gpu, adapters, choose, is_chosen};
 use crate::gpu::executor::DeviceExecutor;
@@ -27,7 +27,7 @@ struct Known {
     clients: HashMap<WgpuDevice, Client>,
     /// The wgpu device of each client that we were first to set up.
     gpus: HashMap<String, Arc<Gpu>>,
-    controls: HashMap<String, Arc<Controls>>,
+    controls: HashMap<String, Arc<SelfTests>>,
     setups: HashMap<WgpuDevice, WgpuSetup>,
     /// By the name of an adapter: a device on a proxy, for ops whose own device was in use before we came.
     stand_ins: HashMap<String, WgpuDevice>,

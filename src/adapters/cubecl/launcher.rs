@@ -12,7 +12,8 @@ use cubecl::server::{Handle, KernelArguments, MetadataBindingInfo};
 use cubecl::wgpu::{AutoCompiler, WgpuServer};
 use cubecl::{CubeKernel, PrecompiledSource};
 
-use crate::engine::executor::Meter;
+use crate::engine::executor::Buffer;
+use crate::engine::meter::Meter;
 use crate::error::{Error, Result};
 use crate::gpu::adapter::Gpu;
 use crate::gpu::kernel::{Kernel, WORKGROUP};
@@ -44,6 +45,20 @@ pub(crate) fn view(handle: &Handle, start: usize, size: usize) -> Handle {
     handle.clone().offset_start(start as u64).offset_end(beyond)
 }
 
+impl From<Handle> for Buffer {
+    fn from(handle: Handle) -> Self {
+        let size = handle.size_in_used() as usize;
+        Self::new(handle, size)
+    }
+}
+
+impl Buffer {
+    /// Of one that lies on a CubeCL client.
+    pub fn handle(&self) -> &Handle {
+        self.own()
+    }
+}
+
 impl CubeLauncher {
     pub fn new(client: Client, gpu: Option<Arc<Gpu>>) -> Self {
         let meter = Meter::default();
@@ -66,11 +81,11 @@ impl CubeLauncher {
         session: &Session,
         kernel: Kernel,
         params: &[u8],
-        handles: &[&Handle],
+        handles: &[&Buffer],
         workgroups: [u32; 3],
     ) -> Result<()> {
-        let resource = |handle: &&Handle| {
-            self.client.get_resource::<WgpuServer<AutoCompiler>>((*handle).clone()).map_err(launch_failure)
+        let resource = |buffer: &&Buffer| {
+            self.client.get_resource::<WgpuServer<AutoCompiler>>(buffer.handle().clone()).map_err(launch_failure)
         };
         let resources = handles.iter().map(resource).collect::<Result<Vec<_>>>()?;
         self.client.flush().map_err(launch_failure)?;
@@ -85,8 +100,6 @@ impl CubeLauncher {
 }
 
 impl Launcher for CubeLauncher {
-    type Buffer = Handle;
-
     fn meter(&self) -> &Meter {
         &self.meter
     }
@@ -100,21 +113,21 @@ impl Launcher for CubeLauncher {
         self.own.as_ref().map_or_else(of_client, Session::has_subgroups)
     }
 
-    fn upload(&self, bytes: &[u8]) -> Handle {
-        self.client.create_from_slice(bytes)
+    fn upload(&self, bytes: &[u8]) -> Buffer {
+        self.client.create_from_slice(bytes).into()
     }
 
-    fn allocate(&self, size: usize) -> Handle {
-        self.client.empty(size)
+    fn allocate(&self, size: usize) -> Buffer {
+        self.client.empty(size).into()
     }
 
-    fn allocate_zeroed(&self, size: usize) -> Handle {
+    fn allocate_zeroed(&self, size: usize) -> Buffer {
         let taken = self.aligned_stride(size, 1);
         if taken < SPARE_ZEROS / 2 {
             let spare = self.zeros.take().filter(|spare| spare.size_in_used() > taken as u64);
-            let spare = spare.unwrap_or_else(|| self.upload(&vec![0; SPARE_ZEROS]));
+            let spare = spare.unwrap_or_else(|| self.client.create_from_slice(&vec![0; SPARE_ZEROS]));
             self.zeros.replace(Some(spare.clone().offset_start(taken as u64)));
-            return view(&spare, 0, size);
+            return view(&spare, 0, size).into();
         } else if size <= ZEROS_AT_ONCE {
             return self.upload(&vec![0; size]);
         }
@@ -125,17 +138,18 @@ impl Launcher for CubeLauncher {
         buffer
     }
 
-    fn write(&self, buffer: &Handle, offset: usize, bytes: &[u8]) {
-        self.client.write(&view(buffer, offset, bytes.len()), cubecl::bytes::Bytes::from_bytes_vec(bytes.to_vec()));
+    fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) {
+        self.client
+            .write(&view(buffer.handle(), offset, bytes.len()), cubecl::bytes::Bytes::from_bytes_vec(bytes.to_vec()));
     }
 
-    fn download(&self, buffers: &[(&Handle, usize)]) -> Result<Vec<Vec<u8>>> {
+    fn download(&self, buffers: &[(&Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
         self.own.iter().try_for_each(Session::status)?;
         self.meter.add(|cost| {
             cost.submits += 1;
             cost.readback_bytes += buffers.iter().map(|(_, size)| *size as u64).sum::<u64>();
         });
-        let views = buffers.iter().map(|(handle, size)| view(handle, 0, *size)).collect();
+        let views = buffers.iter().map(|(buffer, size)| view(buffer.handle(), 0, *size)).collect();
         let read = self.meter.waiting(|| self.client.read(views)).map_err(launch_failure)?;
         // A tensor of halves may end in the middle of a word.
         Ok(read
@@ -150,7 +164,7 @@ impl Launcher for CubeLauncher {
         self.meter.waiting(|| self.client.flush()).map_err(launch_failure)
     }
 
-    fn launch(&self, kernel: Kernel, params: &[u8], buffers: &[&Handle], workgroups @ [x, y, z]: [u32; 3]) {
+    fn launch(&self, kernel: Kernel, params: &[u8], buffers: &[&Buffer], workgroups @ [x, y, z]: [u32; 3]) {
         if let Some(session) = &self.own {
             return self
                 .launch_own(session, kernel, params, buffers, workgroups)
@@ -159,7 +173,7 @@ impl Launcher for CubeLauncher {
         self.meter.add(|cost| cost.dispatches += 1);
         // An upload makes CubeCL submit all that is queued, and a launch's own info does not.
         let info = MetadataBindingInfo::custom(bytemuck::pod_collect_to_vec(params));
-        let bindings = buffers.iter().map(|&handle| handle.clone().binding()).collect();
+        let bindings = buffers.iter().map(|buffer| buffer.handle().clone().binding()).collect();
         let arguments = KernelArguments::new().with_buffers(bindings).with_info(info);
         let kernel = Precompiled { kernel, buffers: buffers.len() };
         self.client.launch(Box::new(kernel), CubeCount::Static(x, y, z), arguments);

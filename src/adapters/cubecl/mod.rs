@@ -4,20 +4,20 @@
 pub(crate) mod device;
 pub(crate) mod launcher;
 pub(crate) mod recorded;
-mod subject;
+mod runner;
 
-use super::record::{Case, Refusal, case_of};
 use std::rc::Rc;
 
 use cubecl::client::Client;
 use cubecl::server::Handle;
 use indexmap::IndexMap;
 
-use self::subject::CubeSubject;
-use super::kind::{NO_F64_TENSORS, OpKind, Setting, Use};
+use self::runner::CubeRunner;
+use super::kind::{NO_F64_TENSORS, OpKind, Setting};
+use super::record::{RecordedCase, Refusal, case_of};
+use super::wgsl::layout::Layout;
 use crate::engine::job::Job;
-use crate::engine::on_host::ViaHost;
-use crate::engine::subject::Subject;
+use crate::engine::op::{Op, Runs};
 use crate::error::place::suggestion;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
@@ -125,29 +125,30 @@ impl OpKind for Kernels {
         Ok(())
     }
 
-    fn record(&self, spec: &Spec, params: &Params) -> Option<std::result::Result<Case, Refusal>> {
+    fn record(&self, spec: &Spec, params: &Params) -> Option<std::result::Result<RecordedCase, Refusal>> {
         let record = |on: &device::RecordingClient| {
             let kernels = Self { client: on.client.clone(), ..self.clone() };
             let executor = device::admit(&on.client, &spec.settings)?.executor;
-            let has_f64 = has_f64(spec);
-            let executor = if has_f64 { executor.keeping_on_host(usize::MAX) } else { executor };
-            case_of(&mut CubeSubject::new(&kernels, executor, spec, params, false)?, &on.recorder, spec, params)
+            let typed = runner::typed(spec);
+            let layout = Layout::plain(&typed, params)?;
+            case_of(
+                &CubeRunner::new(&kernels, executor, &layout, params, spec.settings.seed, has_f64(spec))?,
+                &on.recorder,
+                spec,
+                params,
+            )
         };
         Some(device::recording_client(&self.client).and_then(|on| record(&on).map_err(|why| on.explain(why))))
     }
 
-    fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output> {
+    fn with_op<T>(&self, spec: &Spec, params: &Params, work: impl FnOnce(Op, &Job, Setting) -> Result<T>) -> Result<T> {
         let device::Admission { executor, adapter, host_reason } = device::admit(&self.client, &spec.settings)?;
         let has_f64 = has_f64(spec);
         let host_reason = host_reason.or(has_f64.then(|| NO_F64_TENSORS.into()));
-        let executor = if host_reason.is_some() { executor.keeping_on_host(usize::MAX) } else { executor };
-        let subject = CubeSubject::new(self, executor, spec, params, host_reason.is_some())?;
-        let job = Job::new(subject.executor(), spec, params, subject.signature())?;
-        let setting = Setting { adapter, host_reason, notes: Vec::new() };
-        if setting.host_reason.is_some() {
-            usage.apply(ViaHost::new(subject), &job, setting)
-        } else {
-            usage.apply(subject, &job, setting)
-        }
+        let (typed, is_via_host) = (runner::typed(spec), host_reason.is_some());
+        let layout = Layout::plain(&typed, params)?;
+        let runner = CubeRunner::new(self, executor, &layout, params, spec.settings.seed, is_via_host)?;
+        let job = Job { is_via_host, ..Job::new(runner.executor(), spec, params, runner.signature())? };
+        work(Op::Closure(&runner), &job, Setting { adapter, host_reason, notes: Vec::new() })
     }
 }

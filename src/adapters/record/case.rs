@@ -1,13 +1,13 @@
 //! A recording as plain data, and as the case that the engine takes.
 
-use super::Refusal;
-use crate::gpu::adapter::label;
 use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::Refusal;
 use crate::error::Result;
+use crate::gpu::adapter::label;
 use crate::host::dtype::Dtype;
 use crate::host::params::Params;
 use crate::spec::Spec;
@@ -98,7 +98,7 @@ pub(crate) struct Launches {
     pub steps: Vec<Step>,
 }
 
-pub(crate) struct Case {
+pub(crate) struct RecordedCase {
     /// The op's own tensors, in plain numbers.
     pub declared: Spec,
     pub launches: Launches,
@@ -153,7 +153,7 @@ impl Found {
     }
 }
 
-impl Case {
+impl RecordedCase {
     pub fn spec(&self) -> Spec {
         let mut spec = self.declared.clone();
         spec.tensors.extend(self.launches.buffers.iter().map(|(name, found)| found.declaration(name)));

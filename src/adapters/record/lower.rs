@@ -8,11 +8,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::case::{Binding, Case, Found, Launches, Origin, Side, Step, listed};
+use super::case::{Binding, Found, Launches, Origin, RecordedCase, Side, Step, listed};
 use super::kernel::Usage;
 use super::tape::{Command, Grid, Launch, Span};
 use super::{Mark, Recording, Refusal, flow};
-
 use crate::host::dtype::Dtype;
 use crate::spec::Spec;
 use crate::spec::declaration::Role;
@@ -64,7 +63,7 @@ struct Lowering<'a> {
     launches: Launches,
 }
 
-pub(super) fn lower(recording: Recording, mut spec: Spec, origin: Origin) -> Result<Case> {
+pub(super) fn lower(recording: Recording, mut spec: Spec, origin: Origin) -> Result<RecordedCase> {
     pin_what_steers(&recording, &mut spec)?;
     let marked = || recording.marks.iter().map(|mark| &mark.span);
     let commands = flow::reaching(&recording.commands, marked());
@@ -86,7 +85,7 @@ pub(super) fn lower(recording: Recording, mut spec: Spec, origin: Origin) -> Res
         }
     }
     let launches = lowering.launches;
-    Ok(Case { declared: spec, launches, origin, adapter: recording.recorder.gpu.info.clone() })
+    Ok(RecordedCase { declared: spec, launches, origin, adapter: recording.recorder.gpu.info.clone() })
 }
 
 /// Refuses launches that may depend on an input. A constant on which they may depend keeps its drawn values.

@@ -6,7 +6,7 @@
 //!
 //! Other threads may use the device meanwhile, so `flow` keeps only the commands that reach a marked range. It also
 //! refuses an op that reads a value back which depends on an input, since its launches may then differ from point to
-//! point. `lower` makes a buffer of each remaining range and a pass of each command. That is a [`Case`], and `save`
+//! point. `lower` makes a buffer of each remaining range and a pass of each command. That is a [`RecordedCase`], and `save`
 //! writes it down.
 //!
 //! Nothing here says that a case is faithful. `check::recorded` holds it against the op before it is used.
@@ -22,13 +22,13 @@ mod tape;
 
 use std::sync::Arc;
 
-pub(crate) use self::case::{Case, Origin, Side, Step};
+pub(crate) use self::case::{Origin, RecordedCase, Side, Step};
 pub(crate) use self::proxy::{Recorder, open};
 pub(crate) use self::refusal::Refusal;
 pub(crate) use self::tape::Span;
 use self::tape::{Command, Window};
 use crate::engine::job::Job;
-use crate::engine::subject::{Point, Subject};
+use crate::engine::op::{Point, Runs};
 use crate::host::params::Params;
 use crate::spec::Spec;
 use crate::spec::declaration::Declaration;
@@ -68,8 +68,8 @@ impl Recording {
     }
 }
 
-/// A subject that runs on a proxy.
-pub(crate) trait Recordable: Subject {
+/// An op that runs on a proxy.
+pub(crate) trait Recordable: Runs {
     const ORIGIN: Origin;
 
     /// Its tensors, each with its types and the name of its gradient.
@@ -79,28 +79,26 @@ pub(crate) trait Recordable: Subject {
         Ok(Job::new(self.executor(), spec, params, self.signature())?.point)
     }
 
-    /// One forward and backward at the loaded point.
-    fn record(&mut self, recorder: &Arc<Recorder>) -> Result<Recording, Refusal>;
+    /// One forward and backward.
+    fn record(&self, point: &Point, recorder: &Arc<Recorder>) -> Result<Recording, Refusal>;
 }
 
-/// The case of a subject whose launches are the same at two points.
+/// The case of an op whose launches are the same at two points.
 pub(crate) fn case_of<S: Recordable>(
-    subject: &mut S,
+    op: &S,
     recorder: &Arc<Recorder>,
     spec: &Spec,
     params: &Params,
-) -> Result<Case, Refusal> {
+) -> Result<RecordedCase, Refusal> {
     let mut reseeded = spec.clone();
     reseeded.settings.seed = spec.settings.seed.wrapping_add(1);
-    let (drawn, other) = (subject.point(spec, params)?, subject.point(&reseeded, params)?);
-    let declared = case::declared(spec, subject.declarations(spec), params)?;
-    let mut record = |point: &Point| {
-        subject.load(point)?;
-        subject.record(recorder)
-    };
+    let (drawn, other) = (op.point(spec, params)?, op.point(&reseeded, params)?);
+    let declared = case::declared(spec, op.declarations(spec), params)?;
+    let declared = Spec { zeroing_advice: Some(op.signature().zeroing_advice), ..declared };
+    let record = |point| op.record(point, recorder);
     // A first run may tune kernels, and fill caches.
     record(&drawn)?;
-    let mut lower = |point| lower::lower(record(point)?, declared.clone(), S::ORIGIN);
+    let lower = |point| lower::lower(record(point)?, declared.clone(), S::ORIGIN);
     let (first, second) = (lower(&drawn)?, lower(&other)?);
     if first.launches == second.launches { Ok(first) } else { Err(Refusal::Varies) }
 }

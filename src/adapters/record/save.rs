@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use safetensors::tensor::TensorView;
 use toml::{Table, Value};
 
-use super::case::{Binding, Case, Side, Step, listed};
+use super::case::{Binding, RecordedCase, Side, Step, listed};
 use crate::error::{Error, Result};
 use crate::host::params::Params;
 use crate::spec::declaration::{Declaration, Expectation, Role};
@@ -143,7 +143,7 @@ fn check(settings: &Settings) -> Result<Table> {
     ]))
 }
 
-impl Case {
+impl RecordedCase {
     /// Returns the path of the case file.
     pub fn save(&self, path: &Path) -> Result<PathBuf> {
         let spec = self.spec();

@@ -1,19 +1,20 @@
 //! Checks an op that runs on your own wgpu device, through your own pipelines.
 #![doc = include_str!("../../../docs/runtime.md")]
 
-mod subject;
+mod runner;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use self::subject::OwnSubject;
-use super::kind::{NO_F64_TENSORS, OpKind, Setting, Use};
-use super::record::{self, Case, Recorder, Refusal, case_of};
+use self::runner::OwnRunner;
+use super::kind::{NO_F64_TENSORS, OpKind, Setting};
+use super::record::{self, RecordedCase, Recorder, Refusal, case_of};
 use super::wgsl::admitted_on;
 use super::wgsl::layout::Layout;
+use crate::engine::executor::Buffer;
 use crate::engine::job::Job;
-use crate::engine::on_host::ViaHost;
-use crate::engine::subject::Subject;
+use crate::engine::op;
+use crate::engine::op::Runs;
 use crate::error::place::suggestion;
 use crate::error::{Error, Result};
 use crate::gpu::adapter::{Gpu, adapters, choose};
@@ -52,7 +53,7 @@ pub trait Op {
 pub struct Buffers<'a> {
     layout: &'a Layout<'a>,
     params: &'a Params,
-    state: &'a [wgpu::Buffer],
+    state: &'a [Buffer],
 }
 
 impl Buffers<'_> {
@@ -63,7 +64,7 @@ impl Buffers<'_> {
 
     /// An input, constant, output or scratch buffer by its name, or a gradient or cotangent by the name given to `grad`.
     pub fn get(&self, name: &str) -> &wgpu::Buffer {
-        &self.state[self.find(name)]
+        self.state[self.find(name)].wgpu()
     }
 
     /// A buffer's shape.
@@ -84,18 +85,13 @@ pub struct Runtime {
     pub(crate) op: Rc<dyn Op>,
 }
 
-fn layout<'a>(spec: &'a Spec, params: &Params) -> Result<Layout<'a>> {
-    let mut layout = Layout::declare(spec, params)?;
-    layout.settle().map(|()| layout)
-}
-
 impl OpKind for Runtime {
     fn validate(&self, spec: &Spec, params: &Params) -> Result<()> {
         if spec.settings.adapter.is_some() {
             return Err(Error::case("this op runs on the device that it was given, so `adapter` cannot apply"));
         }
         let most = self.gpu.largest_buffer();
-        layout(spec, params)?.buffers.iter().find(|buffer| buffer.size > most).map_or(Ok(()), |buffer| {
+        Layout::plain(spec, params)?.buffers.iter().find(|buffer| buffer.size > most).map_or(Ok(()), |buffer| {
             Err(Error::limit(format!(
                 "`{}` needs {} bytes, but the device's largest buffer has {most}",
                 buffer.name, buffer.size
@@ -103,23 +99,30 @@ impl OpKind for Runtime {
         })
     }
 
-    fn record(&self, spec: &Spec, params: &Params) -> Option<std::result::Result<Case, Refusal>> {
+    fn record(&self, spec: &Spec, params: &Params) -> Option<std::result::Result<RecordedCase, Refusal>> {
         let record = |recorder| {
-            let (layout, executor) = (layout(spec, params)?, admitted_on(&self.gpu, &spec.settings)?);
-            let mut subject = OwnSubject::new(&*self.op, executor, &layout, params, spec.settings.seed)?;
-            case_of(&mut subject, &recorder, spec, params)
+            let (layout, executor) = (Layout::plain(spec, params)?, admitted_on(&self.gpu, &spec.settings)?);
+            case_of(&OwnRunner::new(&*self.op, executor, &layout, params, spec.settings.seed)?, &recorder, spec, params)
         };
         Some(Recorder::of(&self.gpu.device).ok_or(Refusal::PlainDevice).and_then(record))
     }
 
-    fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output> {
-        let (layout, executor) = (layout(spec, params)?, admitted_on(&self.gpu, &spec.settings)?);
+    fn with_op<T>(
+        &self,
+        spec: &Spec,
+        params: &Params,
+        work: impl FnOnce(op::Op, &Job, Setting) -> Result<T>,
+    ) -> Result<T> {
+        let (layout, executor) = (Layout::plain(spec, params)?, admitted_on(&self.gpu, &spec.settings)?);
         let adapter = self.gpu.report(executor.accumulator.key());
         let has_f64 = layout.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64);
         let executor = executor.keeping_on_host(if has_f64 { usize::MAX } else { spec.settings.most_on_host });
-        let subject = OwnSubject::new(&*self.op, executor, &layout, params, spec.settings.seed)?;
-        let job = Job::new(subject.executor(), spec, params, subject.signature())?;
-        let setting = Setting { adapter, notes: Vec::new(), host_reason: has_f64.then(|| NO_F64_TENSORS.into()) };
-        if has_f64 { usage.apply(ViaHost::new(subject), &job, setting) } else { usage.apply(subject, &job, setting) }
+        let runner = OwnRunner::new(&*self.op, executor, &layout, params, spec.settings.seed)?;
+        let job = Job { is_via_host: has_f64, ..Job::new(runner.executor(), spec, params, runner.signature())? };
+        work(
+            op::Op::Closure(&runner),
+            &job,
+            Setting { adapter, notes: Vec::new(), host_reason: has_f64.then(|| NO_F64_TENSORS.into()) },
+        )
     }
 }

@@ -1,19 +1,20 @@
 //! The buffers of a case: their names, types and sizes, settled between declarations and shaders.
 
-use super::lowering::{Scale, path_within};
-use crate::error::{Error, Result};
-use indexmap::IndexSet;
 use std::sync::LazyLock;
 
-use crate::engine::subject::{Signature, Slot};
+use indexmap::IndexSet;
+use num_integer::gcd;
+
+use super::lowering::{Scale, path_within};
+use crate::engine::signature::{Signature, Slot};
 use crate::error::place::{Place, suggestion};
+use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::params::Params;
 use crate::host::shape::element_count;
 use crate::shader::reflect::Element;
 use crate::spec::Spec;
 use crate::spec::declaration::{Declaration, Role};
-use num_integer::gcd;
 
 /// The offset alignment that every adapter accepts.
 const ALIGNMENT: usize = 256;
@@ -75,6 +76,10 @@ impl<'a> BufferLayout<'a> {
     /// Whether the forward finds values in it.
     pub fn is_given(&self) -> bool {
         self.has_values() || self.settings.is_some() || (!self.is_gradient && self.owner.role == Role::Input)
+    }
+
+    pub fn must_be_kept(&self) -> bool {
+        matches!(self.owner.role, Role::Input | Role::Constant) && !self.is_gradient && !self.owner.in_place
     }
 
     /// Whether it starts as poison. An input's values and an output's cotangent are given.
@@ -163,6 +168,12 @@ impl<'a> Layout<'a> {
             return Err(spec.place.error("a case needs at least one input, and one output with a `grad`"));
         }
         Ok(layout)
+    }
+
+    /// Of an op whose shaders are not seen.
+    pub fn plain(spec: &'a Spec, params: &Params) -> Result<Self> {
+        let mut layout = Self::declare(spec, params)?;
+        layout.settle().map(|()| layout)
     }
 
     fn add(&mut self, name: &'a str, owner: &'a Declaration, is_gradient: bool, shape: &[usize]) -> Result<usize> {
@@ -305,10 +316,19 @@ impl<'a> Layout<'a> {
             inputs: self.inputs.iter().map(slot).collect(),
             outputs: self.outputs.iter().map(slot).collect(),
             constants: Vec::new(),
+            restores_inputs: true,
+            launches: 0,
             is_widened: false,
             arithmetic: None,
             blanks: blanks.into_iter().map(Into::into).collect(),
             zeroing_advice: "Write every element; or, if a buffer is meant to start at zero, say `zeroed = true` on it (for a gradient, on its input)",
         }
+    }
+}
+
+impl Layout<'_> {
+    /// Whether backward must leave the cotangent of `output` as it is.
+    pub fn keeps_cotangent(&self, output: &Port) -> bool {
+        !output.declaration.in_place && !self.inputs.iter().any(|input| input.gradient == output.gradient)
     }
 }

@@ -1,4 +1,8 @@
-//! Shaders as subjects, run as they were written.
+//! Shaders in every language, run as they were written and in their rewrites.
+//!
+//! A case at one set of params is resolved to a `program`: a `layout` of buffers, and a list of steps for each side. The
+//! `runner` launches those. The same steps also run as `replicas`, with `tangents` and other shadows, and with
+//! `instruments`. Each rewrite is made when it is first needed, and one that fails costs only itself.
 
 pub(crate) mod causes;
 mod instruments;
@@ -15,26 +19,24 @@ mod rewritten;
 mod second_order;
 mod shaders;
 mod shadowing;
-pub(super) mod start;
+
+mod runner;
 mod subgroups;
-mod subject;
 mod tangents;
 mod uniforms;
 mod unread;
 mod watch;
 mod windows;
 
-pub(crate) use self::modules::modules;
-
 use std::sync::Arc;
 
+pub(crate) use self::modules::modules;
 use self::program::Program;
-use self::subject::WgslSubject;
-use super::kind::{NO_F64_TENSORS, OpKind, Setting, Use};
-use crate::engine::executor::Meter;
+use self::runner::ProgramRunner;
+use super::kind::{NO_F64_TENSORS, OpKind, Setting};
 use crate::engine::job::Job;
-use crate::engine::on_host::ViaHost;
-use crate::engine::subject::Subject;
+use crate::engine::meter::Meter;
+use crate::engine::op::{Op, Runs};
 use crate::error::Result;
 use crate::gpu::adapter::Gpu;
 use crate::gpu::executor::DeviceExecutor;
@@ -58,7 +60,7 @@ pub(super) fn admitted_on(gpu: &Arc<Gpu>, settings: &Settings) -> Result<DeviceE
     let within = |timeout| {
         move |accumulator| DeviceExecutor::new(Session::new(gpu.clone(), Meter::default(), timeout), accumulator)
     };
-    gpu.controls
+    gpu.self_tests
         .admit(settings.accumulator, gpu.has_f64(), within(Settings::default().timeout))
         .map(within(settings.timeout))
 }
@@ -90,33 +92,25 @@ impl OpKind for Wgsl {
         Ok(sizes)
     }
 
-    fn with_subject<U: Use>(&self, spec: &Spec, params: &Params, usage: U) -> Result<U::Output> {
+    fn with_op<T>(&self, spec: &Spec, params: &Params, work: impl FnOnce(Op, &Job, Setting) -> Result<T>) -> Result<T> {
         let program = Program::new(self, spec, params)?;
         let executor = admitted_executor(&spec.settings)?;
         let adapter = executor.launcher.gpu.report(executor.accumulator.key());
         let has_f64 = program.layout.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64);
-        let subject = WgslSubject::new(
-            executor.keeping_on_host(if has_f64 { usize::MAX } else { spec.settings.most_on_host }),
-            &program,
-            params,
-            &spec.settings,
-        )?;
-        let job = Job::new(subject.executor(), spec, params, subject.signature())?;
+        let executor = executor.keeping_on_host(if has_f64 { usize::MAX } else { spec.settings.most_on_host });
+        let runner = ProgramRunner::new(executor, &program, params, spec)?;
+        let job = Job { is_via_host: has_f64, ..Job::new(&runner.executor, spec, params, runner.signature())? };
         let notes = program
             .notes
             .iter()
             .map(|note| Finding::new(Kind::Shader, note))
             .chain(unread::findings(self, spec, &program))
-            .chain(watch::unwatched(&subject.executor.launcher, &program)?)
+            .chain(watch::unwatched(&runner.executor.launcher, &program)?)
             .collect();
-        if has_f64 {
-            usage.apply(
-                ViaHost::new(subject),
-                &job,
-                Setting { adapter, notes, host_reason: Some(NO_F64_TENSORS.into()) },
-            )
-        } else {
-            usage.apply(subject, &job, Setting { adapter, notes, host_reason: None })
-        }
+        work(
+            Op::Program(&runner),
+            &job,
+            Setting { adapter, notes, host_reason: has_f64.then(|| NO_F64_TENSORS.into()) },
+        )
     }
 }

@@ -1,13 +1,13 @@
 //! Reads a shader that has no case yet, the way that a case would.
 
-use crate::shader::files::Language;
-use crate::shader::glsl;
 use std::path::Path;
 use std::rc::Rc;
 
 use super::shaders::{Code, Shaders};
 use crate::error::{ErrorKind, Result};
 use crate::host::params::Params;
+use crate::shader::files::Language;
+use crate::shader::glsl;
 use crate::shader::source::Parsed;
 use crate::shader::spirv::Binary;
 use crate::spec::wgsl::{Pass, Shader, Wgsl};

@@ -1,6 +1,5 @@
 //! Compiles a step and binds buffers to it.
 
-use crate::shader::reflect::Variable;
 use std::borrow::Cow;
 use std::num::NonZeroU64;
 use std::ops::Range;
@@ -8,16 +7,18 @@ use std::rc::Rc;
 
 use super::program::{Resource, Step};
 use super::watch::Watch;
+use crate::engine::executor::Buffer;
 use crate::error::{Error, Result, catch_panic};
 use crate::gpu::launcher::Launcher;
 use crate::gpu::session::Session;
+use crate::shader::reflect::Variable;
 
 pub(super) struct Pipeline<'a> {
     pub step: Rc<Step<'a>>,
     pub compiled: wgpu::ComputePipeline,
     layouts: Vec<wgpu::BindGroupLayout>,
     /// For each binding that params fill.
-    filled: Vec<Option<wgpu::Buffer>>,
+    filled: Vec<Option<Buffer>>,
     alarm: Option<wgpu::BindGroup>,
 }
 
@@ -97,7 +98,7 @@ impl<'a> Pipeline<'a> {
                 .filter_map(|((variable, resource), filled)| {
                     let binding = match resource {
                         Resource::Buffer(buffer) => region(variable, *buffer),
-                        Resource::Bytes(_) => filled.as_ref()?.as_entire_buffer_binding(),
+                        Resource::Bytes(_) => filled.as_ref()?.binding(),
                     };
                     Some(wgpu::BindGroupEntry {
                         binding: variable.binding,

@@ -1,14 +1,14 @@
 //! A WGSL case at one set of params, resolved down to modules, bindings and workgroup counts.
 
-use super::lowering::{Sides, lower};
-use super::second_order::refuse_saved_constants;
 use std::rc::Rc;
 
 use naga::Module;
 use naga::valid::ModuleInfo;
 
 use super::layout::Layout;
+use super::lowering::{Sides, lower};
 use super::resolver::Resolver;
+use super::second_order::refuse_saved_constants;
 use super::uniforms::Filled;
 use crate::error::Result;
 use crate::host::params::Params;

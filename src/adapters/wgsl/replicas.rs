@@ -1,6 +1,6 @@
 //! Runs passes on many copies of the buffers that they write.
 
-use crate::host::dtype::Dtype;
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::num::NonZeroU64;
 use std::rc::Rc;
@@ -11,13 +11,14 @@ use super::layout::BufferLayout;
 use super::pipeline::{Pipeline, within};
 use super::program::{Resource, Step};
 use super::rewritten::DIALS;
-use crate::engine::executor::{Executor, Stack};
-use crate::engine::subject::{Route, Stacking};
+use crate::engine::executor::{Buffer, Executor, Stack};
+use crate::engine::op::{Route, Stacking};
 use crate::error::Result;
 use crate::gpu::adapter::Gpu;
 use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
 use crate::host::batch::Jitter;
+use crate::host::dtype::Dtype;
 use crate::shader::dials::{self, Row};
 use crate::shader::reflect::{Element, Variable};
 use crate::shader::replicas::replicate;
@@ -25,7 +26,7 @@ use crate::shader::replicas::replicate;
 /// What stands for one of the case's buffers in a run.
 #[derive(Clone)]
 pub(super) struct Slab {
-    pub buffer: wgpu::Buffer,
+    pub buffer: Buffer,
     /// The bytes of one copy.
     pub size: usize,
     /// The bytes from one replica to the next. It is zero where all share one copy.
@@ -33,15 +34,15 @@ pub(super) struct Slab {
 }
 
 impl Slab {
-    pub fn shared(buffer: &wgpu::Buffer) -> Self {
-        Self { buffer: buffer.clone(), size: buffer.size() as usize, stride: 0 }
+    pub fn shared(buffer: &Buffer) -> Self {
+        Self { buffer: buffer.clone(), size: buffer.size(), stride: 0 }
     }
 
-    pub fn of(stack: &Stack<wgpu::Buffer>, size: usize) -> Self {
+    pub fn of(stack: &Stack, size: usize) -> Self {
         Self { buffer: stack.buffer.clone(), size, stride: stack.stride * stack.dtype.size() }
     }
 
-    pub fn stack(&self, layout: &BufferLayout) -> Stack<wgpu::Buffer> {
+    pub fn stack(&self, layout: &BufferLayout) -> Stack {
         Stack {
             buffer: self.buffer.clone(),
             dtype: layout.dtype,
@@ -60,9 +61,9 @@ pub(super) fn stride_of(layout: &BufferLayout, gpu: &Gpu) -> usize {
 #[derive(Default)]
 pub(super) struct Copies {
     /// By buffer and side.
-    live: HashMap<(usize, usize), wgpu::Buffer>,
+    live: HashMap<(usize, usize), Buffer>,
     /// By buffer: what it starts as, and many copies of that, from which one command restores all.
-    starts: HashMap<usize, [wgpu::Buffer; 2]>,
+    starts: HashMap<usize, [Buffer; 2]>,
 }
 
 impl Copies {
@@ -76,20 +77,20 @@ impl Copies {
         count: usize,
     ) -> Slab {
         let stride = stride_of(layout, &executor.launcher.gpu);
-        let fits = |buffer: &wgpu::Buffer| buffer.size() as usize >= count * stride;
+        let fits = |buffer: &Buffer| buffer.size() >= count * stride;
         if !self.live.get(&key).is_some_and(fits) {
             self.live.insert(key, executor.allocate(count * stride));
         }
         let mut start = &source.buffer;
         if source.stride == 0 && count > 1 {
-            if !self.starts.get(&key.0).is_some_and(|[one, all]| *one == source.buffer && fits(all)) {
+            if !self.starts.get(&key.0).is_some_and(|[one, all]| one.is(&source.buffer) && fits(all)) {
                 let all = executor.allocate_stack(Dtype::U32, layout.size / 4, stride / 4, count);
                 executor.tile(&source.buffer, &all, 0..count);
                 self.starts.insert(key.0, [source.buffer.clone(), all.buffer]);
             }
             start = &self.starts[&key.0][1];
         }
-        executor.launcher.copy(start, &self.live[&key], (count * stride).min(start.size() as usize));
+        executor.launcher.copy(start, &self.live[&key], (count * stride).min(start.size()));
         Slab { buffer: self.live[&key].clone(), size: layout.size, stride }
     }
 }
@@ -113,7 +114,7 @@ pub(super) struct Passes<'a> {
     /// Why one dispatch cannot run several replicas, if it cannot.
     obstacle: Option<String>,
     /// They are compiled for the first run.
-    pipelines: Vec<Pipeline<'a>>,
+    pipelines: OnceCell<Vec<Pipeline<'a>>>,
 }
 
 impl<'a> Passes<'a> {
@@ -122,7 +123,7 @@ impl<'a> Passes<'a> {
         Self {
             steps: steps.iter().map(Dialled::from).collect(),
             obstacle: Some("they are not rewritten".into()),
-            pipelines: Vec::new(),
+            pipelines: OnceCell::new(),
         }
     }
 
@@ -148,7 +149,7 @@ impl<'a> Passes<'a> {
                 Err(why) => drop(obstacle.get_or_insert(why)),
             }
         }
-        Self { steps, obstacle, pipelines: Vec::new() }
+        Self { steps, obstacle, pipelines: OnceCell::new() }
     }
 
     pub fn writes(&self, buffer: usize) -> bool {
@@ -176,18 +177,19 @@ impl<'a> Passes<'a> {
         Ok(Stacking { stride, max_replicas, bytes_per_replica: 3 * strides.iter().sum::<usize>() })
     }
 
-    pub fn compile(&mut self, session: &Session) -> Result<()> {
-        if self.pipelines.is_empty() {
-            let compile = |Dialled { step, .. }: &Dialled<'a>| Pipeline::new(session, step, &step.module, "");
-            self.pipelines = self.steps.iter().map(compile).collect::<Result<_>>()?;
+    pub fn compile(&self, session: &Session) -> Result<&[Pipeline<'a>]> {
+        if let Some(pipelines) = self.pipelines.get() {
+            return Ok(pipelines);
         }
-        Ok(())
+        let compile = |Dialled { step, .. }: &Dialled<'a>| Pipeline::new(session, step, &step.module, "");
+        let pipelines = self.steps.iter().map(compile).collect::<Result<_>>()?;
+        Ok(self.pipelines.get_or_init(|| pipelines))
     }
 
-    pub fn run(&mut self, session: &Session, slabs: &[Slab], count: usize, route: Route, jitter: Jitter) -> Result<()> {
-        self.compile(session)?;
+    pub fn run(&self, session: &Session, slabs: &[Slab], count: usize, route: Route, jitter: Jitter) -> Result<()> {
+        let pipelines = self.compile(session)?;
         let (dispatches, at_once) = if route == Route::Stacked { (1, count) } else { (count, 1) };
-        for (pipeline, Dialled { step, shadows, first_decision }) in self.pipelines.iter().zip(&self.steps) {
+        for (pipeline, Dialled { step, shadows, first_decision }) in pipelines.iter().zip(&self.steps) {
             let row = |(variable, resource): &(Variable, Resource)| {
                 let Resource::Buffer(buffer) = *resource else { return None };
                 let (slab, unit) = (slabs.get(buffer)?, Element::of(&step.module, variable.ty).unit);
@@ -220,7 +222,7 @@ impl<'a> Passes<'a> {
 /// The part of a slab that a variable sees, for `count` replicas from `first` on.
 fn region<'b>(slab: &'b Slab, variable: &Variable, first: usize, count: usize) -> wgpu::BufferBinding<'b> {
     let one = wgpu::BufferBinding {
-        buffer: &slab.buffer,
+        buffer: slab.buffer.wgpu(),
         offset: (first * slab.stride) as u64,
         size: NonZeroU64::new(slab.size as u64),
     };

@@ -1,6 +1,5 @@
 //! Makes a step of each pass: its entry point, its constants, what its variables are bound to, and its grid.
 
-use super::windows::{entry_for, is_slot, slot_of, window};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use indexmap::IndexSet;
@@ -12,6 +11,7 @@ use super::lowering::{lower_textures, path_within};
 use super::program::{Resource, Step};
 use super::shaders::{Code, Shaders};
 use super::uniforms::{Filled, Filler};
+use super::windows::{entry_for, is_slot, slot_of, window};
 use crate::error::place::suggestion;
 use crate::error::{Error, Result};
 use crate::host::params::Params;

@@ -1,15 +1,15 @@
 //! Steps that run a rewrite of their module, which may take one further buffer.
 
-use crate::shader::dials;
-use crate::shader::reflect::{Variable, variables};
-use crate::shader::tangent::NEAREST;
 use naga::{AddressSpace, Module, ResourceBinding};
 
 use super::program::{Resource, Step};
 use super::uniforms::Filled;
 use crate::error::with_causes;
 use crate::gpu::adapter::Gpu;
+use crate::shader::dials;
+use crate::shader::reflect::{Variable, variables};
 use crate::shader::source::validate;
+use crate::shader::tangent::NEAREST;
 
 /// The number that stands for a rewrite's dials among the buffers.
 pub(super) const DIALS: usize = usize::MAX;

@@ -70,6 +70,6 @@ impl Watch {
             alarms.push((session.upload(&[0; 4 * ALARM_WORDS]), self.finding));
             alarms.len() - 1
         });
-        session.bind(pipeline, self.group, vec![alarms[at].0.as_entire_buffer_binding()])
+        session.bind(pipeline, self.group, vec![alarms[at].0.binding()])
     }
 }

@@ -1,8 +1,7 @@
 //! Finds the dispatch of a pass: the workgroups past which more would add nothing.
 
 use naga::valid::FunctionInfo;
-use naga::{Binding, BuiltIn, Expression, TypeInner};
-use naga::{Function, GlobalVariable, Handle, Statement};
+use naga::{Binding, BuiltIn, Expression, Function, GlobalVariable, Handle, Statement, TypeInner};
 
 use super::{Trace, Tracer};
 

@@ -1,8 +1,8 @@
 //! A scalar of which only a range is known, and arithmetic on it.
 
-use super::SlotSet;
 use naga::{BinaryOperator as Op, MathFunction as Math, ScalarKind as Kind};
 
+use super::SlotSet;
 use crate::host::dtype::Dtype;
 
 /// What is known of a number's origin.

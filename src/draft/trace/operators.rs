@@ -1,7 +1,9 @@
 //! The expressions that touch no memory, and what they show of how buffers are used.
 
-use naga::{BinaryOperator as Op, Expression, Handle, Literal, MathFunction as Math, Module, ScalarKind as Kind};
-use naga::{RelationalFunction, TypeInner, UnaryOperator};
+use naga::{
+    BinaryOperator as Op, Expression, Handle, Literal, MathFunction as Math, Module, RelationalFunction,
+    ScalarKind as Kind, TypeInner, UnaryOperator,
+};
 
 use super::Slot;
 use super::footprint::Trace;

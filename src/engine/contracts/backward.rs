@@ -1,21 +1,25 @@
 //! What must hold of a backward whatever it computes: it writes every gradient, leaves its inputs
 //! alone, repeats itself, and is linear in its cotangent.
 
-use super::disagreement::{Charge, Disagreement};
 use super::forward::{differs, extent, mutations, reordered};
+use super::run_difference::{Disagreement, RunDifference};
 use super::stale::{STALE_ADVICE, other_cause};
+use crate::engine::case::{Case, cotangent_range};
 use crate::engine::claim::{Claim, Form};
 use crate::engine::executor::Executor;
-use crate::engine::measure::nudged;
-use crate::engine::rig::{Rig, cotangent_range};
-use crate::engine::subject::{Fill, Gradient, Point, Variant};
+use crate::engine::known::Known;
+use crate::engine::nudge::Nudge;
+use crate::engine::op::{Fill, Gradient, Request, Variant};
+use crate::engine::signature::Slot;
 use crate::engine::tensor::Tensor;
+use crate::engine::ticket;
 use crate::engine::ticket::Ticket;
 use crate::error::Result;
-use crate::host::batch::Census;
+use crate::host::batch::Comparison;
 use crate::host::digest::Likeness;
 use crate::host::dtype::binade;
 use crate::host::format::number;
+use crate::host::hash::stream;
 use crate::host::stats::quantile;
 use crate::report::{Finding, Kind};
 
@@ -25,7 +29,7 @@ pub(crate) struct BackwardContracts {
     pub claims: Vec<Claim>,
     /// Zero if backward leaves poison in a gradient, so that the rest of it can still be judged.
     pub fill: Fill,
-    pub charges: Vec<Charge>,
+    pub differences: Vec<RunDifference>,
     pub findings: Vec<Finding>,
     /// False if backward differentiates another function than the probes measure, so that mismatches
     /// would be false alarms.
@@ -35,11 +39,12 @@ pub(crate) struct BackwardContracts {
 /// Backward under every weight, then again, under zero, and under a mixture.
 pub(crate) struct BackwardRuns {
     first: Vec<Gradient>,
-    repeated: Vec<Option<Tensor>>,
-    zeroed: Vec<Option<Tensor>>,
-    mutations: Ticket<Result<Vec<Finding>>>,
+    lead: Vec<Tensor>,
+    repeated: Vec<Tensor>,
+    zeroed: Vec<Tensor>,
+    mutations: Ticket<Vec<Finding>>,
     /// The outputs of a forward that tracks its inputs, against the plain ones.
-    tracked: Option<Ticket<Result<Vec<Census>>>>,
+    tracked: Option<Ticket<Vec<Comparison>>>,
     further: Further,
 }
 
@@ -49,106 +54,88 @@ struct Further {
     under: Vec<Vec<Tensor>>,
     mixtures: Option<Mixtures>,
     /// A few ulps from the point. None in half precision, where the gradient itself changes that fast.
-    beside: Vec<Option<Tensor>>,
+    beside: Vec<Tensor>,
 }
 
-/// Orders the digests that judging reads, for the gradients that stay on the device.
-fn order_digests<'t>(gradients: impl Iterator<Item = &'t Tensor>) {
-    gradients.for_each(|gradient| {
-        gradient.order_summary().order_sample();
-    });
+/// A tensor's digest is ordered once, so this makes it come with the first batch.
+fn order_digests<'t>(gradients: impl IntoIterator<Item = &'t Tensor>) {
+    gradients.into_iter().for_each(|gradient| drop(gradient.known()));
 }
 
 impl Further {
-    fn queue<E: Executor>(rig: &mut Rig<E>, point: &Point, fill: Fill) -> Result<Self> {
-        let mut under = Vec::new();
-        for weight in 1..rig.weights.len() {
-            let gradients = rig.gradients(&[(weight, 1.0)], fill, Variant::Plain)?;
-            under.push(rig.or_zeros(gradients));
-        }
+    fn queue(case: &Case, fill: Fill) -> Result<Self> {
+        let point = &case.job.point;
+        let under = (1..case.weights.len())
+            .map(|weight| case.gradients(point, &[(weight, 1.0)], fill))
+            .collect::<Result<Vec<_>>>()?;
         let (mixtures, mut beside) =
-            (rig.weights.are_free().then(|| Mixtures::run(rig, fill)).transpose()?, Vec::new());
-        if !rig.signature.inputs.iter().any(|slot| slot.dtype.is_half()) {
-            rig.load(&nudged(point, point.len(), rig.settings.seed, 0.0))?;
-            beside = rig.gradients(&LEAD, fill, Variant::Plain)?;
-            rig.load(point)?;
+            (case.weights.are_free().then(|| Mixtures::queue(case, fill)).transpose()?, Vec::new());
+        if !case.signature.inputs.iter().any(|slot| slot.dtype.is_half()) {
+            beside = case.gradients(&Nudge::NEAR.of(case, point, stream(case.settings.seed, "beside")), &LEAD, fill)?;
         }
-        order_digests(under.iter().flatten().chain(
-            mixtures.iter().flat_map(|runs| runs.mixed.iter().chain(&runs.under_zero)).chain(&beside).flatten(),
-        ));
+        order_digests(under.iter().flatten().chain(mixtures.iter().flat_map(|runs| &runs.mixed)).chain(&beside));
+        mixtures.iter().flat_map(|runs| &runs.under_zero).for_each(|gradient| drop(gradient.summary()));
         Ok(Self { under, mixtures, beside })
     }
 }
 
 impl BackwardRuns {
-    pub fn queue<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<Self> {
-        rig.move_to(point)?;
-        let first = rig.backward(&LEAD, Fill::Poison, Variant::Plain)?;
+    pub fn queue(case: &Case) -> Result<Self> {
+        let (point, base) = (&case.job.point, case.base(&case.job.point)?);
+        let first = case.backward(point, Request::new(&case.cotangents(&LEAD)?, Fill::Poison), Variant::Plain)?;
         let (repeated, zeroed) =
-            (rig.gradients(&LEAD, Fill::Poison, Variant::Plain)?, rig.gradients(&LEAD, Fill::Zero, Variant::Plain)?);
-        zeroed.iter().flatten().for_each(|gradient| {
-            gradient.order_summary();
-        });
-        let runs = Self {
-            mutations: mutations(rig, "backward", &first.guards),
-            tracked: first.tracked_outputs.map(|outputs| rig.order_comparison(&rig.base, &outputs)),
+            (case.gradients(point, &LEAD, Fill::Poison)?, case.gradients(point, &LEAD, Fill::Zero)?);
+        let lead = case.or_zeros(first.gradients.clone());
+        order_digests(&lead);
+        zeroed.iter().for_each(|gradient| drop(gradient.summary()));
+        Ok(Self {
+            mutations: mutations(case, "backward", &first.guards),
+            tracked: first.tracked_outputs.map(|outputs| case.compare(&base.outputs, &outputs)),
             first: first.gradients,
+            lead,
             repeated,
             zeroed,
-            further: Further::queue(rig, point, Fill::Poison)?,
-        };
-        order_digests(runs.lead().flatten().collect::<Vec<_>>().iter());
-        Ok(runs)
-    }
-
-    fn lead(&self) -> impl Iterator<Item = Option<Tensor>> {
-        self.first.iter().cloned().map(Gradient::found)
+            further: Further::queue(case, Fill::Poison)?,
+        })
     }
 
     /// Each input's gradient under each weight.
-    pub fn under<E: Executor>(&self, rig: &Rig<E>) -> Vec<Vec<Tensor>> {
-        [rig.or_zeros(self.lead())].into_iter().chain(self.further.under.clone()).collect()
+    pub fn under(&self) -> Vec<Vec<Tensor>> {
+        [self.lead.clone()].into_iter().chain(self.further.under.clone()).collect()
     }
 
-    pub fn judge<E: Executor>(self, rig: &mut Rig<E>, point: &Point) -> Result<BackwardContracts> {
-        rig.move_to(point)?;
+    pub fn read(self, case: &Case) -> Result<BackwardContracts> {
         let tracked =
-            self.tracked.map(Ticket::take).transpose()?.and_then(|censuses| changed_by_tracking(rig, censuses));
-        let (is_fit, findings) = (tracked.is_none(), self.mutations.take()?.into_iter().chain(tracked).collect());
+            self.tracked.map(Ticket::wait).transpose()?.and_then(|comparisons| changed_by_tracking(case, comparisons));
+        let (is_fit, findings) = (tracked.is_none(), self.mutations.wait()?.into_iter().chain(tracked).collect());
         let mut found =
-            BackwardContracts { claims: Vec::new(), fill: Fill::Poison, charges: Vec::new(), findings, is_fit };
-        let compare = |(input, (gradient, others)): (usize, (Gradient, _))| match (gradient, others) {
-            (Gradient::Found(gradient), (Some(repeated), Some(zeroed))) => {
-                let between = |expected, got| Disagreement::between(expected, got, rig.signature.precision(input));
-                Ok(Repeats {
-                    racing: between(&gradient, &repeated),
-                    changed: between(&zeroed, &gradient),
-                    gradient,
-                    zeroed,
-                })
-            }
-            (gradient, _) => Err(gradient),
+            BackwardContracts { claims: Vec::new(), fill: Fill::Poison, differences: Vec::new(), findings, is_fit };
+        let compare = |input: usize| {
+            let (gradient, zeroed, precision) =
+                (self.lead[input].known().wait()?, &self.zeroed[input], case.signature.precision(input));
+            Ok(Repeats {
+                racing: Disagreement::between(&gradient, gradient.rms(), &self.repeated[input], precision),
+                changed: Disagreement::between(zeroed, zeroed.summary().wait()?.rms(), &gradient, precision),
+                gradient,
+                zeroed: zeroed.clone(),
+            })
         };
-        let compared: Vec<_> =
-            self.first.into_iter().zip(self.repeated.into_iter().zip(self.zeroed)).enumerate().map(compare).collect();
-        for (input, repeats) in compared.into_iter().enumerate() {
-            let claim = match repeats {
-                Ok(repeats) => {
-                    Claim { gradients: vec![found.repeatability(rig, input, repeats)?], noise: 0.0, form: Form::Given }
-                }
-                Err(gradient) => found.absent(rig, input, &gradient),
-            };
-            found.claims.push(claim);
+        for (input, repeats) in (0..self.first.len()).map(compare).collect::<Result<Vec<_>>>()?.into_iter().enumerate()
+        {
+            let form = found.form(&case.signature.inputs[input], &self.first[input]);
+            let gradient =
+                if form == Form::Given { found.repeatability(case, input, repeats)? } else { repeats.gradient };
+            found.claims.push(Claim { gradients: vec![gradient], noise: 0.0, form });
         }
         let Further { under, mixtures, beside } =
-            if found.fill == Fill::Poison { self.further } else { Further::queue(rig, point, found.fill)? };
-        for gradients in under {
-            found.claims.iter_mut().zip(gradients).for_each(|(claim, gradient)| claim.gradients.push(gradient));
+            if found.fill == Fill::Poison { self.further } else { Further::queue(case, found.fill)? };
+        for (input, gradient) in under.iter().flat_map(|gradients| gradients.iter().enumerate()) {
+            found.claims[input].gradients.push(gradient.known().wait()?);
         }
-        mixtures.into_iter().for_each(|mixtures| found.linearity(rig, mixtures));
-        found.conditioning(rig, beside);
+        mixtures.into_iter().try_for_each(|mixtures| found.linearity(case, mixtures))?;
+        found.conditioning(case, &ticket::all(beside.iter().map(Tensor::known)).wait()?);
         for claim in &mut found.claims {
-            claim.allow(rig.settings.builtin_error / rig.weights.amplitude(0));
+            claim.allow(case.settings.builtin_error / case.weights.amplitude(0));
         }
         tracing::debug!(is_fit, findings = found.findings.len(), fill = ?found.fill, "backward contracts");
         Ok(found)
@@ -157,13 +144,24 @@ impl BackwardRuns {
 
 /// A gradient against a second run, and against one on zeroed memory.
 struct Repeats {
-    gradient: Tensor,
+    gradient: Known,
     zeroed: Tensor,
-    racing: Disagreement,
-    changed: Disagreement,
+    racing: Ticket<Disagreement>,
+    changed: Ticket<Disagreement>,
 }
 
-fn sampled(tensor: &Tensor) -> Vec<f64> {
+fn changed_by_tracking(case: &Case, comparisons: Vec<Comparison>) -> Option<Finding> {
+    let mut outputs = case.signature.outputs.iter().zip(comparisons);
+    outputs.find(|(slot, comparison)| differs(slot, comparison)).map(|(slot, comparison)| {
+        let message = format!(
+            "{} differs by up to {} when the inputs are tracked, so the probes do not measure the function that backward differentiates",
+            slot.name,
+            number(comparison.largest_change)
+        );
+        Finding::new(Kind::ForwardDiffers, message).in_buffer(&slot.name) })
+}
+
+fn sampled(tensor: &Known) -> Vec<f64> {
     tensor.sample().iter().map(|&(_, value)| value).collect()
 }
 
@@ -171,61 +169,51 @@ fn sampled(tensor: &Tensor) -> Vec<f64> {
 struct Mixtures {
     size: f64,
     mix: [(usize, f64); 2],
-    mixed: Vec<Option<Tensor>>,
-    under_zero: Vec<Option<Tensor>>,
+    mixed: Vec<Tensor>,
+    under_zero: Vec<Tensor>,
 }
 
 impl Mixtures {
-    fn run<E: Executor>(rig: &mut Rig<E>, fill: Fill) -> Result<Self> {
-        let last = rig.weights.len() - 1;
-        let relative = |weight| rig.weights.amplitude(weight).max(f64::MIN_POSITIVE);
-        let size = (0..rig.point.len())
-            .map(|input| rig.thresholds(input).mixture)
-            .fold(cotangent_range(rig.settings, &rig.signature)[1] / 2.0, f64::min);
+    fn queue(case: &Case, fill: Fill) -> Result<Self> {
+        let point = &case.job.point;
+        let last = case.weights.len() - 1;
+        let relative = |weight| case.weights.amplitude(weight).max(f64::MIN_POSITIVE);
+        let size = (0..point.len())
+            .map(|input| case.thresholds(input).mixture)
+            .fold(cotangent_range(case.settings, &case.signature)[1] / 2.0, f64::min);
         // Negative, which exposes `abs` too.
         let mix = [(0, -0.75 * size), (last, 0.5 * size * binade(relative(0) / relative(last)))];
-        let mixed = rig.gradients(&mix, fill, Variant::Plain)?;
-        Ok(Self { size, mix, mixed, under_zero: rig.gradients(&[], fill, Variant::Plain)? })
+        let mixed = case.gradients(point, &mix, fill)?;
+        Ok(Self { size, mix, mixed, under_zero: case.gradients(point, &[], fill)? })
     }
-}
-
-fn changed_by_tracking<E: Executor>(rig: &Rig<E>, censuses: Vec<Census>) -> Option<Finding> {
-    let mut outputs = rig.signature.outputs.iter().zip(censuses);
-    outputs.find(|(slot, census)| differs(slot, census)).map(|(slot, census)| {
-        let message = format!(
-            "{} differs by up to {} when the inputs are tracked, so the probes do not measure the function that backward differentiates",
-            slot.name,
-            number(census.largest_change)
-        );
-        Finding::new(Kind::ForwardDiffers, message).in_buffer(&slot.name) })
 }
 
 impl BackwardContracts {
-    fn absent<E: Executor>(&mut self, rig: &Rig<E>, input: usize, gradient: &Gradient) -> Claim {
-        let slot = &rig.signature.inputs[input];
-        let form = if let Gradient::WrongShape(shape) = gradient {
-            let message = format!("{} has shape {shape:?}, but {} has {:?}", slot.grad_name, slot.name, slot.shape);
-            self.findings.push(Finding::new(Kind::WrongShape, message).about(&slot.name).in_buffer(&slot.grad_name));
-            Form::WrongShape
-        } else {
-            Form::Missing
-        };
-        Claim { gradients: vec![rig.executor().cotangent(slot.grad_dtype, slot.len(), &[])], noise: 0.0, form }
+    fn form(&mut self, slot: &Slot, gradient: &Gradient) -> Form {
+        match gradient {
+            Gradient::Found(_) => Form::Given,
+            Gradient::Missing => Form::Missing,
+            Gradient::WrongShape(shape) => {
+                let message = format!("{} has shape {shape:?}, but {} has {:?}", slot.grad_name, slot.name, slot.shape);
+                self.findings
+                    .push(Finding::new(Kind::WrongShape, message).about(&slot.name).in_buffer(&slot.grad_name));
+                Form::WrongShape
+            }
+        }
     }
 
     /// Returns the gradient to judge.
-    fn repeatability<E: Executor>(
+    fn repeatability(
         &mut self,
-        rig: &mut Rig<E>,
+        case: &Case,
         input: usize,
         Repeats { gradient, zeroed, racing, changed }: Repeats,
-    ) -> Result<Tensor> {
-        let signature = rig.signature.clone();
+    ) -> Result<Known> {
+        let (signature, racing, changed) = (&case.signature, racing.wait()?, changed.wait()?);
         let (slot, precision, advice) =
             (&signature.inputs[input], signature.precision(input), signature.zeroing_advice);
-        let changes = |rig: &mut Rig<E>, fill| {
-            let again = rig.gradients(&LEAD, fill, Variant::Plain)?.swap_remove(input);
-            Ok(again.is_none_or(|again| Disagreement::between(&zeroed, &again, precision).count > 0))
+        let changes = |fill| {
+            Ok(Disagreement::now(&zeroed, &case.gradients(&case.job.point, &LEAD, fill)?[input], precision)?.count > 0)
         };
 
         let stale = changed.broken;
@@ -235,93 +223,103 @@ impl BackwardContracts {
                 extent(stale, &slot.grad_name, &slot.shape)
             );
             let own = Finding::new(Kind::Unwritten, message).advising(advice).in_buffer(&slot.grad_name);
-            self.findings.push(other_cause(rig, &slot.grad_name, changes)?.unwrap_or(own).about(&slot.name));
+            self.findings.push(other_cause(case, &slot.grad_name, changes)?.unwrap_or(own).about(&slot.name));
             self.fill = Fill::Zero;
-            return Ok(zeroed);
+            return zeroed.known().wait();
         } else if racing.count > 0 {
-            self.charges.push(Charge::new(
+            self.differences.push(RunDifference::new(
                 input,
                 Kind::Nondeterministic,
-                racing,
+                Ticket::ready(racing),
                 "in a second backward on the same data",
             ));
         } else if racing.is_changed {
             self.findings.push(reordered(&slot.grad_name).about(&slot.name).in_buffer(&slot.grad_name));
         } else if changed.count > 0 {
-            let cause = other_cause(rig, &slot.grad_name, changes)?;
+            let cause = other_cause(case, &slot.grad_name, changes)?;
             let (kind, buffer) = cause.map_or((Kind::Unwritten, None), |cause| (cause.of, cause.buffer));
-            self.charges.push(match kind {
+            self.differences.push(match kind {
                 Kind::Unwritten => {
                     let circumstance = format!("when {} does not start at zero", buffer.as_deref().unwrap_or("memory"));
-                    Charge {
+                    RunDifference {
                         advice: Some(if buffer.is_some() { STALE_ADVICE } else { advice }),
                         buffer,
-                        ..Charge::new(input, kind, changed, circumstance)
+                        ..RunDifference::new(input, kind, Ticket::ready(changed), circumstance)
                     }
                 }
-                _ => Charge::new(input, kind, changed, "in a third backward on the same data"),
+                _ => RunDifference::new(input, kind, Ticket::ready(changed), "in a third backward on the same data"),
             });
         }
         Ok(gradient)
     }
 
     /// A backward that cancels badly changes by its noise when the inputs are `moved` a little.
-    fn conditioning<E: Executor>(&mut self, rig: &Rig<E>, moved: Vec<Option<Tensor>>) {
+    fn conditioning(&mut self, case: &Case, moved: &[Known]) {
         for (input, (claim, moved)) in self.claims.iter_mut().zip(moved).enumerate() {
-            let (Some(moved), gradient) = (moved, &claim.gradients[0]) else { continue };
-            let changes = sampled(&moved).into_iter().zip(sampled(gradient)).map(|(moved, own)| (moved - own).abs());
-            let most = rig.thresholds(input).rounding_share / 8.0 * gradient.rms();
-            claim.noise = claim.noise.max(quantile(changes, 0.75).unwrap_or(0.0).min(most) / rig.weights.amplitude(0));
+            let gradient = &claim.gradients[0];
+            let changes = sampled(moved).into_iter().zip(sampled(gradient)).map(|(moved, own)| (moved - own).abs());
+            let most = case.thresholds(input).rounding_share / 8.0 * gradient.rms();
+            claim.noise = claim.noise.max(quantile(changes, 0.75).unwrap_or(0.0).min(most) / case.weights.amplitude(0));
         }
     }
 
     /// What the mixture leaves unexplained is also the measure of backward's rounding noise.
-    fn linearity<E: Executor>(&mut self, rig: &Rig<E>, Mixtures { size, mix, mixed, under_zero }: Mixtures) {
-        let (last, amplitude) = (mix[1].0, rig.weights.amplitude(0).max(f64::MIN_POSITIVE));
+    fn linearity(&mut self, case: &Case, Mixtures { size, mix, mixed, under_zero }: Mixtures) -> Result<()> {
+        let (last, amplitude) = (mix[1].0, case.weights.amplitude(0).max(f64::MIN_POSITIVE));
         for (input, (claim, mixed)) in self.claims.iter_mut().zip(mixed).enumerate() {
-            let (Form::Given, Some(mixed)) = (claim.form, mixed) else { continue };
+            if claim.form != Form::Given {
+                continue;
+            }
+            let mixed = mixed.known().wait()?;
             let (parts, factors) = (mix.map(|(weight, _)| &claim.gradients[weight]), mix.map(|(_, factor)| factor));
             let likeness = Likeness {
                 factors,
-                share: rig.thresholds(input).rounding_share,
+                share: case.thresholds(input).rounding_share,
                 typical: factors[0].abs() * parts[0].rms() + factors[1].abs() * parts[1].rms(),
                 // The mixture may rightly overflow where its parts do not.
                 ceiling: mixed.dtype().largest() / 4.0,
             };
-            let disagreement = Disagreement::of(&mixed, parts, likeness);
+            let disagreement = Disagreement::of(&mixed, parts.map(|part| &part.tensor), likeness);
             let [got, first, second] = [&mixed, parts[0], parts[1]].map(sampled);
             let residuals = (0..got.len()).map(|at| (got[at] - factors[0] * first[at] - factors[1] * second[at]).abs());
             let noise = 2.0 * quantile(residuals, 0.75).unwrap_or(0.0) / size;
-            let noise = noise.min(rig.thresholds(input).rounding_share / 8.0 * parts[0].rms()) / amplitude;
+            let noise = noise.min(case.thresholds(input).rounding_share / 8.0 * parts[0].rms()) / amplitude;
             let circumstance = format!(
                 "under the cotangent {}·{} + {}·{}",
                 mix[0].1,
-                rig.weights.name(0),
+                case.weights.name(0),
                 mix[1].1,
-                rig.weights.name(last)
+                case.weights.name(last)
             );
-            self.charges
-                .push(Charge { scale: size, ..Charge::new(input, Kind::NotLinear, disagreement, circumstance) });
+            self.differences.push(RunDifference {
+                scale: size,
+                ..RunDifference::new(input, Kind::NotLinear, disagreement, circumstance)
+            });
             claim.noise = noise;
         }
-        for (input, gradient) in under_zero.into_iter().enumerate() {
-            let (claim @ Claim { form: Form::Given, .. }, Some(gradient)) = (&self.claims[input], gradient) else {
-                continue;
+        for (input, (claim, gradient)) in
+            self.claims.iter().zip(under_zero).enumerate().filter(|(_, (claim, _))| claim.form == Form::Given)
+        {
+            let differs = |other: &Known| {
+                Disagreement::between(other, other.rms(), &gradient, case.signature.precision(input))
+                    .map(|found| found.count > 0)
             };
-            let is_same =
-                |other: &Tensor| Disagreement::between(other, &gradient, rig.signature.precision(input)).count == 0;
-            if gradient.rms() > 0.0 && claim.gradients.iter().all(is_same) {
-                let slot = &rig.signature.inputs[input];
+            if gradient.summary().wait()?.rms() > 0.0
+                && !ticket::all(claim.gradients.iter().map(differs)).wait()?.contains(&true)
+            {
+                let slot = &case.signature.inputs[input];
                 let message = format!("{} is the same for every cotangent", slot.grad_name);
                 self.findings.push(Finding::new(Kind::IgnoresCotangent, message).about(&slot.name));
             }
             // NaN under every cotangent is a finding of its own.
             let disagreement = Disagreement::of(
                 &gradient,
-                [&claim.gradients[0]; 2],
+                [&claim.gradients[0].tensor; 2],
                 Likeness { factors: [0.0; 2], share: 0.0, typical: 0.0, ceiling: f64::MAX },
             );
-            self.charges.insert(0, Charge::new(input, Kind::NotLinear, disagreement, "under a cotangent of zero"));
+            self.differences
+                .insert(0, RunDifference::new(input, Kind::NotLinear, disagreement, "under a cotangent of zero"));
         }
+        Ok(())
     }
 }

@@ -2,13 +2,13 @@
 //! backward is linear, so the gradient under a weight says what each must give.
 
 use super::backward::BackwardContracts;
-use super::disagreement::{Charge, Disagreement};
+use super::run_difference::{Disagreement, RunDifference};
+use crate::engine::case::{Case, cotangent_range};
 use crate::engine::claim::Form;
-use crate::engine::rig::cotangent_range;
-use crate::engine::subject::{Point, Slot};
-use crate::engine::tangents::is_small;
+use crate::engine::executor::Executor;
+use crate::engine::op::{Fill, Op, Request};
+use crate::engine::signature::Slot;
 use crate::engine::tensor::Tensor;
-use crate::engine::{Executor, Fill, Rig};
 use crate::error::Result;
 use crate::host::blend::Blend;
 use crate::host::digest::Likeness;
@@ -27,47 +27,48 @@ pub(crate) struct Cotangents {
 
 impl Cotangents {
     /// `None` where backward takes no cotangent of our choosing.
-    pub fn queue<E: Executor>(rig: &mut Rig<E>, point: &Point, fill: Fill) -> Result<Option<Self>> {
-        if !rig.settings.special_values || !rig.weights.is_random(0) {
+    pub fn queue(case: &Case) -> Result<Option<Self>> {
+        let gradients =
+            |cotangents: &[Tensor]| case.gradients_under(&case.job.point, Request::new(cotangents, Fill::Poison));
+        if !case.settings.special_values || !case.weights.is_random(0) {
             return Ok(None);
         }
-        rig.load(point)?;
-        let weight = rig.weights.graded();
-        let (signature, whole) = (rig.signature.clone(), rig.cotangents(&[(weight, 1.0)])?);
+        let weight = case.weights.graded();
+        let (signature, whole) = (case.signature.clone(), case.cotangents(&[(weight, 1.0)])?);
         let mut runs = Self { scaled: Vec::new(), halves: Vec::new() };
-        let [low, high] = cotangent_range(rig.settings, &signature);
+        let [low, high] = cotangent_range(case.settings, &signature);
         // The weight's own sizes vary a little, and must not leave a range that the case declares.
-        let factors = if rig.settings.cotangent_range.is_some() { [2.0 * low, high / 2.0] } else { [low, high] };
+        let factors = if case.settings.cotangent_range.is_some() { [2.0 * low, high / 2.0] } else { [low, high] };
         for factor in factors.into_iter().filter(|_| factors[0] <= factors[1]) {
-            let cotangents = rig.cotangents(&[(weight, factor)])?;
-            runs.scaled.push((factor, rig.gradients_under(&cotangents, fill)?));
+            let cotangents = case.cotangents(&[(weight, factor)])?;
+            runs.scaled.push((factor, gradients(&cotangents)?));
         }
-        let has_rows = is_small(&signature) && signature.outputs.iter().any(|slot| slot.shape.len() > 1);
+        let has_rows = signature.is_small() && signature.outputs.iter().any(|slot| slot.shape.len() > 1);
         for (parts, by_rows) in [("elements", false), ("rows", true)].into_iter().take(1 + usize::from(has_rows)) {
-            let mut half = |is_complement| {
+            let half = |is_complement| {
                 let masked = |(cotangent, slot): (&Tensor, &Slot)| {
                     let run = slot.shape.last().filter(|_| by_rows).map_or(1, |&row| row as u32);
                     cotangent.blended(
                         &[],
-                        Blend::Masked { seed: stream(rig.settings.seed, &slot.name), run, is_complement },
+                        Blend::Masked { seed: stream(case.settings.seed, &slot.name), run, is_complement },
                         cotangent.dtype(),
                     )
                 };
                 let cotangents: Vec<Tensor> = whole.iter().zip(&signature.outputs).map(masked).collect();
-                rig.gradients_under(&cotangents, fill)
+                gradients(&cotangents)
             };
             runs.halves.push((parts, [half(false)?, half(true)?]));
         }
         Ok(Some(runs))
     }
 
-    pub fn charges<E: Executor>(&self, rig: &Rig<E>, backward: &BackwardContracts) -> Vec<Charge> {
-        let mut charges = Vec::new();
+    fn differences(&self, case: &Case, backward: &BackwardContracts) -> Vec<RunDifference> {
+        let mut differences = Vec::new();
         for (input, claim) in backward.claims.iter().enumerate().filter(|(_, claim)| claim.form == Form::Given) {
             let (gradient, precision, share) = (
-                &claim.gradients[rig.weights.graded()],
-                rig.signature.precision(input),
-                rig.thresholds(input).rounding_share,
+                &claim.gradients[case.weights.graded()],
+                case.signature.precision(input),
+                case.thresholds(input).rounding_share,
             );
             // A device may flush what is below the type's normal range.
             let flushed = precision.smallest_gap() / precision.epsilon();
@@ -81,19 +82,19 @@ impl Cotangents {
             for (factor, got) in self
                 .scaled
                 .iter()
-                .filter(|_| rig.signature.inputs[input].grad_step == 0.0 || rig.settings.cotangent_range.is_some())
+                .filter(|_| case.signature.inputs[input].grad_step == 0.0 || case.settings.cotangent_range.is_some())
             {
-                let disagreement = Disagreement::of(&got[input], [gradient; 2], likeness([*factor, 0.0]));
-                let charge = Charge::new(
+                let disagreement = Disagreement::of(&got[input], [&gradient.tensor; 2], likeness([*factor, 0.0]));
+                let difference = RunDifference::new(
                     input,
                     Kind::NotLinear,
                     disagreement,
                     format!("under cotangents of size {}", number(*factor)),
                 );
-                charges.push(Charge {
+                differences.push(RunDifference {
                     scale: *factor,
                     advice: Some("If no caller gives such, declare `cotangent_range` under [check]"),
-                    ..charge
+                    ..difference
                 });
             }
             for (parts, [first, second]) in &self.halves {
@@ -102,7 +103,7 @@ impl Cotangents {
                 let whole = Disagreement::of(gradient, [&first[input], &second[input]], likeness([1.0; 2]));
                 // A half that is not finite shows only where it is the one that is judged.
                 for disagreement in [whole, disagreement] {
-                    charges.push(Charge::new(
+                    differences.push(RunDifference::new(
                         input,
                         Kind::NotLinear,
                         disagreement,
@@ -111,44 +112,50 @@ impl Cotangents {
                 }
             }
         }
-        charges
+        differences
     }
 }
 
 /// Backward's terms may be this many times the gradient that they add up to, and rightly overflow.
 const HEADROOM_OF_TERMS: f64 = 64.0;
 
-/// Starts each of these inputs' gradients from other values than zero, which backward must add to.
-pub(crate) fn accumulation<E: Executor>(
-    rig: &mut Rig<E>,
-    point: &Point,
-    inputs: &[usize],
+/// What the queued `cotangents` show, and the gradients that backward must add to.
+pub(crate) fn under_other_cotangents(
+    case: &Case,
+    cotangents: Option<Cotangents>,
     backward: &BackwardContracts,
-) -> Result<Vec<Charge>> {
-    let mut charges = Vec::new();
-    for &input in inputs {
+) -> Result<Vec<RunDifference>> {
+    // They ran on poison, which a gradient that is left unwritten would show.
+    let linear =
+        cotangents.filter(|_| backward.fill == Fill::Poison).map(|cotangents| cotangents.differences(case, backward));
+    Ok([linear.unwrap_or_default(), accumulation(case, backward)?].concat())
+}
+
+/// Starts each such gradient from other values than zero.
+fn accumulation(case: &Case, backward: &BackwardContracts) -> Result<Vec<RunDifference>> {
+    let mut differences = Vec::new();
+    // A framework makes its own gradients.
+    for &input in case.job.accumulating.iter().filter(|_| !matches!(case.op, Op::Graph(_))) {
         let gradient = &backward.claims[input].gradients[0];
         let size = if gradient.rms() > 0.0 { binade(gradient.rms()) } else { 1.0 };
-        let start = rig.executor().cotangent(
+        let start = case.executor().cotangent(
             gradient.dtype(),
             gradient.len(),
-            Weights::new(!rig.settings.seed, 1, Vec::new()).ingredient(0, input, size).as_slice(),
+            Weights::new(!case.settings.seed, 1, Vec::new()).ingredient(0, input, size).as_slice(),
         );
-        rig.load(point)?;
-        if !rig.subject.prime(input, Some(&start)) {
-            continue;
-        }
+
         // A shortcut for cotangents of zero may store where the rest adds.
-        let factors = if rig.weights.are_free() { &[1.0, 0.0][..] } else { &[1.0] };
-        let run = |&factor: &f64| {
-            rig.cotangents(&[(0, factor)]).and_then(|cotangents| rig.gradients_under(&cotangents, backward.fill))
-        };
-        let runs: Result<Vec<_>> = factors.iter().map(run).collect();
-        rig.subject.prime(input, None);
-        for (&factor, got) in factors.iter().zip(runs?) {
+        let factors = if case.weights.are_free() { &[1.0, 0.0][..] } else { &[1.0] };
+        for &factor in factors {
+            let request = Request {
+                cotangents: &case.cotangents(&[(0, factor)])?,
+                fill: backward.fill,
+                onto: Some((input, &start)),
+            };
+            let got = case.gradients_under(&case.job.point, request)?;
             let likeness = Likeness {
                 factors: [factor, 1.0],
-                share: rig.thresholds(input).rounding_share / 2.0,
+                share: case.thresholds(input).rounding_share / 2.0,
                 typical: size,
                 ceiling: f64::MAX,
             };
@@ -156,7 +163,7 @@ pub(crate) fn accumulation<E: Executor>(
                 "when the gradient does not start at zero{}",
                 if factor == 0.0 { " and the cotangent is zero" } else { "" }
             );
-            charges.push(Charge::new(
+            differences.push(RunDifference::new(
                 input,
                 Kind::Overwrites,
                 Disagreement::of(&got[input], [gradient, &start], likeness),
@@ -164,5 +171,5 @@ pub(crate) fn accumulation<E: Executor>(
             ));
         }
     }
-    Ok(charges)
+    Ok(differences)
 }

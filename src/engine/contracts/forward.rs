@@ -1,16 +1,17 @@
 //! What must hold of a forward whatever it computes: it writes all its results, leaves its inputs
 //! alone, and repeats itself.
 
-use crate::engine::tangents::work;
-use crate::engine::ticket::Ticket;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::stale::other_cause;
-use crate::engine::executor::Executor;
-use crate::engine::rig::Rig;
-use crate::engine::subject::{Fill, Guard, Point, Slot};
+use crate::engine::case::Case;
+use crate::engine::executor::{Buffer, Executor};
+use crate::engine::op::{Fill, Guard};
+use crate::engine::signature::Slot;
+use crate::engine::ticket;
+use crate::engine::ticket::Ticket;
 use crate::error::Result;
-use crate::host::batch::{Census, Tally};
+use crate::host::batch::{Comparison, Tally};
 use crate::host::format::number;
 use crate::host::shape::element_name;
 use crate::report::{Finding, Kind};
@@ -27,73 +28,65 @@ pub(crate) fn extent(tally: Tally, name: &str, shape: &[usize]) -> String {
 }
 
 /// Whether two runs' outputs are further apart than rounding takes them.
-pub(super) fn differs(slot: &Slot, census: &Census) -> bool {
-    census.largest_change > slot.dtype.thresholds().rounding_share * census.largest_magnitude
+pub(super) fn differs(slot: &Slot, comparison: &Comparison) -> bool {
+    comparison.largest_change > slot.dtype.thresholds().rounding_share * comparison.largest_magnitude
 }
 
 /// Orders a finding for each guarded buffer that a pass has changed.
-pub(crate) fn mutations<E: Executor>(
-    rig: &Rig<E>,
-    pass: &'static str,
-    guards: &[Guard<E::Buffer>],
-) -> Ticket<Result<Vec<Finding>>> {
-    if guards.is_empty() {
-        return Ticket::ready(Ok(Vec::new()));
-    }
-    let censuses = rig.executor().census(&guards.iter().map(|guard| guard.pair.clone()).collect::<Vec<_>>());
-    let describe = |guard: &Guard<E::Buffer>| {
-        (guard.name.clone(), guard.shape.clone(), guard.input.map(|input| rig.signature.inputs[input].name.clone()))
+pub(crate) fn mutations(case: &Case, pass: &'static str, guards: &[Guard]) -> Ticket<Vec<Finding>> {
+    let comparisons = ticket::all(guards.iter().map(|guard| case.executor().compare(&guard.pair)));
+    let describe = |guard: &Guard| {
+        (guard.name.clone(), guard.shape.clone(), guard.input.map(|input| case.signature.inputs[input].name.clone()))
     };
     let guarded: Vec<_> = guards.iter().map(describe).collect();
-    let finding = move |((name, shape, input), census): ((String, Vec<usize>, _), Census)| {
+    let finding = move |((name, shape, input), comparison): ((String, Vec<usize>, _), Comparison)| {
         let message =
-            format!("{pass} overwrote {}, which its caller still needs", extent(census.changed, &name, &shape));
+            format!("{pass} overwrote {}, which its caller still needs", extent(comparison.changed, &name, &shape));
         Finding { input, ..Finding::new(Kind::InputMutated, message).in_buffer(&name) }
     };
-    censuses.map(move |censuses| {
-        Ok(guarded.into_iter().zip(censuses?).filter(|(_, census)| census.changed.any()).map(finding).collect())
+    comparisons.map(move |comparisons| {
+        guarded.into_iter().zip(comparisons).filter(|(_, comparison)| comparison.changed.any()).map(finding).collect()
     })
 }
 
 /// The forward three times: on poison, on zeros, and on poison again.
-pub(crate) struct ForwardRuns<B> {
+pub(crate) struct ForwardRuns {
     started: Instant,
-    on_zeros: Vec<B>,
-    against_zeroed: Ticket<Result<Vec<Census>>>,
-    against_repeat: Ticket<Result<Vec<Census>>>,
-    mutations: Ticket<Result<Vec<Finding>>>,
+    on_zeros: Vec<Buffer>,
+    against_zeroed: Ticket<Vec<Comparison>>,
+    against_repeat: Ticket<Vec<Comparison>>,
+    mutations: Ticket<Vec<Finding>>,
 }
 
-/// What a forward is taken to last for each element, unless it is seen to be quicker. That is slow even for a CPU.
-const TIME_AN_ELEMENT: Duration = Duration::from_nanos(100);
-
-impl<B> ForwardRuns<B> {
-    pub fn queue<E: Executor<Buffer = B>>(rig: &mut Rig<E>, point: &Point) -> Result<Self> {
-        rig.move_to(point)?;
-        rig.forward_time = TIME_AN_ELEMENT.mul_f64(work(&rig.signature) as f64);
-        let on_zeros = rig.forward(Fill::Zero)?.outputs;
-        let (against_zeroed, started) = (rig.order_comparison(&rig.base, &on_zeros), Instant::now());
-        let again = rig.forward(Fill::Poison)?;
-        let against_repeat = rig.order_comparison(&rig.base, &again.outputs);
+impl ForwardRuns {
+    pub fn queue(case: &Case) -> Result<Self> {
+        let point = &case.job.point;
+        let base = &case.base(point)?.outputs;
+        let on_zeros = case.forward(point, Fill::Zero)?.outputs;
+        let (against_zeroed, started) = (case.compare(base, &on_zeros), Instant::now());
+        let again = case.forward(point, Fill::Poison)?;
+        let against_repeat = case.compare(base, &again.outputs);
         Ok(Self {
             started,
             on_zeros,
             against_zeroed,
             against_repeat,
-            mutations: mutations(rig, "forward", &again.guards),
+            mutations: mutations(case, "forward", &again.guards),
         })
     }
 
-    pub fn judge<E: Executor<Buffer = B>>(self, rig: &mut Rig<E>, point: &Point) -> Result<ForwardContracts> {
+    pub fn read(self, case: &Case) -> Result<ForwardContracts> {
+        let (point, cost) = (&case.job.point, case.executor().meter().read());
         let on_zeros = self.on_zeros;
         let (against_zeroed, against_repeat, mut findings) =
-            (self.against_zeroed.take()?, self.against_repeat.take()?, self.mutations.take()?);
-        let measured = self.started.elapsed() / (rig.cost().forwards + rig.cost().backwards) as u32;
+            (self.against_zeroed.wait()?, self.against_repeat.wait()?, self.mutations.wait()?);
+        let measured = self.started.elapsed() / (cost.forwards + cost.backwards) as u32;
         // An op whose code we hold has spent most of that time on compiling.
-        rig.forward_time = if rig.subject.instruments().is_some() { measured.min(rig.forward_time) } else { measured };
-        rig.move_to(point)?;
-        let mut is_fit = findings.is_empty() || rig.subject.restores_inputs();
-        let signature = rig.signature.clone();
+        case.budget
+            .forward_time
+            .update(|known| if case.op.program().is_some() { measured.min(known) } else { measured });
+        let mut is_fit = findings.is_empty() || case.signature.restores_inputs;
+        let signature = case.signature.clone();
         for (output, slot) in signature.outputs.iter().enumerate() {
             let (repeat, zeroed) = (&against_repeat[output], against_zeroed[output]);
             let place = |tally| extent(tally, &slot.name, &slot.shape);
@@ -109,12 +102,12 @@ impl<B> ForwardRuns<B> {
             {
                 let unwritten = place(if zeroed.poisoned.any() { zeroed.poisoned } else { zeroed.changed });
                 let message = format!("forward leaves {unwritten} unwritten, or reads memory that it never wrote");
-                let changes = |rig: &mut Rig<E>, fill| {
-                    let outputs = rig.forward(fill)?.outputs;
-                    let census = rig.compare(&outputs, &on_zeros)?[output];
-                    Ok(differs(slot, &census) || (census.non_finite.any() && census.changed.any()))
+                let changes = |fill| {
+                    let outputs = case.forward(point, fill)?.outputs;
+                    let comparison = case.compare(&outputs, &on_zeros).wait()?[output];
+                    Ok(differs(slot, &comparison) || (comparison.non_finite.any() && comparison.changed.any()))
                 };
-                other_cause(rig, &slot.name, changes)?
+                other_cause(case, &slot.name, changes)?
                     .unwrap_or(Finding::new(Kind::Unwritten, message).advising(signature.zeroing_advice))
             } else if repeat.non_finite.any() {
                 Finding::new(
@@ -130,7 +123,7 @@ impl<B> ForwardRuns<B> {
             is_fit &= finding.is_note();
             findings.push(if finding.buffer.is_some() { finding } else { finding.in_buffer(&slot.name) });
         }
-        tracing::debug!(is_fit, findings = findings.len(), time = ?rig.forward_time, "forward contracts");
+        tracing::debug!(is_fit, findings = findings.len(), "forward contracts");
         Ok(ForwardContracts { findings, is_fit })
     }
 }

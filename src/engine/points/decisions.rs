@@ -1,18 +1,19 @@
 //! Reads which way the shader's decisions go at a point, and keeps count over all points.
 
+use std::ops::Range;
+
 use super::plants::Ground;
-use crate::engine::executor::Stack;
-use crate::engine::measure::Measured;
+use crate::engine::budget::Measured;
+use crate::engine::case::Case;
+use crate::engine::executor::{Executor, Shadow, Stack};
+use crate::engine::op::Point;
 use crate::engine::shadows::{Decision, Shadows};
-use crate::engine::subject::Point;
-use crate::engine::ticket::{self, Ticket};
-use crate::engine::{Executor, Rig};
-use crate::error::Result;
+use crate::engine::ticket;
+use crate::engine::ticket::Ticket;
 use crate::host::batch::Probe;
 use crate::host::decision::{DecisionKind, Nearest, Record, Side, sides_taken};
 use crate::host::dtype::Dtype;
 use crate::report::{Decisions, Finding, Kind, Location};
-use std::ops::Range;
 
 /// How far beside a threshold a value lies, as a share of it: for f32, and for halves.
 const BESIDE: [f64; 2] = [1.0 / 64.0, 1.0 / 16.0];
@@ -48,26 +49,26 @@ pub(super) struct Taken {
 }
 impl Taken {
     /// `None` if nothing that we can see depends on the data.
-    pub fn new<E: Executor>(rig: &mut Rig<E>) -> Option<Self> {
-        let (decisions, shadows) = rig.subject.shadowing()?.ok()?.decisions()?;
+    pub fn new(case: &Case) -> Option<Self> {
+        let (decisions, shadows) = case.shadowing()?.ok()?.decisions()?;
         Some(Self { nearest: vec![[None; 3]; decisions.len()], decisions, shadows, had_untaken_way: false })
     }
 
-    pub fn order<E: Executor>(
-        &self,
-        rig: &mut Rig<E>,
-        point: &Point,
-        parts: &[Part],
-    ) -> Measured<Ticket<Result<Seen>>> {
-        rig.afford(1 + parts.len())?;
-        rig.load(point)?;
-        let (cotangents, stride) = (rig.cotangents(&[(0, 1.0)])?, self.shadows.stacking.stride);
+    pub fn order(&self, case: &Case, point: &Point, parts: &[Part]) -> Measured<Ticket<Seen>> {
+        case.budget.afford(1 + parts.len())?;
+        let shadowing =
+            case.shadowing().and_then(|shadowing| shadowing.ok()).expect("only an op with shadows has decisions");
+        let (cotangents, stride) = (case.cotangents(&[(0, 1.0)])?, self.shadows.stacking.stride);
         let (mut first, mut ordered) = (None, Vec::new());
-        for parts in [&[][..]].into_iter().chain(parts.chunks(rig.capacity(self.shadows.stacking, parts.len()))) {
+        for parts in [&[][..]].into_iter().chain(parts.chunks(case.budget.capacity(self.shadows.stacking, parts.len())))
+        {
             let replicas = parts.len().max(1);
-            rig.announce(replicas)?;
-            let pool =
-                Stack::single(rig.executor().allocate_zeroed(size_of::<f32>() * stride * replicas), Dtype::F32, stride);
+            case.budget.announce(case.executor(), replicas)?;
+            let pool = Stack::single(
+                case.executor().allocate_zeroed(size_of::<f32>() * stride * replicas),
+                Dtype::F32,
+                stride,
+            );
             for (input, &start) in self
                 .shadows
                 .inputs
@@ -78,9 +79,14 @@ impl Taken {
                 let own = (0..).zip(parts).filter(|(_, part)| part.input == input);
                 let probes: Vec<Probe> =
                     own.map(|(replica, part)| Probe { replica, ..Probe::new(part.run.clone(), 1.0) }).collect();
-                rig.seed(&pool, start, &point[input], &rig.whole_lanes(input), &probes);
+                Shadow { pool: &pool, start }.seed(
+                    case.executor(),
+                    &point[input],
+                    &case.whole_lanes(input),
+                    &probes,
+                )?;
             }
-            let records = rig.shadowing()?.run_decisions(&cotangents, &pool, replicas, first.as_ref())?;
+            let records = shadowing.run_decisions(point, &cotangents, &pool, replicas, first.as_ref())?;
             let (size, dtypes): (_, Vec<Dtype>) =
                 (records.size(), self.decisions.iter().map(|decision| decision.dtype).collect());
             let instances = move |bytes: &[u8]| -> Instances {
@@ -91,15 +97,15 @@ impl Taken {
                     .collect()
             };
             ordered.push(
-                rig.executor()
-                    .order(&records.buffer, size * replicas)
-                    .map(move |bytes| Ok(bytes?.chunks(size).map(instances).collect::<Vec<_>>())),
+                case.executor()
+                    .download(&records.buffer, size * replicas)
+                    .map(move |bytes| bytes.chunks(size).map(instances).collect::<Vec<_>>()),
             );
             first.get_or_insert(records);
         }
-        Ok(ticket::all(ordered).map(|runs: Result<_>| {
-            let mut moving = runs?.concat();
-            Ok(Seen { nearest: moving.remove(0), moving })
+        Ok(ticket::all(ordered).map(|runs| {
+            let mut moving = runs.concat();
+            Seen { nearest: moving.remove(0), moving }
         }))
     }
 

@@ -1,15 +1,18 @@
 //! Which special values are planted in a tensor, and where.
 
 use super::decisions::beside;
-use crate::engine::Executor;
-use crate::engine::subject::{Point, Slot};
+use crate::engine::executor::Executor;
+use crate::engine::known::Known;
+use crate::engine::signature::Slot;
 use crate::engine::tensor::Tensor;
+use crate::error::Result;
 use crate::host::blend::Blend;
 use crate::host::domain::{Domain, Form, Unlikely};
 use crate::host::dtype::{Dtype, binade};
 use crate::host::hash::{hash, spread_sample};
 use crate::host::lanes::{Digit, Lanes, Order};
 use crate::host::shape::stride;
+use crate::report::Circumstance;
 
 const MOST_REPEATS: usize = 6;
 /// Values planted at one point. Most of the input stays ordinary.
@@ -20,7 +23,7 @@ const MOST_ROUNDS: usize = 8;
 const ROW_REACH: f64 = 0.95;
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Special {
+pub(crate) enum Special {
     Zeros,
     Ties,
     /// Values of the tensor of this number, at the same places.
@@ -46,7 +49,7 @@ pub(super) enum Special {
 
 /// A planted element that is worth a probe.
 #[derive(Debug, Clone)]
-pub(super) struct Planted {
+pub(crate) struct Planted {
     /// Its place in a point.
     pub tensor: usize,
     pub index: usize,
@@ -63,7 +66,7 @@ pub(super) struct Ground<'a> {
     pub domain: &'a Domain,
     pub lanes: Option<&'a Lanes>,
     /// Reading a planted tensor back would take a wait, so values come from this one.
-    pub drawn: &'a Tensor,
+    pub drawn: &'a Known,
 }
 
 impl Ground<'_> {
@@ -127,16 +130,27 @@ impl Special {
         matches!(self, Self::Ties | Self::ConstantRows)
     }
 
+    /// Under which a finding at such values is known.
+    pub fn circumstance(&self) -> Circumstance {
+        if matches!(self, Self::Zeros | Self::ZeroRows) { Circumstance::Zeros } else { Circumstance::Unlikely }
+    }
+
     /// Plants values in a tensor of `point`, and says which to probe, the most telling first.
-    pub fn plant(&self, executor: &impl Executor, point: &mut Point, ground: Ground, seed: u32) -> Vec<Planted> {
+    pub(super) fn plant(
+        &self,
+        executor: &dyn Executor,
+        point: &mut [Tensor],
+        ground: Ground,
+        seed: u32,
+    ) -> Result<Vec<Planted>> {
         let Ground { tensor, slot, domain, drawn, .. } = ground;
         let (x, few) = (&point[tensor], spread_sample(seed, slot.len(), (slot.len() / 3).clamp(1, MOST_REPEATS)));
         let planted = |index, room| Planted { tensor, index, room, special: self.clone() };
         let (values, probed): (Vec<(usize, f64)>, usize) = match *self {
             _ if domain.form == Form::Listed || (domain.form == Form::Offsets) != matches!(self, Self::Empty(_)) => {
-                return Vec::new();
+                return Ok(Vec::new());
             }
-            Self::Zeros | Self::ZeroRows if !domain.zero => return Vec::new(),
+            Self::Zeros | Self::ZeroRows if !domain.zero => return Ok(Vec::new()),
             Self::Zeros => (few.into_iter().map(|index| (index, 0.0)).collect(), MOST_REPEATS),
             // The extremes are what a maximum, a minimum or a pooling picks. Each ties with its neighbours.
             Self::Ties => {
@@ -157,8 +171,11 @@ impl Special {
             Self::Equal(other) => {
                 let row = slot.shape.last().copied().filter(|_| slot.shape.len() > 1).unwrap_or(1);
                 let of_row = (few[0] / row * row..).take(row);
-                let places =
-                    few.iter().copied().chain(of_row).map(|index| (index, slot.dtype.round(point[other].get(index))));
+                let places: Vec<usize> = few.iter().copied().chain(of_row).collect();
+                let places = places
+                    .iter()
+                    .copied()
+                    .zip(point[other].pick(places.clone()).wait()?.into_iter().map(|value| slot.dtype.round(value)));
                 (places.filter(|&(_, value)| domain.contains(value)).collect(), 2)
             }
             Self::ZeroRows | Self::ConstantRows | Self::ExtremeRows { .. } => {
@@ -170,7 +187,7 @@ impl Special {
                 point[tensor] = match *self {
                     Self::ExtremeRows { is_high } if domain.is_continuous() => {
                         let shift = level(
-                            &executor.cotangent(Dtype::F32, slot.len(), &[]),
+                            &executor.zeros(Dtype::F32, slot.len()),
                             ROW_REACH * (domain.ends()[usize::from(is_high)] - domain.centre),
                         );
                         x.blended(&[shift], Blend::Moved { bounds: domain.ends() }, slot.dtype)
@@ -179,7 +196,7 @@ impl Special {
                     Self::ZeroRows => level(x, 0.0),
                     _ => level(x, plain_value(drawn.sample()[index % drawn.sample().len()].1, domain)),
                 };
-                return slices.first().map(|_| planted(index, f64::INFINITY)).into_iter().collect();
+                return Ok(slices.first().map(|_| planted(index, f64::INFINITY)).into_iter().collect());
             }
             Self::Magnitudes { round, reach: [below, above] } => {
                 let all = domain.values(slot.dtype);
@@ -191,28 +208,28 @@ impl Special {
                 let kept: Vec<(usize, Unlikely)> =
                     placed.into_iter().filter(|(_, unlikely)| (-below..=above).contains(&unlikely.deviation)).collect();
                 point[tensor] = x.with(kept.iter().map(|&(index, unlikely)| (index, unlikely.value)));
-                return kept.into_iter().map(|(index, unlikely)| planted(index, unlikely.room)).collect();
+                return Ok(kept.into_iter().map(|(index, unlikely)| planted(index, unlikely.room)).collect());
             }
             Self::Thresholds(ref values) => {
                 let placed = spread(&values[..values.len().min(ground.per_round())], ground, seed);
                 point[tensor] = x.with(placed.iter().copied());
-                return placed
+                return Ok(placed
                     .into_iter()
                     .map(|(index, value)| {
                         planted(index, (beside(slot.dtype) * value / 2.0).abs().max(f64::MIN_POSITIVE))
                     })
-                    .collect();
+                    .collect());
             }
             // The first and the last offset are fixed, so a sequence is emptied by moving an inner one.
-            Self::Empty(_) if slot.len() < 3 => return Vec::new(),
+            Self::Empty(_) if slot.len() < 3 => return Ok(Vec::new()),
             Self::Empty(turn) => match turn % (slot.len() - 1) {
-                0 => (vec![(1, drawn.get(0))], 1),
-                sequence => (vec![(sequence, drawn.get(sequence + 1))], 1),
+                0 => (vec![(1, drawn.at(0).wait()?)], 1),
+                sequence => (vec![(sequence, drawn.at(sequence + 1).wait()?)], 1),
             },
-            Self::Steered => return Vec::new(),
+            Self::Steered => return Ok(Vec::new()),
         };
         point[tensor] = x.with(values.iter().copied());
-        values.into_iter().take(probed).map(|(index, _)| planted(index, f64::INFINITY)).collect()
+        Ok(values.into_iter().take(probed).map(|(index, _)| planted(index, f64::INFINITY)).collect())
     }
 }
 

@@ -2,15 +2,20 @@
 
 use super::decisions::Taken;
 use super::plants::{Ground, Planted, Special};
-use crate::engine::evidence::Baseline;
-use crate::engine::subject::{Point, Signature};
-use crate::engine::tangents::is_small;
+use crate::engine::executor::Executor;
+use crate::engine::job::Job;
+use crate::engine::op::Point;
+use crate::engine::signature::Signature;
+use crate::engine::slopes::Baseline;
 use crate::engine::tensor::Tensor;
-use crate::engine::{Executor, Job};
+use crate::engine::ticket;
+use crate::error::Result;
+use crate::host::digest::Summary;
 use crate::host::domain::Form;
 use crate::host::format::number;
 use crate::host::hash::stream;
 use crate::host::shape::element_name;
+use crate::report::Circumstance;
 
 const WHOLE_REACH: f64 = f64::INFINITY;
 /// How far to go on a side where the forward overflows, in standard deviations.
@@ -43,7 +48,7 @@ pub(super) struct Schedule<'a> {
 
 impl<'a> Schedule<'a> {
     pub fn new(job: &'a Job, signature: &'a Signature, baselines: &'a [Option<Baseline>]) -> Self {
-        let slots = signature.inputs.iter().chain(&signature.constants).zip(job.point.iter().chain(&job.constants));
+        let slots = signature.inputs.iter().chain(&signature.constants).zip(&job.drawn);
         let ground = |(tensor, (slot, drawn))| Ground {
             tensor,
             slot,
@@ -54,7 +59,7 @@ impl<'a> Schedule<'a> {
         Self {
             grounds: slots.enumerate().map(ground).collect(),
             inputs: job.point.len(),
-            is_small: is_small(signature),
+            is_small: signature.is_small(),
             seed: job.settings.seed,
         }
     }
@@ -147,26 +152,31 @@ impl<'a> Schedule<'a> {
     }
 
     /// `None` if there is nothing to plant.
-    pub fn plant(&self, executor: &impl Executor, mut recipe: Recipe, may_be_beyond: bool) -> Option<Planting> {
-        let (mut point, mut planted): (Point, _) =
-            (self.grounds.iter().map(|ground| ground.drawn.clone()).collect(), Vec::new());
-        recipe.retain(|(special, tensor)| {
+    pub fn plant(&self, executor: &dyn Executor, recipe: Recipe, may_be_beyond: bool) -> Result<Option<Planting>> {
+        let mut point: Vec<Tensor> = self.grounds.iter().map(|ground| ground.drawn.tensor.clone()).collect();
+        let (mut kept, mut planted) = (Recipe::new(), Vec::new());
+        for (special, tensor) in recipe {
             let kind = if special.is_row() { "rows" } else { special.name() };
             let new = special.plant(
                 executor,
                 &mut point,
-                self.grounds[*tensor],
+                self.grounds[tensor],
                 stream(self.seed, &format!("{kind} {tensor}")),
-            );
-            planted.extend_from_slice(&new);
-            !new.is_empty()
-        });
-        (!planted.is_empty()).then_some(Planting { recipe, point, planted, may_be_beyond })
+            )?;
+            kept.extend((!new.is_empty()).then_some((special, tensor)));
+            planted.extend(new);
+        }
+        Ok((!planted.is_empty()).then(|| Planting { recipe: kept, point: point.into(), planted, may_be_beyond }))
     }
 
     /// What was planted, for a finding about an input, or about its component at `index`. A value is quoted unless the
     /// finding will.
-    pub fn circumstance(&self, planting: &Planting, input: usize, index: Option<usize>) -> String {
+    pub fn circumstance(
+        &self,
+        planting: &Planting,
+        input: usize,
+        index: Option<usize>,
+    ) -> Result<(Circumstance, String)> {
         let own = &self.grounds[input];
         let nearness = |planted: &&Planted| {
             let is_alike = self.grounds[planted.tensor].slot.shape == own.slot.shape;
@@ -178,24 +188,27 @@ impl<'a> Schedule<'a> {
         let planted = planting.planted.iter().rev().min_by_key(nearness).unwrap_or(&planting.planted[0]);
         let (slot, name) = (self.grounds[planted.tensor].slot, planted.special.name());
         if (planted.tensor, Some(planted.index)) == (input, index) {
-            return name.into();
+            return Ok((planted.special.circumstance(), name.into()));
         }
-        format!(
-            "{name} ({} is {})",
+        let (place, value) = (
             element_name(&slot.name, &slot.shape, planted.index),
-            number(planting.point[planted.tensor].get(planted.index))
-        )
+            planting.point[planted.tensor].at(planted.index).wait()?,
+        );
+        Ok((planted.special.circumstance(), format!("{name} ({place} is {})", number(value))))
     }
 
     /// Whether a point holds a value that the case does not declare.
-    pub fn is_beyond(&self, planting: &Planting) -> bool {
-        let strays = |(x, ground): (&Tensor, &Ground)| {
-            let (own, drawn) = (x.summary(), ground.drawn.summary());
+    pub fn is_beyond(&self, planting: &Planting) -> Result<bool> {
+        if !planting.may_be_beyond {
+            return Ok(false);
+        }
+        let strays = |(own, ground): (Summary, &Ground)| {
+            let drawn = ground.drawn.summary();
             let is_outside =
                 |value: f64| !ground.domain.contains(value) && !(drawn.lowest..=drawn.highest).contains(&value);
             is_outside(own.lowest) || is_outside(own.highest)
         };
-        planting.may_be_beyond && planting.point.iter().zip(&self.grounds).any(strays)
+        Ok(ticket::all(planting.point.iter().map(Tensor::summary)).wait()?.into_iter().zip(&self.grounds).any(strays))
     }
 }
 

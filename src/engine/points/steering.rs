@@ -4,22 +4,27 @@
 //! That gives a Newton step. Steps that move different parts share a point, and the next round looks more finely at
 //! the parts that moved.
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
 use super::decisions::{Part, Seen, Taken, beside};
 use super::plants::{Planted, Special};
 use super::schedule::Planting;
-use crate::engine::measure::{Measured, within_budget};
-use crate::engine::subject::{Point, Signature};
-use crate::engine::tangents::{is_small, work};
+use crate::engine::budget::{Measured, within_budget};
+use crate::engine::case::Case;
+use crate::engine::executor::Executor;
+use crate::engine::job::Job;
+use crate::engine::signature::Signature;
+use crate::engine::tensor::Tensor;
+use crate::engine::ticket;
 use crate::engine::ticket::Ticket;
-use crate::engine::{Executor, Job, Rig};
 use crate::error::Result;
 use crate::host::blend::Blend;
 use crate::host::decision::{DecisionKind, Side};
 use crate::host::domain::Form;
 use crate::host::dtype::Dtype;
 use crate::host::lanes::Order;
-use crate::spec::settings::Settings;
-use std::collections::BTreeMap;
+use crate::host::values::Values;
 
 /// Each takes one wait.
 const ROUNDS: usize = 3;
@@ -41,6 +46,8 @@ struct Stop {
     planting: Planting,
     parts: Vec<Part>,
     seen: Seen,
+    /// The inputs of a small op.
+    values: Vec<Rc<Values>>,
 }
 
 /// How far each part of a stop moves.
@@ -63,7 +70,7 @@ struct Pursuit {
 pub(crate) struct Steering {
     taken: Taken,
     parts: Vec<Part>,
-    first: Ticket<Result<Seen>>,
+    first: Ticket<Seen>,
 }
 
 fn cut(signature: &Signature, parts: &[Part]) -> Vec<Part> {
@@ -71,7 +78,7 @@ fn cut(signature: &Signature, parts: &[Part]) -> Vec<Part> {
         .iter()
         .map(|part| part.run.len())
         .sum::<usize>()
-        .div_ceil((WORK / work(signature)).clamp(PARTS[0], PARTS[1]))
+        .div_ceil((WORK / signature.work()).clamp(PARTS[0], PARTS[1]))
         .max(1);
     parts
         .iter()
@@ -95,25 +102,24 @@ fn everything(signature: &Signature) -> Vec<Part> {
 
 impl Steering {
     /// So that it shares the probes' wait. A budget is kept for those.
-    pub fn start_early<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Result<Option<Self>> {
-        let Settings { special_values, max_forwards, max_time, .. } = *rig.settings;
-        if !special_values || max_forwards.is_some() || max_time.is_some() {
+    pub fn queue_early(case: &Case) -> Result<Option<Self>> {
+        if !case.settings.special_values || case.settings.has_budget() {
             return Ok(None);
         }
-        Ok(within_budget(Self::start(rig, point))?.flatten())
+        Ok(within_budget(Self::queue(case))?.flatten())
     }
 
-    pub(super) fn start<E: Executor>(rig: &mut Rig<E>, point: &Point) -> Measured<Option<Self>> {
-        let Some(taken) = Taken::new(rig) else { return Ok(None) };
+    pub(super) fn queue(case: &Case) -> Measured<Option<Self>> {
+        let Some(taken) = Taken::new(case) else { return Ok(None) };
         // Among many elements, most decisions go both ways by themselves.
-        let parts = if is_small(&rig.signature) { everything(&rig.signature) } else { Vec::new() };
-        Ok(Some(Self { first: taken.order(rig, point, &parts)?, taken, parts }))
+        let parts = if case.signature.is_small() { everything(&case.signature) } else { Vec::new() };
+        Ok(Some(Self { first: taken.order(case, &case.job.point, &parts)?, taken, parts }))
     }
 
     /// The points at which some decision took a new side.
-    pub(super) fn run<E: Executor>(self, rig: &mut Rig<E>, job: &Job) -> Measured<(Taken, Vec<Planting>)> {
-        let (Self { mut taken, mut parts, first }, is_small) = (self, is_small(&rig.signature));
-        let mut seen = first.take()?;
+    pub(super) fn run(self, case: &Case) -> Measured<(Taken, Vec<Planting>)> {
+        let (Self { mut taken, mut parts, first }, is_small) = (self, case.signature.is_small());
+        let (job, mut seen) = (case.job, first.wait()?);
         taken.enter(&seen);
         taken.had_untaken_way = (0..taken.decisions.len()).any(|at| taken.is_one_sided(at));
         let goals = |taken: &Taken| -> Vec<(usize, Side)> {
@@ -132,29 +138,29 @@ impl Steering {
             all.filter(is_wanted).collect()
         };
         if !is_small && !goals(&taken).is_empty() {
-            parts = everything(&rig.signature);
-            seen = taken.order(rig, &job.point, &parts)?.take()?;
+            parts = everything(&case.signature);
+            seen = taken.order(case, &job.point, &parts)?.wait()?;
         }
         let drawn =
             Planting { recipe: Vec::new(), point: job.point.clone(), planted: Vec::new(), may_be_beyond: false };
         let (mut stops, mut pursuits, mut found) =
-            (vec![Stop { planting: drawn, parts, seen }], BTreeMap::new(), Vec::new());
+            (vec![Stop::new(case, drawn, parts, seen)?], BTreeMap::new(), Vec::new());
         for round in 0..if is_small { ROUNDS } else { 1 } {
             let steps =
-                goals(&taken).into_iter().filter_map(|goal| step(rig, job, &taken, &stops, goal, &mut pursuits));
+                goals(&taken).into_iter().filter_map(|goal| step(case, job, &taken, &stops, goal, &mut pursuits));
             let mut ordered = Vec::new();
             for step in merged(steps).into_iter().take(if is_small { MOST_POINTS } else { 1 }) {
-                let (planting, moved) = stops[step.stop].after(rig, job, &step);
-                let parts = if is_small && round + 1 < ROUNDS { cut(&rig.signature, &moved) } else { Vec::new() };
-                ordered.push((taken.order(rig, &planting.point, &parts)?, planting, parts));
+                let (planting, moved) = stops[step.stop].after(case, job, &step);
+                let parts = if is_small && round + 1 < ROUNDS { cut(&case.signature, &moved) } else { Vec::new() };
+                ordered.push((taken.order(case, &planting.point, &parts)?, planting, parts));
             }
             stops.clear();
             // What a point inside the case has shown needs none beyond it.
             ordered.sort_by_key(|(_, planting, _)| planting.may_be_beyond);
             for (seen, planting, parts) in ordered {
-                let seen = seen.take()?;
+                let seen = seen.wait()?;
                 found.extend(taken.enter(&seen).then(|| planting.clone()));
-                stops.push(Stop { planting, parts, seen });
+                stops.push(Stop::new(case, planting, parts, seen)?);
             }
         }
         Ok((taken, found))
@@ -162,8 +168,8 @@ impl Steering {
 }
 
 /// The Newton step toward a goal from the stop that is nearest to it. `None` once steps no longer help.
-fn step<E: Executor>(
-    rig: &Rig<E>,
+fn step(
+    case: &Case,
     job: &Job,
     taken: &Taken,
     stops: &[Stop],
@@ -185,15 +191,15 @@ fn step<E: Executor>(
     let slope = |part: usize| Some((part, stop.seen.moving[part][decision][from]?.slope));
     let movable = (0..stop.parts.len()).filter(|&part| job.domains[stop.parts[part].input].is_continuous());
     let mut slopes: Vec<(usize, f64)> = movable.filter_map(slope).filter(|(_, slope)| slope.is_normal()).collect();
-    let effect = |&(part, slope): &(usize, f64)| rig.scales[stop.parts[part].input] * slope.abs();
+    let effect = |&(part, slope): &(usize, f64)| case.scales[stop.parts[part].input] * slope.abs();
     slopes.sort_by(|a, b| effect(b).total_cmp(&effect(a)));
     let steepest = slopes.first()?;
     let size = if distance == 0.0 { effect(steepest) } else { distance };
-    let margin = beside(rig.signature.precision(stop.parts[steepest.0].input)) * nearest.threshold.abs().max(size);
+    let margin = beside(case.signature.precision(stop.parts[steepest.0].input)) * nearest.threshold.abs().max(size);
     let change = side.sign() * margin - nearest.gap;
 
     let levers = |may_leave| {
-        slopes.iter().map(|&(part, slope)| stop.lever(rig, job, part, slope, change, may_leave)).collect::<Vec<_>>()
+        slopes.iter().map(|&(part, slope)| stop.lever(case, job, part, slope, change, may_leave)).collect::<Vec<_>>()
     };
     let is_out_of_reach = levers(false).iter().map(Lever::reach).sum::<f64>() <= distance;
     let may_leave = earlier.is_some() && is_out_of_reach && is_branch && side != Side::On && job.settings.beyond;
@@ -267,30 +273,28 @@ fn merged(steps: impl Iterator<Item = Step>) -> Vec<Step> {
 }
 
 impl Stop {
-    fn lever<E: Executor>(
-        &self,
-        rig: &Rig<E>,
-        job: &Job,
-        part: usize,
-        slope: f64,
-        change: f64,
-        may_leave: bool,
-    ) -> Lever {
+    fn new(case: &Case, planting: Planting, parts: Vec<Part>, seen: Seen) -> Result<Self> {
+        let values =
+            ticket::all(planting.point.iter().filter(|_| case.signature.is_small()).map(Tensor::values)).wait()?;
+        Ok(Self { planting, parts, seen, values })
+    }
+
+    fn lever(&self, case: &Case, job: &Job, part: usize, slope: f64, change: f64, may_leave: bool) -> Lever {
         let Part { input, ref run } = self.parts[part];
         let (domain, is_rising) = (&job.domains[input], change * slope > 0.0);
         let end = if may_leave { domain.outskirts() } else { domain.ends() }[usize::from(is_rising)];
-        let room = |index| (end - self.planting.point[input].get(index)) * if is_rising { 1.0 } else { -1.0 };
+        let room = |index| (end - self.values[input].get(index)) * if is_rising { 1.0 } else { -1.0 };
         Lever {
             part,
             slope,
-            unit: rig.scales[input] * if domain.form == Form::Range { WITHIN_A_RANGE } else { 1.0 },
-            room: if is_small(&rig.signature) { run.clone().map(room).fold(0.0, f64::max) } else { f64::INFINITY },
+            unit: case.scales[input] * if domain.form == Form::Range { WITHIN_A_RANGE } else { 1.0 },
+            room: if case.signature.is_small() { run.clone().map(room).fold(0.0, f64::max) } else { f64::INFINITY },
         }
     }
 
     /// The point that a step leads to, and the parts that it moved.
-    fn after<E: Executor>(&self, rig: &Rig<E>, job: &Job, step: &Step) -> (Planting, Vec<Part>) {
-        let mut point = self.planting.point.clone();
+    fn after(&self, case: &Case, job: &Job, step: &Step) -> (Planting, Vec<Part>) {
+        let mut point = self.planting.point.to_vec();
         for (input, x) in point.iter_mut().enumerate() {
             let own = step.moves.iter().filter(|(part, _)| self.parts[*part].input == input);
             let runs: Vec<_> = own
@@ -299,7 +303,7 @@ impl Stop {
             if runs.is_empty() {
                 continue;
             }
-            let shift = rig.executor().cotangent(Dtype::F32, x.len(), &[]).with_runs(&Order::flat(x.len()), &runs);
+            let shift = case.executor().zeros(Dtype::F32, x.len()).with_runs(&Order::flat(x.len()), &runs);
             let bounds = if step.may_leave { job.domains[input].outskirts() } else { job.domains[input].ends() };
             *x = x.blended(&[shift], Blend::Moved { bounds }, x.dtype());
         }
@@ -314,7 +318,7 @@ impl Stop {
         (
             Planting {
                 recipe: Vec::new(),
-                point,
+                point: point.into(),
                 planted: planted.chain(self.planting.planted.clone()).collect(),
                 may_be_beyond,
             },

@@ -1,12 +1,10 @@
 //! Finds out whether undefined values reach a result, by running again with others in their place.
 
-use super::run;
 use crate::engine::contracts::Disagreement;
 use crate::engine::executor::Executor;
 use crate::engine::instrumented::{MemoryEvent, Mode, Observed, Source, StandIn};
-use crate::engine::rig::Rig;
-use crate::engine::subject::{Signature, Slot};
-use crate::engine::tensor::Tensor;
+use crate::engine::sanitize::Reruns;
+use crate::engine::signature::Signature;
 use crate::error::Result;
 use crate::host::values::POISON;
 use crate::report::{Finding, Kind};
@@ -29,18 +27,17 @@ struct Change {
 }
 
 /// A fault for each source that reaches a result, and a note for a read out of bounds that does not.
-pub(super) fn judge<E: Executor>(rig: &mut Rig<E>, events: &[MemoryEvent]) -> Result<Vec<Finding>> {
+pub(super) fn findings(reruns: &Reruns, events: &[MemoryEvent]) -> Result<Vec<Finding>> {
     let mut suspects: Vec<(Source, &Finding)> = Vec::new();
     for MemoryEvent { finding, source, .. } in events {
         let is_new = |source: &Source| suspects.iter().all(|(known, _)| known != source);
         suspects.extend(source.filter(is_new).map(|source| (source, finding)));
     }
-    let Some(usual) = (!suspects.is_empty()).then(|| run(rig, ZERO)).transpose()?.flatten() else {
+    if suspects.is_empty() {
         return Ok(Vec::new());
-    };
-    let mut changed = |mode| -> Result<Vec<Change>> {
-        Ok(run(rig, mode)?.map(|other| changes(&rig.signature, &usual, &other)).unwrap_or_default())
-    };
+    }
+    let usual = reruns.run(ZERO)?;
+    let changed = |mode| changes(&reruns.case.signature, &usual, &reruns.run(mode)?);
     let mut reached: Vec<Vec<Change>> = suspects.iter().map(|_| Vec::new()).collect();
     let mut jointly = Vec::new();
     for value in STAND_INS {
@@ -100,19 +97,22 @@ fn verdicts(source: Source, reported: &Finding, changes: &[Change]) -> Vec<Findi
     blamed.iter().map(fault).collect()
 }
 
-pub(super) fn are_alike(signature: &Signature, one: &Observed, other: &Observed) -> bool {
-    changes(signature, one, other).is_empty()
+pub(super) fn are_alike(signature: &Signature, one: &Observed, other: &Observed) -> Result<bool> {
+    Ok(changes(signature, one, other)?.is_empty())
 }
 
-fn changes(signature: &Signature, usual: &Observed, other: &Observed) -> Vec<Change> {
-    // A comparison passes over what is not finite in the tensor that it expects.
-    let differ = |(_, (a, b)): &(&Slot, (&Tensor, &Tensor))| {
-        [(a, b), (b, a)].into_iter().any(|(expected, got)| Disagreement::between(expected, got, got.dtype()).count > 0)
-    };
-    let outputs = signature.outputs.iter().zip(usual.outputs.iter().zip(&other.outputs)).filter(differ);
-    let gradients = signature.inputs.iter().zip(usual.gradients.iter().zip(&other.gradients)).filter(differ);
-    let outputs = outputs.map(|(slot, _)| Change { name: slot.name.clone(), input: None });
-    outputs
-        .chain(gradients.map(|(slot, _)| Change { name: slot.grad_name.clone(), input: Some(slot.name.clone()) }))
-        .collect()
+fn changes(signature: &Signature, usual: &Observed, other: &Observed) -> Result<Vec<Change>> {
+    let outputs = signature.outputs.iter().map(|slot| Change { name: slot.name.clone(), input: None });
+    let gradients =
+        signature.inputs.iter().map(|slot| Change { name: slot.grad_name.clone(), input: Some(slot.name.clone()) });
+    let mut changes = Vec::new();
+    for (change, (a, b)) in outputs
+        .zip(usual.outputs.iter().zip(&other.outputs))
+        .chain(gradients.zip(usual.gradients.iter().zip(&other.gradients)))
+    {
+        // A comparison passes over what is not finite in the tensor that it expects.
+        let differ = Disagreement::now(a, b, b.dtype())?.count > 0 || Disagreement::now(b, a, a.dtype())?.count > 0;
+        changes.extend(differ.then_some(change));
+    }
+    Ok(changes)
 }

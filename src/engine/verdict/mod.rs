@@ -1,104 +1,84 @@
 //! Turns evidence into a verdict.
+//!
+//! [`judge`] is the only place where an outcome is made, and it is a function of its two arguments. The outcome is the
+//! gravest effect among the findings, after two changes to those. An input that nothing speaks against must still have
+//! been through every stage, or it is `incomplete`. And what the case's author `expected` turns some findings into notes.
 
-mod coverage;
-mod doubt;
-mod mismatch;
-mod picture;
+mod expected;
 mod strict;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::coverage::cover;
-use self::coverage::unprobed;
-use super::contracts::Charge;
-use super::evidence::{Coverage, Evidence, InputEvidence};
-use super::executor::Executor;
-use super::job::Job;
-use super::plan::Probed;
-use super::rig::Rig;
-use super::subject::{Signature, Slot};
+pub(crate) use self::expected::{Expected, is_wrong_gradient};
+use super::evidence::{Evidence, InputEvidence, InputStage, Stage};
 use crate::host::params::Params;
-use crate::report::{CaseReport, Cost, Finding, InputReport, Kind, Outcome};
+use crate::report::{CaseReport, Finding, InputReport, Kind, Outcome};
 
-pub(crate) fn judge(
-    job: &Job,
-    signature: &Signature,
-    evidence: Evidence,
-    executor: &'static str,
-    cost: Cost,
-) -> CaseReport {
+/// The report has no name, params or replay yet.
+pub(crate) fn judge(evidence: &Evidence, expected: &Expected) -> CaseReport {
     let mut findings = distinct(evidence.findings());
-    let report = |(input, slot): (usize, &Slot)| {
-        let own = &evidence.inputs[input];
-        let unprobed = || unprobed(slot, job.settings.thresholds(signature.precision(input)).rel_tol);
-        let mut report = own.coverage.as_ref().map_or_else(unprobed, |coverage| coverage.report.clone());
-        report.faults.extend(own.remarks().flat_map(|remarks| remarks.faults.clone()));
-        report.failure = report.failure.or_else(|| own.remarks().find_map(|remarks| remarks.failure.clone()));
-        report
-    };
-    let inputs: Vec<InputReport> = signature.inputs.iter().enumerate().map(report).collect();
+    let mut inputs: Vec<InputReport> = evidence.inputs.iter().map(|input| input.report.clone()).collect();
     findings.extend(evidence.spent.map(|budget| {
         let covered: usize = inputs.iter().map(|report| report.components - report.unchecked).sum();
         let all: usize = inputs.iter().map(|report| report.components).sum();
         Finding::new(Kind::Budget, format!("the budget of {budget} ran out with {covered} of {all} components covered"))
     }));
-    for (input, report) in inputs.iter().enumerate() {
-        let explains =
-            |finding: &Finding| !finding.is_note() && (finding.input.is_none() || finding.is_about(&report.name));
-        let thresholds = job.settings.thresholds(signature.precision(input));
-        if let Some(lack) = lack(&evidence, input, thresholds.max_unchecked).filter(|_| !findings.iter().any(explains))
-        {
-            findings.push(Finding::new(Kind::Incomplete, format!("for {}, {lack}", report.name)).about(&report.name));
+    for (input, InputReport { name, .. }) in inputs.iter().enumerate() {
+        if let Some(lack) = lack(evidence, input).filter(|_| gravest(&findings, Some(name)) == Outcome::Ok) {
+            findings.push(Finding::new(Kind::Incomplete, format!("for {name}, {lack}")).about(name));
         }
     }
-
-    let mut report = CaseReport {
+    let verdict = strict::verdict(&inputs, &findings);
+    let findings = expected.applied_to(findings, &inputs);
+    inputs.iter_mut().for_each(|input| input.outcome = gravest(&findings, Some(&input.name)));
+    CaseReport {
         name: String::new(),
         params: Params::default(),
         swept: Params::default(),
-        seed: job.settings.seed,
-        outcome: Outcome::Inconclusive,
-        executor,
-        weights: (0..job.weights.len()).map(|weight| job.weights.name(weight)).collect(),
-        verdict: strict::verdict(&inputs, &findings),
+        replay: String::new(),
+        seed: evidence.seed,
+        outcome: gravest(&findings, None),
+        executor: if evidence.is_on_host { "host" } else { "device" },
+        weights: evidence.weights.clone(),
+        decisions: evidence.decisions,
+        cost: evidence.cost.clone(),
+        verdict,
         inputs,
         findings,
-        decisions: evidence.decisions,
-        cost,
-        replay: String::new(),
-    };
-    report.conclude();
-    tracing::debug!(outcome = %report.outcome, forwards = report.cost.forwards, "verdict");
-    report
+    }
+}
+
+/// Among the findings that bear on an input, or among all.
+fn gravest(findings: &[Finding], input: Option<&str>) -> Outcome {
+    let bears = |finding: &&Finding| finding.input.is_none() || input.is_none_or(|input| finding.is_about(input));
+    findings.iter().filter(bears).map(|finding| finding.effect).max().unwrap_or(Outcome::Ok)
 }
 
 /// What is missing for an input to be ok. That nothing complained is not enough.
-fn lack(evidence: &Evidence, input: usize, max_unchecked: f64) -> Option<&'static str> {
-    let InputEvidence { coverage, consistency, alone, special } = &evidence.inputs[input];
-    let is_covered = coverage.as_ref().is_some_and(|Coverage { report, .. }| {
-        let uncovered = report.components - report.certified - report.cleared;
-        report.observed
-            && report.detection_limit.is_some()
-            && uncovered as f64 <= max_unchecked * report.components as f64
-    });
+fn lack(evidence: &Evidence, input: usize) -> Option<&'static str> {
+    let InputEvidence { report, max_unchecked, .. } = &evidence.inputs[input];
+    let (has, own) = (|stage| evidence.found.contains_key(&stage), |stage| Stage::Input(input, stage));
+    let uncovered = report.components - report.certified - report.cleared;
+    let is_covered = report.observed
+        && report.detection_limit.is_some()
+        && uncovered as f64 <= max_unchecked * report.components as f64;
     let needs = [
-        (evidence.forward.is_some(), "the forward's contracts were not checked"),
-        (evidence.sanitizer.is_some(), "the sanitizer did not finish"),
-        (evidence.backward.is_some(), "the backward's contracts were not checked"),
-        (is_covered, "the probes did not cover the gradient"),
-        (consistency.is_some() && evidence.variants.is_some(), "runs of backward were not compared"),
-        (alone.is_some(), "the outputs were not judged one by one"),
-        (special.is_some(), "special values were not tried"),
+        (has(Stage::Forward), "the forward's contracts were not checked"),
+        (has(Stage::Sanitizer), "the sanitizer did not finish"),
+        (has(Stage::Backward), "the backward's contracts were not checked"),
+        (has(own(InputStage::Probes)) && is_covered, "the probes did not cover the gradient"),
+        (has(own(InputStage::Runs)) && has(Stage::Variants), "runs of backward were not compared"),
+        (has(own(InputStage::Outputs)), "the outputs were not judged one by one"),
+        (has(own(InputStage::Points)), "special values were not tried"),
     ];
     needs.into_iter().find(|(is_met, _)| !is_met).map(|(_, lack)| lack)
 }
 
 /// Leaves out what an earlier finding has said or explains.
-pub(super) fn distinct<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Finding> {
+fn distinct<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Finding> {
     let mut kept: Vec<Finding> = Vec::new();
     for finding in findings {
-        let circumstance =
-            |finding: &Finding| finding.is(Kind::Layout).then(|| finding.message.split(',').next().map(str::to_owned));
+        let circumstance = |finding: &Finding| finding.circumstance.filter(|_| finding.is(Kind::Layout));
         let explains = |known: &Finding| match &finding.input {
             // A race breaks every other comparison of two runs too.
             Some(input) if finding.of.compares_runs() => {
@@ -113,19 +93,4 @@ pub(super) fn distinct<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<F
         }
     }
     kept
-}
-
-/// The charges against an input that its forward could tell too. A gradient that is all cancellation
-/// differs from run to run by its whole size, and at a kink either side's slope is right.
-pub(crate) fn weigh<'a, E: Executor>(
-    rig: &Rig<E>,
-    probed: &Probed,
-    charges: impl Iterator<Item = &'a Charge>,
-) -> Vec<Finding> {
-    let matters = |index, gap| {
-        let limit = probed.ledger.limit(index);
-        if limit.is_nan() { probed.ledger.observed } else { gap > limit }
-    };
-    let own = charges.filter(|charge| charge.input == probed.input);
-    own.filter_map(|charge| charge.finding(&rig.signature.inputs[probed.input], matters)).collect()
 }

@@ -4,6 +4,9 @@ use crate::host::verdict::{InvalidReason, Stage, UncheckedReason, Verdict};
 use crate::report::{Finding, InputReport, Kind, Outcome};
 
 pub(super) fn verdict(inputs: &[InputReport], findings: &[Finding]) -> Verdict {
+    if inputs.is_empty() {
+        return Verdict::Unchecked(UncheckedReason::Partial { checked: 0, total: 0 });
+    }
     findings.iter().map(of_finding).chain(inputs.iter().map(of_input)).fold(Verdict::Pass, Verdict::combine)
 }
 
@@ -15,9 +18,7 @@ fn of_finding(finding: &Finding) -> Verdict {
         (Kind::MissingGradient | Kind::WrongShape, _) => Verdict::StructuralMismatch,
         (Kind::ForwardNonFinite, _) => invalid(Stage::Forward),
         (Kind::NonFinite, _) => invalid(Stage::Analytic),
-        (Kind::NonSmooth | Kind::SpecialPoint | Kind::WrongAtPoint, _) => {
-            Verdict::Unchecked(UncheckedReason::NonSmooth)
-        }
+        (Kind::NonSmooth | Kind::SpecialPoint, _) => Verdict::Unchecked(UncheckedReason::NonSmooth),
         (Kind::CoarseLimit, _) => Verdict::Unchecked(UncheckedReason::BelowResolution),
         (_, Outcome::Fault) => Verdict::Mismatch,
         (_, Outcome::Inconclusive) => Verdict::Unchecked(UncheckedReason::NumericalInstability),

@@ -2,15 +2,14 @@
 
 use proptest::prelude::*;
 
-use super::{judge, unprobed};
-use crate::engine::evidence::{Coverage, Evidence, InputEvidence, Remarks};
-use crate::engine::job::Job;
-use crate::engine::subject::{Signature, Slot};
+use super::expected::Expected;
+use super::judge;
+use crate::engine::evidence::{Evidence, InputEvidence, InputStage, Stage};
+use crate::engine::signature::Slot;
+use crate::engine::summary::unprobed;
 use crate::host::dtype::Dtype;
 use crate::host::tests::seeded;
-use crate::host::weights::Weights;
-use crate::report::{Cost, Finding, InputReport, Kind, Outcome};
-use crate::spec::settings::Settings;
+use crate::report::{Finding, InputReport, Kind, Outcome};
 
 const NAMES: [&str; 2] = ["a", "b"];
 /// Four stages of the whole case, and four of each input.
@@ -22,12 +21,7 @@ fn slot(name: &str) -> Slot {
 
 /// `found` holds what each stage found, or `None` where it left no evidence.
 fn outcome(found: &[Option<Vec<Kind>>], report: impl Fn(InputReport) -> InputReport) -> Outcome {
-    let findings = |stage: usize, name: &str| -> Option<Vec<Finding>> {
-        Some(found[stage].as_ref()?.iter().map(|&kind| Finding::new(kind, "").about(name)).collect())
-    };
-    let input = |(at, name): (usize, &str)| {
-        let own = |stage| findings(4 + 4 * at + stage, name);
-        let remarks = |stage| own(stage).map(|findings| Remarks { findings, ..Remarks::default() });
+    let input = |name| {
         let whole = InputReport {
             cleared: 100,
             unchecked: 0,
@@ -35,27 +29,20 @@ fn outcome(found: &[Option<Vec<Kind>>], report: impl Fn(InputReport) -> InputRep
             detection_limit: Some(1e-3),
             ..unprobed(&slot(name), 1e-3)
         };
-        let coverage = own(0).map(|findings| Coverage { report: report(whole), findings });
-        InputEvidence { coverage, consistency: own(1), alone: remarks(2), special: remarks(3) }
+        InputEvidence { report: report(whole), max_unchecked: 0.01, is_exact: Some(true) }
     };
-    let evidence = Evidence {
-        forward: findings(0, "a"),
-        backward: findings(1, "b"),
-        variants: findings(2, "a"),
-        sanitizer: findings(3, "b"),
-        inputs: NAMES.into_iter().enumerate().map(input).collect(),
-        ..Evidence::new(Vec::new(), 0)
+    let mut evidence = Evidence { inputs: NAMES.map(input).into(), ..Evidence::default() };
+    let of_input = |at| {
+        [InputStage::Probes, InputStage::Runs, InputStage::Outputs, InputStage::Points]
+            .map(|stage| Stage::Input(at, stage))
     };
-    let job = Job {
-        settings: &Settings::default(),
-        weights: Weights::new(0, 4, Vec::new()),
-        point: Vec::new(),
-        domains: Vec::new(),
-        constants: Vec::new(),
-        accumulating: Vec::new(),
-    };
-    let signature = Signature { inputs: NAMES.map(slot).into(), outputs: vec![slot("y")], ..Signature::default() };
-    judge(&job, &signature, evidence, "host", Cost::default()).outcome
+    let stages = [[Stage::Forward, Stage::Backward, Stage::Variants, Stage::Sanitizer], of_input(0), of_input(1)];
+    for (at, (stage, kinds)) in stages.concat().into_iter().zip(found).enumerate() {
+        if let Some(kinds) = kinds {
+            evidence.enter(stage, kinds.iter().map(|&kind| Finding::new(kind, "").about(NAMES[at % 2])));
+        }
+    }
+    judge(&evidence, &Expected::default()).outcome
 }
 
 proptest! {

@@ -13,11 +13,13 @@ use super::executor::DeviceExecutor;
 use super::kernel::{Cells, Codec, Kernel, Walk};
 use super::launcher::Launcher;
 use super::session::Session;
-use crate::engine::control::{Controls, run_controls};
-use crate::engine::executor::{Executor, Meter, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
-use crate::engine::on_host::HostExecutor;
+use crate::engine::executor::{Buffer, Executor, Pair, Projection, Replica, Shadow, Sides, Stack, Term};
+use crate::engine::host_executor::HostExecutor;
+use crate::engine::meter::Meter;
+use crate::engine::slopes::{SelfTests, self_test};
+use crate::engine::ticket;
 use crate::error::{ErrorKind, Result};
-use crate::host::batch::{Census, Probe, Sums};
+use crate::host::batch::{Comparison, Probe, Sums};
 use crate::host::digest::Motion;
 use crate::host::dtype::Dtype;
 use crate::host::hash::unit;
@@ -52,7 +54,7 @@ fn every_shader_translates_to_msl_hlsl_and_spirv() {
     let mut kernels = vec![Kernel::Screen];
     for cells in [Cells::Quads, Cells::Words(Codec::Word), Cells::Words(Codec::F16), Cells::Words(Codec::Bf16)] {
         kernels.extend(
-            [Kernel::Census, Kernel::Summary, Kernel::Contrast, Kernel::Cotangent, Kernel::Nudge, Kernel::Fill]
+            [Kernel::Compare, Kernel::Summary, Kernel::Contrast, Kernel::Cotangent, Kernel::Fill]
                 .map(|kernel| kernel(cells)),
         );
     }
@@ -64,7 +66,6 @@ fn every_shader_translates_to_msl_hlsl_and_spirv() {
         kernels.extend([
             Kernel::Tile(codec),
             Kernel::Noise(codec),
-            Kernel::Widen(codec),
             Kernel::Blend(codec),
             Kernel::Pick(codec),
             Kernel::Put { codec, flat },
@@ -94,7 +95,7 @@ struct Stages {
     restored: bool,
     noise: Vec<f32>,
     sums: Vec<Sums>,
-    census: Census,
+    comparison: Comparison,
 }
 
 /// Takes the identity on a tensor of `rows` rows through every stage, with its columns or its rows as lanes.
@@ -109,9 +110,10 @@ fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, by_row: bool, draw
     let base = executor.upload(x.bytes());
     let [plus, minus] = [(); 2].map(|()| executor.allocate_stack(dtype, len, len, 3));
     [&plus, &minus].iter().for_each(|stack| executor.tile(&base, stack, 0..3));
-    let read = || executor.download(&[&plus, &minus].map(|stack| (&stack.buffer, dtype.padded_size(3 * len)))).unwrap();
+    let read =
+        || [&plus, &minus].map(|stack| executor.download(&stack.buffer, dtype.padded_size(3 * len)).wait().unwrap());
     let (before, batch, sides) =
-        (read(), executor.batch(&lanes, &probes), Sides { base: &base, plus: &plus, minus: &minus });
+        (read(), executor.probe_set(&lanes, &probes), Sides { base: &base, plus: &plus, minus: &minus });
     executor.perturb(&batch, &sides, false);
     let stacks = read().into_iter().map(|bytes| Values::from_bytes(dtype, 3 * len, bytes)).collect();
 
@@ -136,24 +138,27 @@ fn stages<E: Executor>(executor: &E, x: &Values, rows: usize, by_row: bool, draw
         executor
             .project(&batch, &[Projection { shadow: shadow(), recipe: weights.recipe(quad, 0), table: table.as_ref() }])
     };
-    let sums = executor.collect(vec![reduce(0), reduce(1), project(0), project(1)]).take().unwrap().concat();
+    let sums = ticket::all([reduce(0), reduce(1), project(0), project(1)].map(|records| executor.sums(&records)))
+        .wait()
+        .unwrap()
+        .concat();
     executor.fill(&Stack::single(pool.buffer.clone(), Dtype::F32, 3 * pool.stride), 0);
-    let shadows = executor.download(&[(&pool.buffer, 12 * pool.stride)]).unwrap().remove(0);
+    let shadows = executor.download(&pool.buffer, 12 * pool.stride).wait().unwrap();
     let is_cleared = Values::from_bytes(Dtype::F32, 3 * pool.stride, shadows).iter().all(|tangent| tangent == 0.0);
     let mut spoiled = Values::poisoned(dtype, len);
     (0..len)
         .filter(|index| index % 5 != 3)
         .for_each(|index| spoiled.set(index, if index == 6 { f64::INFINITY } else { x.get(index) }));
-    let census = executor
-        .census(&[Pair {
+    let comparison = executor
+        .compare(&Pair {
             subject: Stack::single(executor.upload(spoiled.bytes()), dtype, len),
             reference: plus.buffer.clone(),
-        }])
-        .take()
-        .unwrap()[0];
+        })
+        .wait()
+        .unwrap();
     executor.perturb(&batch, &sides, true);
-    let noise = bytemuck::pod_collect_to_vec(&executor.download(&[(&noise, 4 * len)]).unwrap()[0]);
-    Stages { stacks, restored: is_cleared && read() == before, noise, sums, census }
+    let noise = bytemuck::pod_collect_to_vec(&executor.download(&noise, 4 * len).wait().unwrap());
+    Stages { stacks, restored: is_cleared && read() == before, noise, sums, comparison }
 }
 
 proptest! {
@@ -182,8 +187,8 @@ proptest! {
             prop_assert!(close(a.noise_rss, b.noise_rss, 1.0) && close(a.noise_sum, b.noise_sum, 1.0), "{a:?} {b:?}");
             prop_assert!((0..4).all(|at| close(a.odd[at], b.odd[at], 100.0) && close(a.even[at], b.even[at], 100.0)), "{a:?} {b:?}");
         }
-        prop_assert!(close(device.census.largest_change, host.census.largest_change, 0.0));
-        prop_assert_eq!(Census { largest_change: 0.0, ..device.census }, Census { largest_change: 0.0, ..host.census });
+        prop_assert!(close(device.comparison.largest_change, host.comparison.largest_change, 0.0));
+        prop_assert_eq!(Comparison { largest_change: 0.0, ..device.comparison }, Comparison { largest_change: 0.0, ..host.comparison });
     }
 }
 
@@ -191,8 +196,6 @@ proptest! {
 struct Miscompiling(Session, &'static str, &'static str);
 
 impl Launcher for Miscompiling {
-    type Buffer = wgpu::Buffer;
-
     fn meter(&self) -> &Meter {
         self.0.meter()
     }
@@ -205,23 +208,23 @@ impl Launcher for Miscompiling {
         self.0.has_subgroups()
     }
 
-    fn upload(&self, bytes: &[u8]) -> wgpu::Buffer {
+    fn upload(&self, bytes: &[u8]) -> Buffer {
         self.0.upload(bytes)
     }
 
-    fn allocate(&self, size: usize) -> wgpu::Buffer {
+    fn allocate(&self, size: usize) -> Buffer {
         self.0.allocate(size)
     }
 
-    fn allocate_zeroed(&self, size: usize) -> wgpu::Buffer {
+    fn allocate_zeroed(&self, size: usize) -> Buffer {
         self.0.allocate_zeroed(size)
     }
 
-    fn write(&self, buffer: &wgpu::Buffer, offset: usize, bytes: &[u8]) {
+    fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) {
         self.0.write(buffer, offset, bytes);
     }
 
-    fn download(&self, buffers: &[(&wgpu::Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
+    fn download(&self, buffers: &[(&Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
         self.0.download(buffers)
     }
 
@@ -229,23 +232,19 @@ impl Launcher for Miscompiling {
         self.0.flush()
     }
 
-    fn launch(&self, kernel: Kernel, params: &[u8], buffers: &[&wgpu::Buffer], workgroups: [u32; 3]) {
+    fn launch(&self, kernel: Kernel, params: &[u8], buffers: &[&Buffer], workgroups: [u32; 3]) {
         let params = self.upload(params);
-        let bindings = [&params]
-            .into_iter()
-            .chain(buffers.iter().copied())
-            .map(|buffer| buffer.as_entire_buffer_binding())
-            .collect();
+        let bindings = [&params].into_iter().chain(buffers.iter().copied()).map(|buffer| buffer.binding()).collect();
         let source = || kernel.source().replace(self.1, self.2);
         self.0.launch_source(format!("{kernel:?} with {}", self.2), source, bindings, workgroups);
     }
 }
 
 #[test]
-fn the_controls_refuse_a_device_that_miscompiles() {
+fn the_self_test_refuses_a_device_that_miscompiles() {
     let failure = |right, wrong| {
         let executor = |accumulator| DeviceExecutor::new(Miscompiling(session(), right, wrong), accumulator);
-        let error = Controls::default().admit(Accumulator::Auto, false, executor).unwrap_err();
+        let error = SelfTests::default().admit(Accumulator::Auto, false, executor).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Control);
         error.to_string()
     };
@@ -254,7 +253,7 @@ fn the_controls_refuse_a_device_that_miscompiles() {
         failure("probe.step_size * gain", "0.5 * probe.step_size * gain")
             .contains("the right gradient of the identity came out fault")
     );
-    run_controls(HostExecutor::default).unwrap();
+    self_test(&HostExecutor::default()).unwrap();
 }
 
 #[test]

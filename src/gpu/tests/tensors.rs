@@ -1,20 +1,21 @@
 //! Holds the stages that work on whole tensors against their twins.
 
-use crate::host::blend::Blend;
 use proptest::prelude::*;
 
 use super::session;
 use crate::engine::executor::{Executor, Groups, Sides, Stack, Term};
-use crate::engine::on_host::HostExecutor;
+use crate::engine::host_executor::HostExecutor;
 use crate::engine::tensor::Tensor;
+use crate::engine::ticket::Ticket;
 use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
 use crate::host::batch::Probe;
+use crate::host::blend::Blend;
 use crate::host::digest::{Likeness, Motion};
 use crate::host::dtype::Dtype;
 use crate::host::hash::unit;
 use crate::host::lanes::{Digit, Lanes, Order, Slicing};
-use crate::host::screening::{Gauge, GroupRuling, Harmless, Screening};
+use crate::host::screening::{Gauge, GroupResult, Harmless, Screening};
 use crate::host::stencil::NoiseLaw;
 use crate::host::tests::seeded;
 use crate::host::values::{POISON, Values};
@@ -31,7 +32,11 @@ fn drawn(dtype: Dtype, len: usize, seed: u32) -> Values {
 }
 
 fn held(executor: &impl Executor, values: &Values) -> Tensor {
-    executor.assemble(values.dtype(), values.len(), [Ok(values.clone())].into_iter()).unwrap()
+    executor.assemble(values.dtype(), values.len(), &mut [Ok(values.clone())].into_iter()).unwrap()
+}
+
+fn read<T: 'static>(ticket: Ticket<T>) -> T {
+    ticket.wait().unwrap()
 }
 
 fn close(a: f64, b: f64, scale: f64) -> bool {
@@ -39,13 +44,13 @@ fn close(a: f64, b: f64, scale: f64) -> bool {
 }
 
 /// The identity's groups, one a row, against a gradient that is wrong in one element and NaN in another.
-fn screened<E: Executor>(executor: &E, x: &Values, rows: usize) -> Vec<GroupRuling> {
+fn screened<E: Executor>(executor: &E, x: &Values, rows: usize) -> Vec<GroupResult> {
     let (dtype, len, row) = (x.dtype(), x.len(), Digit { count: rows, stride: x.len() / rows });
     let lanes = Lanes::cut(len, &[len], &[Slicing { input: row, outputs: vec![row] }]).unwrap();
     let weights = Weights::new(3, 4, Vec::new());
     let gradient = |weight| {
         let right = executor.cotangent(dtype, len, &[weights.ingredient(weight, 0, 1.0).unwrap()]);
-        executor.stack_of(&right.with([(1, 300.0), (len - 1, f64::NAN)]))
+        executor.stack_of(&right.with([(1, 300.0), (len - 1, f64::NAN)])).unwrap()
     };
     let (gradients, base) = ([0, 1, 2, 3].map(gradient), executor.upload(x.bytes()));
     let groups = |step| -> Vec<Probe> {
@@ -55,7 +60,7 @@ fn screened<E: Executor>(executor: &E, x: &Values, rows: usize) -> Vec<GroupRuli
         let [plus, minus] = [(); 2].map(|()| Stack::single(executor.upload(x.bytes()), dtype, len));
         let (probes, sides, noise) =
             (groups(step), Sides { base: &base, plus: &plus, minus: &minus }, executor.allocate_zeroed(4 * len));
-        let batch = executor.batch(&lanes, &probes);
+        let batch = executor.probe_set(&lanes, &probes);
         executor.perturb(&batch, &sides, false);
         executor.reduce(&batch, &[Term { sides, noise: &noise, recipe: weights.recipe(0, 0), table: None }])
     };
@@ -67,9 +72,9 @@ fn screened<E: Executor>(executor: &E, x: &Values, rows: usize) -> Vec<GroupRuli
     });
     let harmless = Harmless { factor: 1.0, scatter: 1e-3, backward_noise: 1e-6 };
     let screening = Screening { gauge: Gauge { width: 3, idle_noise: 1e-7 }, laws: &laws, lead: Some(1), harmless };
-    let (batch, x) = (&executor.batch(&lanes, &probes), &Stack::single(base.clone(), dtype, len));
-    let groups = Groups { batch, x, gradients: gradients.each_ref(), rungs: rungs.iter().collect() };
-    executor.rulings(vec![(executor.screen(groups, &screening, None), rows)]).unwrap().remove(0)
+    let (batch, x) = (&executor.probe_set(&lanes, &probes), &Stack::single(base.clone(), dtype, len));
+    let groups = Groups { set: batch, x, gradients: gradients.each_ref(), rungs: rungs.iter().collect() };
+    executor.group_results(&executor.screen(groups, &screening, None)).wait().unwrap()
 }
 
 proptest! {
@@ -87,25 +92,25 @@ proptest! {
         let ([x, twin], [other, other_twin]) = (both(1), both(3));
         let (spoiled, spoiled_twin) = (spoil(&x), spoil(&twin));
 
-        let (a, b) = (spoiled.summary(), spoiled_twin.summary());
+        let (a, b) = (read(spoiled.summary()), read(spoiled_twin.summary()));
         prop_assert!(close(a.squares, b.squares, 0.0) && crate::host::digest::Summary { squares: b.squares, ..a } == b, "{a:?} {b:?}");
-        prop_assert_eq!(spoiled.non_finite(), [2, len - 1]);
-        prop_assert_eq!(x.sample(), twin.sample());
+        prop_assert_eq!(read(spoiled.non_finite()), [2, len - 1]);
+        prop_assert_eq!(read(x.known()).sample().to_vec(), read(twin.known()).sample().to_vec());
         let likeness = Likeness { factors: [1.0, 1.0 / 1024.0], share: 0.01, typical: 0.013, ceiling: 40.0 };
-        prop_assert_eq!(spoiled.contrast([&x, &other], likeness).take(), spoiled_twin.contrast([&twin, &other_twin], likeness).take());
+        prop_assert_eq!(read(spoiled.contrast([&x, &other], likeness)), read(spoiled_twin.contrast([&twin, &other_twin], likeness)));
         let (runs, edges) = ([0..len / 3, len / 2..len], [1e-3, 0.5, 20.0]);
-        prop_assert_eq!(spoiled.histogram(&order, &runs, &edges), spoiled_twin.histogram(&order, &runs, &edges));
+        prop_assert_eq!(read(spoiled.histogram(&order, runs.to_vec(), &edges)), read(spoiled_twin.histogram(&order, runs.to_vec(), &edges)));
 
         let probes = [Probe { draw: 3, least_magnitude: 1.0 / 64.0, ..Probe::new(3..len - 1, 0.125) }, Probe::new(0..len, 0.25)];
         for motion in [Motion::Nominal, Motion::Realized] {
-            let device = x.predict(&[other.clone(), spoiled.clone()], &order, &probes, motion).take();
-            for (a, b) in device.iter().zip(twin.predict(&[other_twin.clone(), spoiled_twin.clone()], &order, &probes, motion).take()) {
+            let device = read(x.predict(&[other.clone(), spoiled.clone()], &order, &probes, motion));
+            for (a, b) in device.iter().zip(read(twin.predict(&[other_twin.clone(), spoiled_twin.clone()], &order, &probes, motion))) {
                 prop_assert!(close(a.sums[0], b.sums[0], b.squares[0].sqrt() / 100.0) && close(a.squares[0], b.squares[0], 0.0), "{a:?} {b:?}");
                 prop_assert!(close(a.reach.least, b.reach.least, 0.0) && close(a.reach.squares, b.reach.squares, 0.0), "{a:?} {b:?}");
                 prop_assert_eq!(a.sums[1].is_finite(), b.sums[1].is_finite());
             }
         }
-        executor.status().unwrap();
+
     }
 
     #[test]
@@ -116,17 +121,16 @@ proptest! {
         let (executor, len) = (on_device(), rows * cols);
         let (x, twin) = (held(&executor, &drawn(dtype, len, 1)), Tensor::from(drawn(dtype, len, 1)));
         let order = Order::along(len, Digit { count: cols, stride: 1 });
-        let derived = |x: &Tensor| [x.with_runs(&order, &[(order.lane_of(1), 0.375)]), x.repeating(cols), x.widened()];
-        prop_assert!(derived(&x).iter().zip(derived(&twin)).all(|(a, b)| a.values() == b.values()));
-        let (moved, moved_twin) = (x.nudged(7, 0.01), twin.nudged(7, 0.01));
-        prop_assert!(moved.values().iter().zip(moved_twin.values().iter()).all(|(a, b)| (a - b).abs() <= 2.0 * dtype.ulp(b)));
+        let derived = |x: &Tensor| [x.with_runs(&order, &[(order.lane_of(1), 0.375)]), x.repeating(cols)];
+        prop_assert!(derived(&x).iter().zip(derived(&twin)).all(|(a, b)| read(a.values()) == read(b.values())));
+
         let weights = Weights::new(5, 4, Vec::new());
         let mix = [(1, -12.0), (3, 8.0)].map(|(weight, factor)| weights.ingredient(weight, 0, factor).unwrap());
         for mix in [&mix[..], &mix[..1], &[]] {
-            prop_assert!(executor.cotangent(dtype, len, mix).values() == HostExecutor::default().cotangent(dtype, len, mix).values());
+            prop_assert!(read(executor.cotangent(dtype, len, mix).values()) == read(HostExecutor::default().cotangent(dtype, len, mix).values()));
         }
-        let poison = executor.download(&[(&executor.filled(dtype, len, POISON), dtype.padded_size(len))]).unwrap();
-        prop_assert!(poison[0] == Values::poisoned(dtype, len).bytes());
+        let poison = read(executor.download(&executor.filled(dtype, len, POISON), dtype.padded_size(len)));
+        prop_assert!(poison == Values::poisoned(dtype, len).bytes());
     }
 
     #[test]
@@ -142,11 +146,11 @@ proptest! {
 }
 
 #[test]
-fn a_failed_read_is_kept_for_the_verdict() {
+fn a_read_after_a_failure_gives_that_failure() {
     let executor = on_device();
     let x = held(&executor, &drawn(Dtype::F32, 8, 1));
     executor.launcher.fail(crate::error::Error::device("gone"));
-    assert_eq!((x.get(3), executor.status().unwrap_err().to_string()), (0.0, "gone".into()));
+    assert_eq!(x.pick(vec![3]).wait().unwrap_err().to_string(), "gone");
 }
 
 proptest! {
@@ -169,7 +173,7 @@ proptest! {
             let got = held(&device, &sources[0]).blended(&[held(&device, &sources[1])], blend, stored);
             let wanted = blend.apply(stored, &sources.each_ref());
             let is_near = |(a, b): (f64, f64)| (a - b).abs() <= stored.ulp(b);
-            prop_assert!(got.len() == wanted.len() && got.values().iter().zip(wanted.iter()).all(is_near), "{blend:?}");
+            prop_assert!(got.len() == wanted.len() && read(got.values()).iter().zip(wanted.iter()).all(is_near), "{blend:?}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The stages that move inputs and sum outputs.
 
-use crate::host::batch::{Census, Probe, Sums, Tally};
+use crate::host::batch::{Comparison, Probe, Sums, Tally};
 use crate::host::dtype::Dtype;
 use crate::host::lanes::{Lanes, Order};
 use crate::host::values::{POISON, load, store};
@@ -158,14 +158,14 @@ pub(crate) fn project(
     }
 }
 
-/// `shaders/census.wgsl`: compares the first `len` elements of `subject` with `reference`.
-pub(crate) fn census(dtype: Dtype, len: usize, subject: &[u8], reference: &[u8]) -> Census {
+/// `shaders/compare.wgsl`: compares the first `len` elements of `subject` with `reference`.
+pub(crate) fn compare(dtype: Dtype, len: usize, subject: &[u8], reference: &[u8]) -> Comparison {
     let size = dtype.size();
     let poison = POISON.to_le_bytes().repeat(2);
     let span = |index: usize| index * size..(index + 1) * size;
     let value = |index| load(dtype, subject, index);
     let largest = |values: &mut dyn Iterator<Item = f64>| values.filter(|x| x.is_finite()).fold(0.0, f64::max);
-    Census {
+    Comparison {
         changed: Tally::of((0..len).filter(|&index| subject[span(index)] != reference[span(index)])),
         poisoned: Tally::of((0..len).filter(|&index| subject[span(index)] == poison[..size])),
         non_finite: Tally::of((0..len).filter(|&index| !value(index).is_finite())),

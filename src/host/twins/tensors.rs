@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::host::batch::{Probe, Tally};
 use crate::host::digest::{BINS, BLOCK, Contrast, EXAMPLES, Likeness, Motion, Prediction, Reach, Summary};
 use crate::host::dtype::Dtype;
-use crate::host::hash::{scramble, unit};
+use crate::host::hash::scramble;
 use crate::host::lanes::Order;
 use crate::host::values::Values;
 use crate::host::weights::Ingredient;
@@ -85,15 +85,6 @@ pub(crate) fn histogram(values: &Values, order: &Order, runs: &[Range<usize>], e
 /// `shaders/cotangent.wgsl`.
 pub(crate) fn cotangent(dtype: Dtype, len: usize, mix: &[Ingredient]) -> Values {
     Values::from_fn(dtype, len, |index| mix.iter().fold(0.0, |sum, ingredient| sum + ingredient.at(index)))
-}
-
-/// `shaders/nudge.wgsl`: moves every value by about `reach`, by two ulps at least, and never across zero.
-pub(crate) fn nudged(x: &Values, seed: u32, reach: f64) -> Values {
-    Values::from_fn(x.dtype(), x.len(), |index| {
-        let (value, draw) = (x.get(index), 2.0 * unit(seed, index) - 1.0);
-        let reach = if value == 0.0 { reach } else { reach.max(2.0 * x.dtype().ulp(value)).min(value.abs() / 4.0) };
-        value + reach * (draw + draw.signum()) / 2.0
-    })
 }
 
 /// `shaders/put.wgsl`: a copy in which each run of positions holds its value.

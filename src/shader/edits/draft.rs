@@ -1,14 +1,14 @@
 //! The edits of one statement as they are made, each with a cost that says how unlikely a slip it would undo.
 
+use std::ops::Range;
+
 use super::edit::{Action, Change, Edit, Other, Site};
 use super::editor::Editor;
 use super::expression::{ATOM, Node, PREFIXED, PRODUCT, Precedence, SUM, precedence_of};
 use super::outline::Statement;
 use super::spots::{Spot, bracketed, operand_needs};
-use super::types::Numbers;
-use super::types::Scalar;
+use super::types::{Numbers, Scalar};
 use super::values::Value;
-use std::ops::Range;
 
 /// One token for its nearest kin: a sign, an axis, `<` for `<=`.
 pub(super) const SLIP: f64 = 1.0;

@@ -1,10 +1,10 @@
 //! One edit: its text, and the action that has the same effect.
 
-use crate::error::place::Source;
 use std::borrow::Cow;
 use std::ops::Range;
 
 use super::types::Numbers;
+use crate::error::place::Source;
 use crate::report::Fix;
 use crate::shader::preprocess::plain_names;
 use crate::shader::text::Text;

@@ -1,12 +1,13 @@
 //! Edits that change or drop something that is written.
 
+use std::ops::Range;
+
 use super::draft::{Draft, MIX_UP, MOST_LITERALS, OMISSION, REWRITE, SLIP, SURPLUS};
 use super::edit::{Action, Change, Other, Site};
 use super::expression::{ATOM, Form, Node, PRODUCT, SUM, is_comparison, precedence_of};
 use super::outline::{Role, Statement};
 use super::spots::{Spot, bracketed, operand_needs};
 use super::types::{Numbers, Scalar, Type};
-use std::ops::Range;
 
 /// Operators that are taken for each other, the nearest first.
 const KIN: [(&str, &[&str]); 17] = [

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::import_line::imported;
 use indexmap::IndexMap;
 
 use super::defines::Defines;
+use super::import_line::imported;
 use crate::error::Result;
 use crate::shader::text::Text;
 use crate::shader::tokens::{directive, is_word, lines, without_comments};

@@ -12,12 +12,11 @@ mod modules;
 use self::conditions::select;
 use self::defines::Defines;
 use self::imports::Linker;
+pub(super) use self::imports::plain_names;
 use super::files::Files;
 use super::text::Text;
 use crate::error::Result;
 use crate::error::place::Source;
-
-pub(super) use self::imports::plain_names;
 
 /// The shader with its prelude and all that it imports, as plain WGSL, and the imports that were not found.
 pub(super) fn preprocess(shader: &Source, files: &mut Files) -> Result<(Text, Vec<String>)> {

@@ -1,9 +1,9 @@
 //! Redirects one function's accesses to its replica's own copies.
 
-use crate::shader::dials;
 use naga::{ArraySize, Expression as E, GlobalVariable, Handle, Scalar, TypeInner};
 
 use super::{Form, Target};
+use crate::shader::dials;
 use crate::shader::rebuild::{Builder, Expr, Original, Rebuilt, Rewrite};
 
 /// What an old expression points at.

@@ -6,15 +6,13 @@
 
 mod function;
 
-use super::dials;
-
 use naga::valid::ModuleInfo;
 use naga::{AddressSpace, ArraySize, BuiltIn, Expression, GlobalVariable, Handle, Module, Span, Type, TypeInner};
 
 use self::function::Redirect;
-use super::Unsupported;
 use super::rebuild::{Builder, Original, Rebuilt, TRIPLE, Value, rebuild, wrap};
 use super::source::validate;
+use super::{Unsupported, dials};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Form {

@@ -1,20 +1,17 @@
 //! Watches one function's indices, accesses and statements.
 
+use std::collections::{BTreeSet, HashMap};
+
+use naga::{
+    AddressSpace, ArraySize, AtomicFunction, Barrier, BinaryOperator, Expression as E, FunctionArgument, Handle,
+    LocalVariable, MathFunction as M, Scalar, ScalarKind, Statement as S, TypeInner, VectorSize,
+};
+
 use super::barriers::is_storage_fence;
 use super::updates::Update;
 use super::values::replaced;
-use super::{Access, unset};
-use naga::{Handle, LocalVariable};
-use std::collections::BTreeSet;
-use std::collections::HashMap;
-
-use naga::{
-    AddressSpace, ArraySize, AtomicFunction, Barrier, BinaryOperator, Expression as E, FunctionArgument,
-    MathFunction as M, Scalar, ScalarKind, Statement as S, TypeInner, VectorSize,
-};
-
-use super::Watch;
 use super::watcher::{Path, Watcher, holds};
+use super::{Access, Watch, unset};
 use crate::shader::Unsupported;
 use crate::shader::rebuild::{Builder, Expr, Original, Rebuilt, Rewrite, Value, part};
 

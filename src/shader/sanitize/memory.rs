@@ -1,10 +1,10 @@
 //! Finds the memory in which a shader could race: whatever it writes that other invocations see.
 
-use crate::shader::sanitize::Rules;
 use naga::{AddressSpace, Expression as E, GlobalVariable, Handle, Module, Statement as S, TypeInner, VectorSize};
 
 use super::{View, Views};
 use crate::shader::rebuild::{Expr, Original, statements};
+use crate::shader::sanitize::Rules;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Home {

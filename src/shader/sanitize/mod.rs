@@ -2,7 +2,7 @@
 //! barriers that only some invocations reach, lost updates, and values that nothing defines. It also reports the
 //! statements that it ran.
 //!
-//! Each thing that is watched is a *site*. What happens there goes to a further buffer, the *ledger*. Sizes and what
+//! Each thing that is watched is a *site*. What happens there goes to a further buffer, the *journal*. Sizes and what
 //! the run is for are in another, the *setup*, so one pipeline serves every run and a whole sweep.
 //!
 //! Races are found from a history of each place that is written: who last wrote and read it, and in which *epoch*,
@@ -11,7 +11,7 @@
 
 mod barriers;
 mod function;
-mod ledger;
+mod journal;
 mod memory;
 mod unset;
 mod updates;
@@ -25,7 +25,7 @@ use naga::valid::ModuleInfo;
 use naga::{GlobalVariable, Handle, Module, ResourceBinding, Span};
 
 use self::function::Watching;
-pub(crate) use self::ledger::{Event, Invocation, Ledger, Orders};
+pub(crate) use self::journal::{Event, Invocation, Journal, Orders};
 use self::memory::Memory;
 use self::watcher::Watcher;
 use super::Unsupported;
@@ -109,9 +109,9 @@ pub(crate) struct Site {
     pub global: Option<Handle<GlobalVariable>>,
 }
 
-/// What an instrumented module's ledger means.
+/// What an instrumented module's journal means.
 pub(crate) struct Chart {
-    /// Numbered from one in the ledger.
+    /// Numbered from one in the journal.
     pub sites: Vec<Site>,
     memories: Vec<Memory>,
     workgroup_size: u32,
@@ -122,7 +122,7 @@ pub(crate) struct Chart {
     pub casts_floats: bool,
 }
 
-/// `original` has one entry point. The ledger and the setup go at `bindings`.
+/// `original` has one entry point. The journal and the setup go at `bindings`.
 pub(crate) fn instrument(
     original: &Module,
     views: &Views,

@@ -1,20 +1,19 @@
 //! What all functions of an instrumented module share: its sites, and the calls that report on them.
 
-use super::barriers::Barriers;
-use super::updates::Updates;
-use super::{Access, Rules, unset};
-use crate::host::dtype::Dtype;
-use naga::VectorSize;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use naga::{
     AddressSpace, Barrier, BuiltIn, Expression as E, GlobalVariable, Handle, Scalar, ScalarKind, Statement, TypeInner,
+    VectorSize,
 };
 
+use super::barriers::Barriers;
 use super::memory::{Home, Memory, written_memory};
+use super::updates::Updates;
 use super::values::{fingerprint, is_poisoned, pieces, replaced};
-use super::{Chart, Site, View, Views, Watch};
+use super::{Access, Chart, Rules, Site, View, Views, Watch, unset};
+use crate::host::dtype::Dtype;
 use crate::shader::Unsupported;
 use crate::shader::rebuild::{Builder, Library, Original, Rebuilt, TRIPLE, Value, wrap};
 
@@ -63,7 +62,7 @@ pub(super) struct Watcher<'a> {
     has_atomics: bool,
     casts_floats: bool,
 
-    /// Private variables: each memory's region of the ledger, and a flag for each site in words of 32.
+    /// Private variables: each memory's region of the journal, and a flag for each site in words of 32.
     regions: Vec<Handle<GlobalVariable>>,
     flags: RefCell<Vec<Handle<GlobalVariable>>>,
     sites: RefCell<Vec<Site>>,
@@ -246,7 +245,7 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    /// Wraps the entry point in what opens the ledger and reports to it.
+    /// Wraps the entry point in what opens the journal and reports to it.
     pub fn finish(self) -> Rebuilt<Chart> {
         let (builder, library) = (self.builder, self.library);
         let size = builder.edit(|module| module.entry_points[0].workgroup_size);

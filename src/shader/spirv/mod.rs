@@ -20,13 +20,12 @@ use rspirv::spirv::{Capability, ExecutionModel, Op, StorageClass};
 
 use self::graph::{id, text_of};
 use self::resources::Resource;
+pub(crate) use self::sentinel::with_sentinel;
 use super::reflect::{Variable, variables};
 use super::source::{Parsed, validate};
 use super::text::Text;
 use crate::error::place::suggestion;
 use crate::error::{Error, Result, catch_panic, with_causes};
-
-pub(crate) use self::sentinel::with_sentinel;
 
 /// A module as it was compiled.
 pub(crate) struct Binary {

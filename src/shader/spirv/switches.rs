@@ -1,7 +1,6 @@
 //! naga puts the `default` of a `switch` last, wherever it stood, and lets nothing follow it. So it gets a number
 //! of its own, and a place among the cases that keeps what falls through to what.
 
-use crate::shader::adapt::each_statement;
 use std::collections::{HashMap, HashSet};
 
 use rspirv::dr::{Block, Module, Operand};
@@ -9,6 +8,7 @@ use rspirv::spirv::{Op, Word};
 
 use super::editor::{Editor, ids};
 use super::graph::id;
+use crate::shader::adapt::each_statement;
 
 /// A value of the selector, and the block that it leads to.
 type Case = (u32, Word);

@@ -1,15 +1,15 @@
 //! Makes each decision that depends on data report how near it came to its threshold, with the tangent of that gap.
 
-use crate::host::decision::Side::{Above, Below, On};
-use naga::valid::ModuleInfo;
 use std::cell::RefCell;
 use std::sync::LazyLock;
 
+use naga::valid::ModuleInfo;
 use naga::{BinaryOperator as Op, Expression as E, MathFunction as M, Module, Scalar, ScalarKind, Span, TypeInner};
 
 use super::Activity;
 use super::shadow::{Dual, is_integer};
 use crate::host::decision::DecisionKind::{self, Branch, Overflow, Pole};
+use crate::host::decision::Side::{Above, Below, On};
 use crate::host::dtype::Dtype;
 use crate::shader::dials;
 use crate::shader::rebuild::{Builder, Expr, Library, Original, statements};

@@ -1,17 +1,16 @@
 //! Gives one function's expressions and statements their shadows.
 
-use super::decisions::{self, Threshold};
-use super::rounding;
-use crate::host::decision::DecisionKind;
-use crate::host::dtype::Dtype;
 use std::collections::{HashMap, HashSet};
 
 use naga::{Expression as E, FunctionArgument, Handle, LocalVariable, Statement as S, UnaryOperator};
 
 use super::activity::{Activity, Root};
+use super::decisions::{self, Threshold};
 use super::memory::Address;
 use super::shadow::{Dual, by_component, is_integer, shadow_type};
-use super::{Home, Homes, atomics, builtins, operators, subgroups, words};
+use super::{Home, Homes, atomics, builtins, operators, rounding, subgroups, words};
+use crate::host::decision::DecisionKind;
+use crate::host::dtype::Dtype;
 use crate::shader::Unsupported;
 use crate::shader::rebuild::{Builder, Expr, Original, Rebuilt, Rewrite, Value};
 

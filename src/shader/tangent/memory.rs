@@ -3,12 +3,11 @@
 //! A slot belongs to two or four bytes of the variable, whatever type a pass views them as. Slots hold the
 //! tangents of floats, with their signs.
 
-use crate::shader::dials;
 use naga::{AddressSpace, ArraySize, Expression as E, GlobalVariable, Handle, Scalar, ScalarKind, TypeInner};
 
 use super::shadow::{Dual, is_integer, shadow_type};
 use super::words::{pair, signed};
-
+use crate::shader::dials;
 use crate::shader::rebuild::{Builder, Rebuilt, Value, part, part_count};
 
 #[derive(Clone, Copy)]

@@ -19,23 +19,22 @@ mod shadow;
 mod subgroups;
 mod words;
 
-use self::decisions::Deciding;
-use super::dials;
-use crate::shader::rebuild::Library;
 use std::collections::HashMap;
 
 use naga::{AddressSpace, ArraySize, Function, GlobalVariable, Handle, Module, Scalar, StorageAccess, TypeInner};
 
 pub(crate) use self::activity::Activity;
 use self::activity::Root;
+use self::decisions::Deciding;
 pub(crate) use self::decisions::{NEAREST, Site, may_decide};
 use self::function::Shadowing;
 use self::memory::{Pool, Region};
 use self::shadow::{has_atomics, shadow_type};
-use super::Unsupported;
 use super::rebuild::{Builder, Original, Rebuilt, rebuild};
 use super::source::validate;
+use super::{Unsupported, dials};
 use crate::error::with_causes;
+use crate::shader::rebuild::Library;
 
 /// Where a variable's shadow is.
 #[derive(Clone, Copy)]

@@ -3,10 +3,10 @@
 //! A float's shadow is an f32, whatever its own width. An integer's is a pair, for the floats that its low
 //! and high halves may hold. A vector of integers has a matrix of such pairs, so that indexing works alike.
 
-use super::rounding::jittered_sum;
 use naga::proc::Layouter;
 use naga::{Handle, Module, Scalar, ScalarKind, StructMember, Type, TypeInner, VectorSize};
 
+use super::rounding::jittered_sum;
 use crate::shader::rebuild::{Builder, Value};
 
 pub(super) const PAIR: TypeInner = TypeInner::Vector { size: VectorSize::Bi, scalar: Scalar::F32 };

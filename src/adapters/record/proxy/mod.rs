@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Refusal;
 use super::tape::{Span, Tape};
-use crate::engine::executor::Meter;
+use crate::engine::meter::Meter;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::adapter::{Gpu, label};
 use crate::gpu::launcher::Launcher;
@@ -74,7 +74,7 @@ impl Recorder {
         let session = Session::new(self.gpu.clone(), Meter::default(), Settings::default().timeout);
         let size = span.bytes.len().next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT as usize);
         let copy = session.allocate(size);
-        session.copy_part(&span.buffer, span.bytes.start..span.bytes.start + size, &copy);
+        session.copy_part(&span.buffer.clone().into(), span.bytes.start..span.bytes.start + size, &copy);
         let mut bytes = session.download(&[(&copy, size)])?.concat();
         bytes.truncate(span.bytes.len());
         Ok(bytes)

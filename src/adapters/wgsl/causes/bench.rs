@@ -1,7 +1,5 @@
 //! Runs some passes many times from one state, each time with a few bytes changed, and reads the results together.
 
-use crate::engine::subject::{Fill, Slot, Subject};
-use crate::host::hash::unit;
 use std::num::NonZeroU64;
 use std::rc::Rc;
 
@@ -11,11 +9,17 @@ use super::Faulty;
 use crate::adapters::wgsl::admitted_executor;
 use crate::adapters::wgsl::pipeline::Pipeline;
 use crate::adapters::wgsl::program::{Program, Step, writes};
-use crate::adapters::wgsl::subject::WgslSubject;
+use crate::adapters::wgsl::runner::ProgramRunner;
+use crate::engine::executor::Buffer;
 use crate::engine::job::Job;
+use crate::engine::known::Known;
+use crate::engine::op::{Fill, Point, Request, Runs};
+use crate::engine::signature::Slot;
 use crate::engine::tensor::Tensor;
+use crate::engine::ticket;
 use crate::error::Result;
 use crate::gpu::launcher::Launcher;
+use crate::host::hash::unit;
 use crate::host::values::Values;
 use crate::shader::edits::TAPE;
 use crate::spec::Spec;
@@ -37,16 +41,17 @@ pub(super) struct Poke {
 pub(super) struct Bench<'a> {
     pub case: Faulty<'a>,
     pub program: &'a Program<'a>,
-    pub subject: WgslSubject<'a>,
-    pub inputs: Vec<Tensor>,
+    pub runner: ProgramRunner<'a>,
+    point: Point,
+    pub inputs: Vec<Known>,
     pub cotangents: Vec<Values>,
 }
 
 /// Passes that are ready to run again and again.
-pub(super) struct Rerun<'a> {
-    bench: &'a Bench<'a>,
+pub(super) struct Rerun<'b, 'a> {
+    bench: &'b Bench<'a>,
     pipelines: Vec<Pipeline<'a>>,
-    start: Vec<wgpu::Buffer>,
+    start: Vec<Buffer>,
     /// The buffers of which each run has a copy, and what those hold at first.
     own: IndexSet<usize>,
     contents: Vec<Vec<u8>>,
@@ -54,13 +59,13 @@ pub(super) struct Rerun<'a> {
 }
 
 /// What one run left.
-pub(super) struct Run<'a> {
-    rerun: &'a Rerun<'a>,
-    stacks: &'a [Vec<u8>],
+pub(super) struct Run<'r, 'a> {
+    rerun: &'r Rerun<'r, 'a>,
+    stacks: &'r [Vec<u8>],
     slot: usize,
 }
 
-impl Run<'_> {
+impl Run<'_, '_> {
     pub fn bytes(&self, buffer: usize) -> &[u8] {
         let (stack, size) =
             (&self.stacks[self.rerun.read.get_index_of(&buffer).expect("it is read")], self.before(buffer).len());
@@ -74,9 +79,9 @@ impl Run<'_> {
 
 impl<'a> Bench<'a> {
     pub fn new(case: Faulty<'a>, spec: &Spec, program: &'a Program<'a>) -> Result<Self> {
-        let mut subject = WgslSubject::new(admitted_executor(&spec.settings)?, program, case.params(), &spec.settings)?;
-        let job = Job::new(subject.executor(), spec, case.params(), subject.signature())?;
-        let (inputs, cotangents) = match case.failure {
+        let runner = ProgramRunner::new(admitted_executor(&spec.settings)?, program, case.params(), spec)?;
+        let job = Job::new(&runner.executor, spec, case.params(), runner.signature())?;
+        let (point, cotangents): (Point, _) = match case.failure {
             Some((_, failure)) => {
                 (failure.point.iter().cloned().map(Tensor::from).collect(), failure.cotangents.clone())
             }
@@ -87,15 +92,16 @@ impl<'a> Bench<'a> {
                     let entry = job.weights.entries(0, at);
                     Values::from_fn(slot.grad_dtype, slot.len(), |index| size(index + at) * entry(index))
                 };
-                (job.point.clone(), subject.signature().outputs.iter().enumerate().map(weights).collect())
+                (job.point.clone(), runner.signature().outputs.iter().enumerate().map(weights).collect())
             }
         };
-        subject.load(&inputs)?;
-        Ok(Self { case, program, subject, inputs, cotangents })
+        let inputs = ticket::all(point.iter().map(Tensor::known)).wait()?;
+        ticket::all(inputs.iter().map(|x| x.fetch(0..x.len()))).wait()?;
+        Ok(Self { case, program, runner, point, inputs, cotangents })
     }
 
     fn pipeline(&self, step: &Rc<Step<'a>>) -> Result<Pipeline<'a>> {
-        let session = &self.subject.executor().launcher;
+        let session = &self.runner.executor.launcher;
         match step.source.native {
             // An edit may index out of bounds, which only naga's translation makes safe.
             Some(_) if step.opaque().is_none() => Pipeline::new(session, step, &step.module.clone(), "translated"),
@@ -104,45 +110,49 @@ impl<'a> Bench<'a> {
     }
 
     /// `poked` and `read` are the buffers that runs will change first, and look at.
-    pub fn forward(&'a self, poked: &[usize], read: &[usize]) -> Result<Rerun<'a>> {
-        self.rerun(self.program.probed(), self.subject.state(Fill::Poison, |_| false), poked, read)
+    pub fn forward(&self, poked: &[usize], read: &[usize]) -> Result<Rerun<'_, 'a>> {
+        self.rerun(self.program.probed(), self.runner.memory.shared(&self.point, &[])?, poked, read)
     }
 
     /// The passes before the `first` run only once.
-    pub fn backward(&'a self, first: usize, read: &[usize]) -> Result<Rerun<'a>> {
-        let (mut state, session) = (self.subject.before_backward(Fill::Poison), &self.subject.executor().launcher);
+    pub fn backward(&self, first: usize, read: &[usize]) -> Result<Rerun<'_, 'a>> {
+        let (runner, writes) = (&self.runner, &self.runner.backward.writes());
+        let (mut state, session) = (
+            runner.memory.resumed(&runner.after_forward(&self.point, Fill::Poison)?, writes)?,
+            &runner.executor.launcher,
+        );
         let cotangents: Vec<Tensor> = self.cotangents.iter().cloned().map(Tensor::from).collect();
-        self.subject.hand_over(&mut state, &cotangents, Fill::Poison);
+        runner.memory.hand_over(&mut state, Request::new(&cotangents, Fill::Poison), writes)?;
         for step in &self.program.backward[..first] {
             let pipeline = Pipeline::new(session, step, &step.module, "")?;
-            let groups = pipeline.bind(session, |buffer| state[buffer].as_entire_buffer_binding());
+            let groups = pipeline.bind(session, |buffer| state[buffer].binding());
             session.dispatch(&pipeline.compiled, groups, step.workgroups);
         }
         self.rerun(&self.program.backward[first..], state, &[], read)
     }
 
     fn rerun(
-        &'a self,
+        &self,
         steps: &[Rc<Step<'a>>],
-        start: Vec<wgpu::Buffer>,
+        start: Vec<Buffer>,
         poked: &[usize],
         read: &[usize],
-    ) -> Result<Rerun<'a>> {
+    ) -> Result<Rerun<'_, 'a>> {
         let pipelines = steps.iter().map(|step| self.pipeline(step)).collect::<Result<_>>()?;
         // One run leaves the tape for the next.
         let written =
             (0..start.len()).filter(|&buffer| writes(steps, buffer) && Some(buffer) != self.program.layout.find(TAPE));
         let own: IndexSet<usize> = written.chain(poked.iter().chain(read).copied()).collect();
-        let wanted: Vec<_> = own.iter().map(|&buffer| (&start[buffer], start[buffer].size() as usize)).collect();
-        let contents = self.subject.executor().launcher.download(&wanted)?;
+        let wanted: Vec<_> = own.iter().map(|&buffer| (&start[buffer], start[buffer].size())).collect();
+        let contents = self.runner.executor.launcher.download(&wanted)?;
         Ok(Rerun { bench: self, pipelines, start, own, contents, read: read.iter().copied().collect() })
     }
 }
 
-impl Rerun<'_> {
+impl Rerun<'_, '_> {
     /// Makes one run for each list of pokes, in order, until the deadline.
     pub fn each(&self, runs: &[Vec<Poke>], mut look: impl FnMut(usize, Run)) -> Result<()> {
-        let session = &self.bench.subject.executor().launcher;
+        let session = &self.bench.runner.executor.launcher;
         let strides: Vec<usize> = self.contents.iter().map(|bytes| bytes.len().next_multiple_of(ALIGNMENT)).collect();
         let at_once = (MOST_BYTES / strides.iter().sum::<usize>().max(1)).clamp(1, MOST_RUNS);
         for (number, batch) in runs.chunks(at_once).enumerate().take_while(|_| !self.bench.case.is_late()) {
@@ -155,22 +165,22 @@ impl Rerun<'_> {
                 }
                 session.upload(&bytes)
             };
-            let stacks: Vec<wgpu::Buffer> = self.own.iter().enumerate().map(stack).collect();
+            let stacks: Vec<Buffer> = self.own.iter().enumerate().map(stack).collect();
             for (slot, pipeline) in
                 (0..batch.len()).flat_map(|slot| self.pipelines.iter().map(move |pipeline| (slot, pipeline)))
             {
                 let region = |buffer: usize| match self.own.get_index_of(&buffer) {
                     Some(at) => wgpu::BufferBinding {
-                        buffer: &stacks[at],
+                        buffer: stacks[at].wgpu(),
                         offset: (slot * strides[at]) as u64,
                         size: NonZeroU64::new(self.contents[at].len() as u64),
                     },
-                    None => self.start[buffer].as_entire_buffer_binding(),
+                    None => self.start[buffer].binding(),
                 };
                 session.dispatch(&pipeline.compiled, pipeline.bind(session, region), pipeline.step.workgroups);
             }
             let read = self.read.iter().filter_map(|buffer| Some(&stacks[self.own.get_index_of(buffer)?]));
-            let stacks = &session.download(&read.map(|stack| (stack, stack.size() as usize)).collect::<Vec<_>>())?;
+            let stacks = &session.download(&read.map(|stack| (stack, stack.size())).collect::<Vec<_>>())?;
             (0..batch.len()).for_each(|slot| look(number * at_once + slot, Run { rerun: self, stacks, slot }));
         }
         Ok(())

@@ -1,11 +1,12 @@
 //! What is said of a search.
 
+use std::collections::BTreeSet;
+
 use super::paths::MissingPath;
 use super::search::{Blame, Search};
 use crate::adapters::wgsl::program::Resource;
 use crate::report::{Finding, Kind, PassName};
 use crate::shader::edits::stores;
-use std::collections::BTreeSet;
 
 impl Search<'_, '_> {
     /// The last store of backward to a buffer that has a fault.

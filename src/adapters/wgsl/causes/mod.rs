@@ -17,13 +17,13 @@ mod suspects;
 mod trials;
 mod truth;
 
-use crate::report::{CaseReport, Failure, Finding, Fix};
 use std::time::Instant;
 
 use self::search::Search;
 use super::program::Program;
 use crate::error::{Result, catch_panic};
 use crate::host::params::Params;
+use crate::report::{CaseReport, Failure, Finding, Fix};
 use crate::spec::Spec;
 use crate::spec::wgsl::Wgsl;
 

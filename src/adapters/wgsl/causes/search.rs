@@ -1,11 +1,11 @@
 //! The order in which causes are looked for.
 
-use super::clues::Clue;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::time::Instant;
 
 use super::bench::Bench;
+use super::clues::Clue;
 use super::paths::{self, MissingPath};
 use super::sources::Unit;
 use super::trials::{Lead, Target, Trials};
@@ -237,7 +237,7 @@ impl<'a, 'p> Search<'a, 'p> {
 /// The drawn point if the fault shows there, where the whole gradient is known best. Or else where the check saw it.
 fn telling_point<'a>(case: Faulty<'a>, program: &'a Program<'a>) -> Result<(Faulty<'a>, Truth)> {
     let drawn = Truth::new(&Bench::new(case, case.spec, program)?)?;
-    let failure = case.report.inputs.iter().enumerate().find_map(|(at, input)| Some((at, input.failure.as_ref()?)));
+    let failure = case.report.inputs.iter().enumerate().find_map(|(at, input)| Some((at, input.failure.as_deref()?)));
     if drawn.is_telling() || failure.is_none() {
         return Ok((case, drawn));
     }

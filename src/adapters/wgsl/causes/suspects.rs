@@ -1,12 +1,13 @@
 //! The passes and statements that a fault may come from.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+
 use super::search::Search;
 use super::sources::Unit;
 use super::trials::Target;
 use crate::report::{Finding, Kind, Location, Outcome};
 use crate::shader::edits::{Editor, code_lines};
-use std::collections::BTreeSet;
-use std::ops::Range;
 
 impl<'a> Search<'a, '_> {
     pub fn faults(&self) -> impl Iterator<Item = &'a Finding> + use<'a> {

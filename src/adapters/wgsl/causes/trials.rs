@@ -1,11 +1,11 @@
 //! Runs edits of backward, and keeps those that give the true slopes.
 
-use super::clues::{Clue, Tally};
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::Faulty;
 use super::bench::{Bench, Poke, Rerun, Run};
+use super::clues::{Clue, Tally};
 use super::sources::{Unit, rewritten};
 use super::truth::{Truth, results};
 use crate::adapters::wgsl::program::Program;

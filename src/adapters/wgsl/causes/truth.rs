@@ -3,16 +3,17 @@
 //! A check that ends at a broken contract has measured no slope, so the search takes differences of its own. They
 //! only rank edits, and need none of the check's guarantees.
 
-use crate::report::{InputReport, Slope};
 use indexmap::IndexSet;
 
 use super::bench::{Bench, Poke, Run};
 use crate::adapters::wgsl::program::{Program, writes};
-use crate::engine::subject::{Slot, Subject};
+use crate::engine::op::Runs;
+use crate::engine::signature::Slot;
 use crate::error::Result;
 use crate::host::dtype::{Dtype, binade};
 use crate::host::hash::spread_sample;
 use crate::host::values::{Values, load};
+use crate::report::{InputReport, Slope};
 
 /// For each input: how many components are spread over it, and how many are taken from each kind of suspect.
 const SPREAD: usize = 32;
@@ -121,7 +122,7 @@ impl Bench<'_> {
         down: &[Vec<u8>],
     ) -> Difference {
         let (mut change, mut variance) = (0.0, 0.0);
-        for (output, slot) in self.subject.signature().outputs.iter().enumerate() {
+        for (output, slot) in self.runner.signature().outputs.iter().enumerate() {
             let (up, down, per_block) = (&up[output], &down[output], BLOCK / slot.dtype.size());
             // A loss may be too coarse to move at all.
             let is_loss = slot.len() == 1;
@@ -142,8 +143,7 @@ impl Bench<'_> {
     /// For one component, the finest first.
     fn steps(&self, input: usize, index: usize) -> [f64; 3] {
         let tensor = &self.inputs[input];
-        let powers =
-            if self.subject.signature().forward_precision(input).is_half() { COARSE_STEPS } else { FINE_STEPS };
+        let powers = if self.runner.signature().forward_precision(input).is_half() { COARSE_STEPS } else { FINE_STEPS };
         let typical = Some(tensor.rms()).filter(|size| size.is_normal()).unwrap_or(1.0);
         powers.map(|power| binade(tensor.get(index).abs().max(typical)) * 2f64.powi(power))
     }
@@ -178,7 +178,7 @@ impl Bench<'_> {
 
 impl Truth {
     pub fn new(bench: &Bench) -> Result<Self> {
-        let (program, slots) = (bench.program, &bench.subject.signature().inputs);
+        let (program, slots) = (bench.program, &bench.runner.signature().inputs);
         let mut truth = Self {
             samples: Vec::new(),
             claims: Vec::new(),

@@ -1,14 +1,14 @@
 //! Puts what an instrumented pass reported into words, with the user's own names and lines.
 
-use crate::shader::files::Language;
-use crate::shader::sanitize::{Access, Event, Invocation, Watch};
 use naga::AddressSpace;
 
 use super::passes::InstrumentedPass;
 use crate::adapters::wgsl::program::{Program, Resource};
 use crate::engine::instrumented::{MemoryEvent, Source};
 use crate::report::{Finding, Kind};
+use crate::shader::files::Language;
 use crate::shader::reflect::Element;
+use crate::shader::sanitize::{Access, Event, Invocation, Watch};
 
 const LOST_UPDATE: &str = "An atomic read and a later write are two steps, and an update between them is lost: use one atomic operation, or repeat a compare-exchange until it succeeds";
 const WHOLE_VECTOR: &str = "In WGSL, writing one component of a vector may write all of it: let one invocation write the whole vector, or declare scalars";

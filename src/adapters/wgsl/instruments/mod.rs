@@ -7,28 +7,26 @@
 mod events;
 mod passes;
 
-use super::program::{Program, writes};
-use super::subgroups::{has_subgroups, other_sizes};
-use crate::gpu::adapter::Gpu;
-use crate::host::dtype::Dtype;
-use crate::report::{Finding, Kind, Location};
-
-use crate::spec::settings::Settings;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
 
-use self::passes::{Form, InstrumentedPass, LEDGER};
-use super::start::fitted;
-use super::subject::WgslSubject;
-use crate::engine::executor::{Executor, Stack};
+use self::passes::{Form, InstrumentedPass, JOURNAL};
+use super::program::Program;
+use super::runner::ProgramRunner;
+use super::subgroups::{has_subgroups, other_sizes};
+use crate::engine::executor::{Buffer, Executor, Stack};
 use crate::engine::instrumented::{Instruments, Mode, Observed, Queued, Source, StandIn};
-use crate::engine::subject::Fill;
+use crate::engine::op::{Fill, Point, Request};
 use crate::engine::tensor::Tensor;
 use crate::error::{Error, Result};
+use crate::gpu::adapter::Gpu;
+use crate::host::dtype::Dtype;
 use crate::host::hash::{scramble, unit};
 use crate::host::values::Values;
+use crate::report::{Finding, Kind, Location};
 use crate::shader::sanitize::{Event, Orders, Watch};
+use crate::spec::settings::Settings;
 
 /// What one instrumented run leaves for the next.
 pub(super) struct InstrumentState<'a> {
@@ -59,7 +57,7 @@ impl InstrumentState<'_> {
     }
 }
 
-/// A larger ledger is let go as soon as its pass has run, and only its log is kept until that is read.
+/// A larger journal is let go as soon as its pass has run, and only its log is kept until that is read.
 const MOST_KEPT_BYTES: usize = 1 << 20;
 /// A float and an integer that a variable might really hold.
 const LIKELY: [u32; 2] = [0.75_f32.to_bits(), 3];
@@ -88,28 +86,32 @@ fn orders(mode: Mode, pass: usize, window: usize) -> Orders {
     }
 }
 
-impl Instruments for WgslSubject<'_> {
-    fn start(&mut self, mode: Mode, cotangents: &[Tensor]) -> Result<Queued> {
+impl Instruments for ProgramRunner<'_> {
+    fn start(&self, point: &Point, mode: Mode, cotangents: &[Tensor]) -> Result<Queued> {
         let (program, session, form) = (self.program, &self.executor.launcher, form(self.program, mode));
-        if let Entry::Vacant(entry) = self.instruments.passes.entry(form) {
+        let mut instruments = self.instruments.borrow_mut();
+        if let Entry::Vacant(entry) = instruments.passes.entry(form) {
             let numbers = 0..program.forward.len() + program.backward.len();
             entry.insert(
                 numbers.map(|number| InstrumentedPass::new(session, program, number, form)).collect::<Result<_>>()?,
             );
         }
-        let is_first = !self.instruments.started.contains(&mode);
-        self.instruments.started.extend(is_first.then_some(mode));
-        let passes = &self.instruments.passes[&form];
-        let ledgers = || passes.iter().filter_map(|pass| Some((pass, pass.ledger(Orders::default())?)));
+        let is_first = !instruments.started.contains(&mode);
+        instruments.started.extend(is_first.then_some(mode));
+        drop(instruments);
+        let passes = &self.instruments.borrow().passes[&form];
+        let journals = || passes.iter().filter_map(|pass| Some((pass, pass.journal(Orders::default())?)));
         // Other values seldom move a race, so later points are watched in the first window alone.
         let is_thorough = is_first && orders(mode, 0, 0).window.is_some();
-        let windows = ledgers().map(|(_, ledger)| ledger.windows()).max().filter(|_| is_thorough).unwrap_or(1);
-        let (state, mut logs) = self.queue_passes(passes, mode, 0, cotangents);
-        logs.extend((1..windows).flat_map(|window| self.queue_passes(passes, mode, window, cotangents).1));
+        let windows = journals().map(|(_, journal)| journal.windows()).max().filter(|_| is_thorough).unwrap_or(1);
+        let (state, mut logs) = self.queue_passes(point, passes, mode, 0, cotangents)?;
+        for window in 1..windows {
+            logs.extend(self.queue_passes(point, passes, mode, window, cotangents)?.1);
+        }
 
-        let may_depend_on_order = ledgers().any(|(pass, ledger)| {
+        let may_depend_on_order = journals().any(|(pass, journal)| {
             pass.workgroups() > 1
-                && (ledger.sampled().is_some() || pass.chart.as_ref().is_some_and(|chart| chart.has_atomics))
+                && (journal.sampled().is_some() || pass.chart.as_ref().is_some_and(|chart| chart.has_atomics))
         });
         let are_outputs_compared = match mode {
             Mode::Watch => is_first && !self.subgroup_sizes().is_empty(),
@@ -123,29 +125,30 @@ impl Instruments for WgslSubject<'_> {
         Ok(Queued {
             mode,
             outputs: outputs.collect(),
-            gradients: self.gradients(&state),
+            gradients: self.memory.gradients(&state),
             logs,
             may_depend_on_order,
             is_first,
         })
     }
 
-    fn read(&mut self, Queued { mode, outputs, gradients, logs, .. }: Queued) -> Result<Observed> {
+    fn read(&self, Queued { mode, outputs, gradients, logs, .. }: Queued) -> Result<Observed> {
         let (program, InstrumentState { passes, reported, reached, suspects, .. }) =
-            (self.program, &mut self.instruments);
+            (self.program, &mut *self.instruments.borrow_mut());
         let passes = &passes[&form(program, mode)];
         let sampled = |pass: &InstrumentedPass| {
-            let part = pass.ledger(Orders::default())?.sampled()?;
+            let part = pass.journal(Orders::default())?.sampled()?;
             Some(Finding::new(Kind::Unwatched, format!("in {}, races were looked for in {part}", pass.title())))
         };
         let gaps = passes.iter().filter_map(|pass| pass.gap.clone().or_else(|| sampled(pass))).collect();
         let mut observed = Observed { outputs, gradients, events: Vec::new(), gaps };
         for &(number, ref log) in &logs {
-            let (pass, log) = (&passes[number], log.values().bytes());
-            self.executor.status()?;
+            let (pass, log) = (&passes[number], log.values().wait()?);
             let unfinished = || Error::device(format!("the device dropped the instrumented run of {}", pass.title()));
-            let mut events =
-                pass.ledger(Orders::default()).and_then(|ledger| ledger.events(log)).ok_or_else(unfinished)?;
+            let mut events = pass
+                .journal(Orders::default())
+                .and_then(|journal| journal.events(log.bytes()))
+                .ok_or_else(unfinished)?;
             // Invocations that part at a barrier count other epochs, so their races mean nothing.
             if events.iter().any(|&(site, _)| pass.sites()[site].watch == Watch::Barrier) {
                 events.retain(|(_, event)| !matches!(event, Event::Race { .. }));
@@ -170,13 +173,18 @@ impl Instruments for WgslSubject<'_> {
     }
 
     fn indexes_by_value(&self) -> bool {
-        let passes = self.instruments.passes.values().flatten();
-        passes.filter_map(|pass| pass.chart.as_ref()).any(|chart| chart.casts_floats)
+        self.instruments
+            .borrow()
+            .passes
+            .values()
+            .flatten()
+            .filter_map(|pass| pass.chart.as_ref())
+            .any(|chart| chart.casts_floats)
     }
 
     fn subgroup_sizes(&self) -> Vec<u32> {
         let is_needed = self.program.forward.iter().chain(&self.program.backward).any(|step| has_subgroups(step));
-        self.instruments.subgroup_sizes.iter().copied().filter(|_| is_needed).collect()
+        self.instruments.borrow().subgroup_sizes.iter().copied().filter(|_| is_needed).collect()
     }
 
     fn is_translated(&self) -> bool {
@@ -189,27 +197,29 @@ impl Instruments for WgslSubject<'_> {
     }
 
     fn unreached(&self) -> Vec<Location> {
-        let open = self.instruments.reached.iter().filter(|(_, is_reached)| !**is_reached);
+        let instruments = self.instruments.borrow();
+        let open = instruments.reached.iter().filter(|(_, is_reached)| !**is_reached);
         let mut lines: Vec<Location> = open.map(|(location, _)| location.clone()).collect();
         lines.dedup_by(|later, first| (&later.file, later.line) == (&first.file, first.line));
         lines
     }
 }
 
-impl WgslSubject<'_> {
+impl ProgramRunner<'_> {
     /// Queues the passes. Returns the buffers as they will be left, and the logs.
     fn queue_passes(
         &self,
+        point: &Point,
         passes: &[InstrumentedPass],
         mode: Mode,
         window: usize,
         cotangents: &[Tensor],
-    ) -> (Vec<wgpu::Buffer>, Vec<(usize, Tensor)>) {
+    ) -> Result<(Vec<Buffer>, Vec<(usize, Tensor)>)> {
         let joined = if let Mode::Aliased(pair) = mode { Some(self.program.aliases[pair]) } else { None };
         let (program, layout, session) = (self.program, &self.program.layout, &self.executor.launcher);
         let is_cotangent = |buffer: usize| layout.outputs.iter().any(|port| port.gradient == buffer);
         let mut logs = Vec::new();
-        let mut run = |numbers: std::ops::Range<usize>, state: &[wgpu::Buffer]| {
+        let mut run = |numbers: std::ops::Range<usize>, state: &[Buffer]| {
             logs.extend(numbers.filter_map(|number| {
                 Some((number, self.dispatch(&passes[number], orders(mode, number, window), state)?))
             }));
@@ -219,7 +229,7 @@ impl WgslSubject<'_> {
             (pair, self.executor.allocate_zeroed(a.max(b)))
         });
         // The pair's buffer takes the contents of whichever is `filled` by now.
-        let join = |state: &mut [wgpu::Buffer], filled: &dyn Fn(usize) -> bool| {
+        let join = |state: &mut [Buffer], filled: &dyn Fn(usize) -> bool| {
             let Some((pair, shared)) = &shared else { return };
             for &buffer in pair {
                 if filled(buffer) {
@@ -230,27 +240,30 @@ impl WgslSubject<'_> {
         };
 
         self.executor.meter().add(|cost| cost.forwards += 1);
-        let is_written = |buffer| writes(&program.forward, buffer) || writes(&program.backward, buffer);
-        let mut state = self.state(Fill::Poison, |buffer| is_written(buffer) && !layout.buffers[buffer].is_gradient);
-        self.stand_in(mode, &mut state, |buffer| !layout.buffers[buffer].is_gradient);
+        let (forward, backward) = (self.forward.writes(), self.backward.writes());
+        let mut state = self
+            .memory
+            .state(point, Fill::Poison, &|at| (forward(at) || backward(at)) && !layout.buffers[at].is_gradient)?;
+        self.stand_in(mode, &mut state, |buffer| !layout.buffers[buffer].is_gradient)?;
         join(&mut state, &|buffer| layout.buffers[buffer].is_given());
         run(0..program.forward.len(), &state);
         self.executor.meter().add(|cost| cost.backwards += 1);
-        self.hand_over(&mut state, cotangents, Fill::Poison);
-        self.stand_in(mode, &mut state, |buffer| layout.buffers[buffer].is_gradient && !is_cotangent(buffer));
+        self.memory.hand_over(&mut state, Request::new(cotangents, Fill::Poison), &backward)?;
+        self.stand_in(mode, &mut state, |buffer| layout.buffers[buffer].is_gradient && !is_cotangent(buffer))?;
         join(&mut state, &is_cotangent);
         run(program.forward.len()..passes.len(), &state);
-        (state, logs)
+        Ok((state, logs))
     }
 
     /// Gives the wanted blank buffers what the mode gives in place of poison.
-    fn stand_in(&self, mode: Mode, state: &mut [wgpu::Buffer], is_wanted: impl Fn(usize) -> bool) {
-        let Mode::StandIn { only, value } = mode else { return };
+    fn stand_in(&self, mode: Mode, state: &mut [Buffer], is_wanted: impl Fn(usize) -> bool) -> Result<()> {
+        let Mode::StandIn { only, value } = mode else { return Ok(()) };
+        let suspects = &self.instruments.borrow().suspects;
         for (at, buffer) in
             self.program.layout.buffers.iter().enumerate().filter(|(at, buffer)| buffer.is_blank() && is_wanted(*at))
         {
             let (dtype, len) = (buffer.dtype, buffer.len());
-            let chosen = only.as_ref().map_or(&self.instruments.suspects[..], std::slice::from_ref);
+            let chosen = only.as_ref().map_or(&suspects[..], std::slice::from_ref);
             let is_chosen = [at].into_iter().chain(buffer.container).any(|read| chosen.contains(&Source::Blank(read)));
             let filled = match value {
                 _ if !is_chosen => self.executor.filled(dtype, len, 0),
@@ -265,28 +278,31 @@ impl WgslSubject<'_> {
                     self.executor.upload(Values::from_fn(dtype, len, drawn).bytes())
                 }
             };
-            state[at] = fitted(&self.executor, filled, buffer.size);
+            state[at] = self.memory.fitted(at, filled)?;
         }
+        Ok(())
     }
 
     /// Returns the log of a pass that is instrumented.
-    fn dispatch(&self, pass: &InstrumentedPass, orders: Orders, state: &[wgpu::Buffer]) -> Option<Tensor> {
-        let (session, buffers, ledger) = (&self.executor.launcher, &self.program.layout.buffers, pass.ledger(orders));
-        let further = ledger.as_ref().map(|ledger| {
-            [self.executor.allocate_zeroed(ledger.bytes), self.executor.upload(bytemuck::cast_slice(&ledger.setup))]
+    fn dispatch(&self, pass: &InstrumentedPass, orders: Orders, state: &[Buffer]) -> Option<Tensor> {
+        let (session, buffers, journal) = (&self.executor.launcher, &self.program.layout.buffers, pass.journal(orders));
+        let further = journal.as_ref().map(|journal| {
+            [self.executor.allocate_zeroed(journal.bytes), self.executor.upload(bytemuck::cast_slice(&journal.setup))]
         });
         let groups = pass.pipeline.bind(session, |at| match further.as_ref().zip(at.checked_sub(buffers.len())) {
-            Some((further, at)) => further[at].as_entire_buffer_binding(),
-            None => {
-                wgpu::BufferBinding { buffer: &state[at], offset: 0, size: NonZeroU64::new(buffers[at].size as u64) }
-            }
+            Some((further, at)) => further[at].binding(),
+            None => wgpu::BufferBinding {
+                buffer: state[at].wgpu(),
+                offset: 0,
+                size: NonZeroU64::new(buffers[at].size as u64),
+            },
         });
         session.dispatch(&pass.pipeline.compiled, groups, pass.pipeline.step.workgroups);
-        let (ledger, further) = ledger.zip(further)?;
-        let (mut log, bytes) = (further[LEDGER].clone(), ledger.reported_bytes());
-        if ledger.bytes > MOST_KEPT_BYTES {
+        let (journal, further) = journal.zip(further)?;
+        let (mut log, bytes) = (further[JOURNAL].clone(), journal.reported_bytes());
+        if journal.bytes > MOST_KEPT_BYTES {
             log = self.executor.allocate(bytes);
-            session.copy(&further[LEDGER], &log, bytes);
+            session.copy(&further[JOURNAL], &log, bytes);
         }
         Some(self.executor.hold(Stack::single(log, Dtype::U32, bytes / size_of::<u32>())))
     }

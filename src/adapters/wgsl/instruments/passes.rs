@@ -1,9 +1,9 @@
 //! A pass as the instrumented runs have it: instrumented where it can be, and else as it is.
 
-use indexmap::IndexSet;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use indexmap::IndexSet;
 use naga::{AddressSpace, ResourceBinding, StorageAccess};
 
 use crate::adapters::wgsl::pipeline::Pipeline;
@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::gpu::session::Session;
 use crate::report::{Finding, Kind, Location, PassName};
 use crate::shader::files::Language;
-use crate::shader::sanitize::{Chart, Ledger, Orders, Rules, Site, View, instrument};
+use crate::shader::sanitize::{Chart, Journal, Orders, Rules, Site, View, instrument};
 
 /// How the passes of a run are compiled.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +34,7 @@ pub(super) struct InstrumentedPass<'a> {
 }
 
 /// The numbers of the further buffers, after those of the case.
-pub(super) const LEDGER: usize = 0;
+pub(super) const JOURNAL: usize = 0;
 pub(super) const SETUP: usize = 1;
 
 impl<'a> InstrumentedPass<'a> {
@@ -42,7 +42,7 @@ impl<'a> InstrumentedPass<'a> {
     pub fn new(session: &Session, program: &Program<'a>, number: usize, form: Form) -> Result<Self> {
         let (side, steps, at) = match number.checked_sub(program.forward.len()) {
             Some(at) => ("backward", &program.backward, at),
-            None => ("forward", &program.forward, number),
+            None => (PassName::FORWARD, &program.forward, number),
         };
         let index = steps[..at].iter().filter(|step| !step.pass.is_generated).count();
         let name = PassName { side, index, name: steps[at].pass.entry.clone() };
@@ -112,13 +112,13 @@ impl<'a> InstrumentedPass<'a> {
         self.pipeline.step.location(self.sites().get(site)?.span)
     }
 
-    pub fn ledger(&self, orders: Orders) -> Option<Ledger<'_>> {
-        Some(Ledger::new(self.chart.as_ref()?, orders, self.workgroups(), |buffer| self.sizes[buffer]))
+    pub fn journal(&self, orders: Orders) -> Option<Journal<'_>> {
+        Some(Journal::new(self.chart.as_ref()?, orders, self.workgroups(), |buffer| self.sizes[buffer]))
     }
 }
 
 impl Step<'_> {
-    /// For the ledger and the setup.
+    /// For the journal and the setup.
     pub(crate) fn free_bindings(&self) -> [ResourceBinding; 2] {
         let first = self.free_binding();
         let is_taken = |binding| {
@@ -185,7 +185,7 @@ fn instrumented<'a>(
         globals.next_back().into_iter().for_each(|(_, global)| global.space = AddressSpace::Uniform);
     }
     let mut step = step
-        .rewritten(module, &format!("watched {views:?} {rules:?}"), buffers.len() + LEDGER)
+        .rewritten(module, &format!("watched {views:?} {rules:?}"), buffers.len() + JOURNAL)
         .map_err(Error::shader)?;
     for (_, resource) in step
         .bindings
