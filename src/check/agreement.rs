@@ -8,7 +8,6 @@ use super::Check;
 use super::sweep::validated_points;
 use crate::adapters::kind::OpKind;
 use crate::engine::case::Case;
-use crate::engine::executor::Executor;
 use crate::engine::op::{Fill, Gradient, Request, Variant};
 use crate::engine::signature::{Signature, Slot};
 use crate::engine::tensor::Tensor;

@@ -81,7 +81,12 @@ fn tangents_with_decisions() {
         let activity = Activity::of(&step.module, &step.info, seeds.iter().copied());
         let reached =
             step.bindings.iter().map(|(variable, _)| variable.handle).filter(|&handle| activity.reaches(handle));
-        let wanted = Wanted { pooled: reached.map(|handle| (handle, 2)).collect(), data: seeds.clone(), seeds };
+        let wanted = Wanted {
+            pooled: reached.map(|handle| (handle, 2)).collect(),
+            data: seeds.clone(),
+            seeds,
+            shakes_values: false,
+        };
         differentiate(&step.module, &wanted).ok().map(|(module, _)| module)
     };
     assert!(try_on("correct", rewrite) >= 40 && try_on("tricky", rewrite) >= 80);

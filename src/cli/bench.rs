@@ -8,7 +8,6 @@ use crate::adapters::kind::{self, OpKind};
 use crate::check::Check;
 use crate::check::sweep::validated_points;
 use crate::engine::budget::BATCH_BYTES;
-use crate::engine::executor::Executor;
 use crate::engine::op::{Moved, Point, Route, Runs};
 use crate::engine::verdict::{Expected, judge};
 use crate::error::place::Source;

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::budget::Limit;
 use super::case::Case;
-use super::op::Runs;
 use super::summary::unprobed;
 use crate::report::{Cost, Decisions, Failure, Fault, Finding, InputReport, Kind};
 

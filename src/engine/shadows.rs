@@ -39,6 +39,7 @@ pub(crate) trait Shadowing {
     fn shadows(&self) -> Shadows;
 
     /// The probed forward, with the tangents of each of the pool's first `replicas`. Returns the first one's outputs.
+    /// The jitter's rounding goes to the values.
     fn run_tangents(&self, point: &Point, pool: &Stack, replicas: usize, jitter: Jitter) -> Result<Vec<Buffer>>;
 
     /// The tangents that such a run left for each output of the first replica.

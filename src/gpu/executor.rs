@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bytemuck::{Pod, Zeroable};
 
 use super::batch::Batch;
-use super::kernel::{Cells, Kernel, WORKGROUP, Walk, grid};
+use super::kernel::{Cells, Kernel, Walk, grid};
 use super::launcher::Launcher;
 use super::params;
 use super::records::{ComparisonRecord, Record, ResultRecord};
@@ -131,10 +131,7 @@ impl<L: Launcher> DeviceExecutor<L> {
             let count = probes * per_probe;
             let parts = std::mem::replace(&mut records, self.records(count));
             let params = params::Fold { count: count as u32, run: run as u32, zero: 0 };
-            // A subgroup pays where a few long runs would leave most of the device idle.
-            let by_subgroup = self.launcher.has_subgroups() && run >= WORKGROUP && count < BUSY_THREADS;
-            let threads = if by_subgroup { count * WORKGROUP } else { count };
-            self.run(Kernel::Fold { accumulator: self.accumulator, by_subgroup }, params, &[&parts, &records], threads);
+            self.run(Kernel::Fold(self.accumulator), params, &[&parts, &records], count);
         }
         records
     }

@@ -30,10 +30,7 @@ pub(crate) enum Kernel {
         walk: Walk,
         accumulator: Accumulator,
     },
-    Fold {
-        accumulator: Accumulator,
-        by_subgroup: bool,
-    },
+    Fold(Accumulator),
     Screen,
     Compare(Cells),
     Summary(Cells),
@@ -144,11 +141,7 @@ impl Kernel {
                     wgsl!("shared/outputs", "shared/weights", "shared/weighing", "reduce"),
                 ]
             }
-            Self::Fold { accumulator, by_subgroup } => &[
-                sums(accumulator),
-                wgsl!("shared/tally"),
-                if by_subgroup { wgsl!("fold_subgroup") } else { wgsl!("fold") },
-            ],
+            Self::Fold(accumulator) => &[sums(accumulator), wgsl!("fold")],
             Self::Screen => &[wgsl!("shared/probe", "shared/record", "shared/prediction", "screen")],
             Self::Compare(of) => &[&cells(of), wgsl!("compare")],
             Self::Summary(of) => &[&cells(of), wgsl!("summary")],

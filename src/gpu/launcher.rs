@@ -9,7 +9,7 @@ use crate::error::Result;
 pub(crate) trait Launcher: 'static {
     fn meter(&self) -> &Meter;
     fn largest_buffer(&self) -> usize;
-    fn has_subgroups(&self) -> bool;
+
     fn upload(&self, bytes: &[u8]) -> Buffer;
     fn allocate(&self, size: usize) -> Buffer;
     /// Zero-filled.

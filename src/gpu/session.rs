@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use wgpu::BufferUsages as Usage;
 
@@ -83,7 +83,7 @@ impl Session {
     }
 
     /// For work that is about the device, and no part of a case's cost.
-    pub(super) fn aside(&self) -> Self {
+    pub fn aside(&self) -> Self {
         Self::new(self.gpu.clone(), Meter::default(), self.timeout)
     }
 
@@ -223,7 +223,13 @@ impl Session {
         if let Some(pipeline) = cache().get(&identity) {
             return pipeline.clone();
         }
+        let started = Instant::now();
         let pipeline = compile();
+        tracing::debug!(
+            what = identity.get(..80).unwrap_or(&identity),
+            seconds = started.elapsed().as_secs_f64(),
+            "compiled"
+        );
         self.meter.add(|cost| cost.pipelines += 1);
         if self.status().is_ok() {
             let mut cache = cache();
@@ -357,10 +363,6 @@ impl Launcher for Session {
 
     fn largest_buffer(&self) -> usize {
         self.gpu.largest_buffer()
-    }
-
-    fn has_subgroups(&self) -> bool {
-        self.gpu.device.features().contains(wgpu::Features::SUBGROUP)
     }
 
     fn upload(&self, bytes: &[u8]) -> Buffer {

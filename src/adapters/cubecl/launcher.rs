@@ -108,11 +108,6 @@ impl Launcher for CubeLauncher {
         self.client.properties().memory.max_page_size.min(u32::MAX.into()) as usize
     }
 
-    fn has_subgroups(&self) -> bool {
-        let of_client = || self.client.properties().features.plane.contains(cubecl::ir::features::Plane::Ops);
-        self.own.as_ref().map_or_else(of_client, Session::has_subgroups)
-    }
-
     fn upload(&self, bytes: &[u8]) -> Buffer {
         self.client.create_from_slice(bytes).into()
     }

@@ -18,7 +18,6 @@ use crate::engine::op::Runs;
 use crate::error::place::suggestion;
 use crate::error::{Error, Result};
 use crate::gpu::adapter::{Gpu, adapters, choose};
-use crate::host::dtype::Dtype;
 use crate::host::params::Params;
 use crate::spec::Spec;
 
@@ -115,14 +114,15 @@ impl OpKind for Runtime {
     ) -> Result<T> {
         let (layout, executor) = (Layout::plain(spec, params)?, admitted_on(&self.gpu, &spec.settings)?);
         let adapter = self.gpu.report(executor.accumulator.key());
-        let has_f64 = layout.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64);
-        let executor = executor.keeping_on_host(if has_f64 { usize::MAX } else { spec.settings.most_on_host });
+
+        let executor = executor.fitted(&spec.settings, &layout)?;
         let runner = OwnRunner::new(&*self.op, executor, &layout, params, spec.settings.seed)?;
-        let job = Job { is_via_host: has_f64, ..Job::new(runner.executor(), spec, params, runner.signature())? };
+        let job =
+            Job { is_via_host: layout.has_f64(), ..Job::new(runner.executor(), spec, params, runner.signature())? };
         work(
             op::Op::Closure(&runner),
             &job,
-            Setting { adapter, notes: Vec::new(), host_reason: has_f64.then(|| NO_F64_TENSORS.into()) },
+            Setting { adapter, notes: Vec::new(), host_reason: layout.has_f64().then(|| NO_F64_TENSORS.into()) },
         )
     }
 }

@@ -327,6 +327,10 @@ impl<'a> Layout<'a> {
 }
 
 impl Layout<'_> {
+    pub fn has_f64(&self) -> bool {
+        self.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64)
+    }
+
     /// Whether backward must leave the cotangent of `output` as it is.
     pub fn keeps_cotangent(&self, output: &Port) -> bool {
         !output.declaration.in_place && !self.inputs.iter().any(|input| input.gradient == output.gradient)

@@ -34,6 +34,7 @@ pub(crate) use self::modules::modules;
 use self::program::Program;
 use self::runner::ProgramRunner;
 use super::kind::{NO_F64_TENSORS, OpKind, Setting};
+use crate::adapters::wgsl::layout::Layout;
 use crate::engine::job::Job;
 use crate::engine::meter::Meter;
 use crate::engine::op::{Op, Runs};
@@ -41,7 +42,6 @@ use crate::error::Result;
 use crate::gpu::adapter::Gpu;
 use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
-use crate::host::dtype::Dtype;
 use crate::host::params::Params;
 use crate::host::sizes::Sizes;
 use crate::report::{Finding, Kind};
@@ -51,7 +51,7 @@ use crate::spec::expr::Expr;
 use crate::spec::settings::Settings;
 use crate::spec::wgsl::Wgsl;
 
-/// An executor on the chosen adapter, once the controls have passed there.
+/// An executor on the chosen adapter, once the self-test has passed there.
 pub(crate) fn admitted_executor(settings: &Settings) -> Result<DeviceExecutor<Session>> {
     admitted_on(&Gpu::open(settings.adapter.as_deref())?, settings)
 }
@@ -96,10 +96,13 @@ impl OpKind for Wgsl {
         let program = Program::new(self, spec, params)?;
         let executor = admitted_executor(&spec.settings)?;
         let adapter = executor.launcher.gpu.report(executor.accumulator.key());
-        let has_f64 = program.layout.buffers.iter().any(|buffer| buffer.dtype == Dtype::F64);
-        let executor = executor.keeping_on_host(if has_f64 { usize::MAX } else { spec.settings.most_on_host });
+
+        let executor = executor.fitted(&spec.settings, &program.layout)?;
         let runner = ProgramRunner::new(executor, &program, params, spec)?;
-        let job = Job { is_via_host: has_f64, ..Job::new(&runner.executor, spec, params, runner.signature())? };
+        let job = Job {
+            is_via_host: program.layout.has_f64(),
+            ..Job::new(&runner.executor, spec, params, runner.signature())?
+        };
         let notes = program
             .notes
             .iter()
@@ -110,7 +113,19 @@ impl OpKind for Wgsl {
         work(
             Op::Program(&runner),
             &job,
-            Setting { adapter, notes, host_reason: has_f64.then(|| NO_F64_TENSORS.into()) },
+            Setting { adapter, notes, host_reason: program.layout.has_f64().then(|| NO_F64_TENSORS.into()) },
         )
+    }
+}
+
+impl DeviceExecutor<Session> {
+    /// Keeps an op's large tensors on the device, once that has passed its self-test. Our shaders cannot work on doubles.
+    pub(super) fn fitted(self, settings: &Settings, layout: &Layout) -> Result<Self> {
+        let most_on_host = if layout.has_f64() { usize::MAX } else { settings.most_on_host };
+        if layout.buffers.iter().any(|buffer| buffer.len() > most_on_host) {
+            let aside = Self::new(self.launcher.aside(), self.accumulator).keeping_on_host(0);
+            self.launcher.gpu.self_tests.admit_large(self.accumulator, &aside)?;
+        }
+        Ok(self.keeping_on_host(most_on_host))
     }
 }

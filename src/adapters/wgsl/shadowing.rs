@@ -17,6 +17,7 @@ use crate::host::dtype::Dtype;
 #[derive(Clone, Copy)]
 enum Purpose {
     Tangents,
+    ShakenTangents,
     Rounding,
     Decisions,
 }
@@ -24,7 +25,7 @@ enum Purpose {
 /// The rewrite for each [`Purpose`] once it is asked for, or why there is none.
 #[derive(Default)]
 pub(super) struct Rewrites<'a> {
-    made: [OnceCell<std::result::Result<Shadowed<'a>, String>>; 3],
+    made: [OnceCell<std::result::Result<Shadowed<'a>, String>>; 4],
     rounding_pool: OnceCell<Stack>,
 }
 
@@ -34,12 +35,18 @@ impl<'a> ProgramRunner<'a> {
         let (program, session) = (self.program, &self.executor.launcher);
         let make = || {
             let (first, second) = match purpose {
-                Purpose::Tangents => (program.probed(), &[][..]),
+                Purpose::Tangents | Purpose::ShakenTangents => (program.probed(), &[][..]),
                 _ => (&program.forward[..], &program.backward[..]),
             };
             let constants = matches!(purpose, Purpose::Decisions).then_some(&self.memory.constants[..]);
-            let shadowed =
-                Shadowed::new(program, first.iter().chain(second), constants, &session.gpu, self.is_batched)?;
+            let shadowed = Shadowed::new(
+                program,
+                first.iter().chain(second),
+                constants,
+                matches!(purpose, Purpose::ShakenTangents),
+                &session.gpu,
+                self.is_batched,
+            )?;
             if constants.is_some() && shadowed.decisions.is_empty() {
                 return Err("nothing is decided by data".into());
             }
@@ -92,7 +99,13 @@ impl Shadowing for ProgramRunner<'_> {
     }
 
     fn run_tangents(&self, point: &Point, pool: &Stack, replicas: usize, jitter: Jitter) -> Result<Vec<Buffer>> {
-        let slabs = self.run_shadowed(Purpose::Tangents, (point, &[]), &[pool], replicas, jitter)?;
+        let may_shake = jitter.rounding > 0.0 && self.rewrite(Purpose::ShakenTangents).is_ok();
+        let (purpose, jitter) = if may_shake {
+            (Purpose::ShakenTangents, jitter)
+        } else {
+            (Purpose::Tangents, Jitter { rounding: 0.0, ..jitter })
+        };
+        let slabs = self.run_shadowed(purpose, (point, &[]), &[pool], replicas, jitter)?;
         Ok(self.program.layout.outputs.iter().map(|port| slabs[port.value].buffer.clone()).collect())
     }
 

@@ -42,6 +42,7 @@ struct Flow<'p, 'a> {
     data: HashSet<usize>,
     /// Those of them that are constants.
     constants: &'p [usize],
+    shakes_values: bool,
     decisions: Vec<Decision>,
     is_lean: bool,
 }
@@ -70,7 +71,12 @@ impl<'a> Flow<'_, 'a> {
         let holding = |set: &HashSet<usize>| -> Vec<_> {
             bound.iter().filter(|(_, buffer)| set.contains(buffer)).map(|(variable, _)| variable.handle).collect()
         };
-        let mut wanted = Wanted { seeds: holding(&self.floats), pooled: Vec::new(), data: holding(&self.data) };
+        let mut wanted = Wanted {
+            seeds: holding(&self.floats),
+            pooled: Vec::new(),
+            data: holding(&self.data),
+            shakes_values: self.shakes_values,
+        };
         if wanted.seeds.is_empty() && wanted.data.is_empty() {
             return Ok(step.into());
         }
@@ -121,6 +127,7 @@ impl<'a> Shadowed<'a> {
         program: &Program<'a>,
         steps: impl Iterator<Item = &'s Rc<Step<'a>>>,
         constants: Option<&[usize]>,
+        shakes_values: bool,
         gpu: &Gpu,
         is_batched: bool,
     ) -> Result<Self, String>
@@ -140,6 +147,7 @@ impl<'a> Shadowed<'a> {
             floats: given.chain(layout.outputs.iter().map(|port| port.gradient)).collect(),
             data: data.collect(),
             constants: constants.unwrap_or_default(),
+            shakes_values,
             decisions: Vec::new(),
             is_lean: false,
         };

@@ -12,7 +12,6 @@ use self::grain::coarseness;
 use super::budget::within_budget;
 use super::case::Case;
 use super::evidence::{Evidence, InputEvidence, Stage};
-use super::executor::Executor;
 use super::job::Job;
 use super::op::Op;
 use super::run_case;

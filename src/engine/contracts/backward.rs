@@ -6,7 +6,6 @@ use super::run_difference::{Disagreement, RunDifference};
 use super::stale::{STALE_ADVICE, other_cause};
 use crate::engine::case::{Case, cotangent_range};
 use crate::engine::claim::{Claim, Form};
-use crate::engine::executor::Executor;
 use crate::engine::known::Known;
 use crate::engine::nudge::Nudge;
 use crate::engine::op::{Fill, Gradient, Request, Variant};

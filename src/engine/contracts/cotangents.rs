@@ -5,7 +5,6 @@ use super::backward::BackwardContracts;
 use super::run_difference::{Disagreement, RunDifference};
 use crate::engine::case::{Case, cotangent_range};
 use crate::engine::claim::Form;
-use crate::engine::executor::Executor;
 use crate::engine::op::{Fill, Op, Request};
 use crate::engine::signature::Slot;
 use crate::engine::tensor::Tensor;

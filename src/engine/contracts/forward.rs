@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::stale::other_cause;
 use crate::engine::case::Case;
-use crate::engine::executor::{Buffer, Executor};
+use crate::engine::executor::Buffer;
 use crate::engine::op::{Fill, Guard};
 use crate::engine::signature::Slot;
 use crate::engine::ticket;

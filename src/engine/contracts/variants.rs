@@ -5,7 +5,7 @@ use super::forward::{differs, extent};
 use super::run_difference::{Disagreement, RunDifference};
 use crate::engine::case::Case;
 use crate::engine::claim::Form;
-use crate::engine::executor::{Buffer, Executor};
+use crate::engine::executor::Buffer;
 use crate::engine::known::Known;
 use crate::engine::op::{Gradient, Graph, Op, Point, Request, Variant};
 use crate::engine::signature::Slot;

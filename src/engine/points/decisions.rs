@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::plants::Ground;
 use crate::engine::budget::Measured;
 use crate::engine::case::Case;
-use crate::engine::executor::{Executor, Shadow, Stack};
+use crate::engine::executor::{Shadow, Stack};
 use crate::engine::op::Point;
 use crate::engine::shadows::{Decision, Shadows};
 use crate::engine::ticket;

@@ -12,7 +12,6 @@ use super::plants::{Planted, Special};
 use super::schedule::Planting;
 use crate::engine::budget::{Measured, within_budget};
 use crate::engine::case::Case;
-use crate::engine::executor::Executor;
 use crate::engine::job::Job;
 use crate::engine::signature::Signature;
 use crate::engine::tensor::Tensor;

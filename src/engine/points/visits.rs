@@ -8,7 +8,6 @@ use crate::engine::budget::Measured;
 use crate::engine::case::Case;
 use crate::engine::contracts::{extent, mutations};
 use crate::engine::evidence::Remarks;
-use crate::engine::executor::Executor;
 use crate::engine::op::{Fill, Request, Variant};
 use crate::engine::signature::Slot;
 use crate::engine::slopes::{AtPoint, Baseline, Excuse, Site, Slopes, non_finite};

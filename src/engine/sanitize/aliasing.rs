@@ -3,7 +3,6 @@
 use super::Sanitized;
 use crate::engine::case::Case;
 use crate::engine::contracts::{BackwardContracts, Disagreement, RunDifference};
-use crate::engine::executor::Executor;
 use crate::engine::instrumented::Mode;
 use crate::engine::op::Fill;
 use crate::engine::sanitize::{Reruns, is_harmful_race};

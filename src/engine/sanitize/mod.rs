@@ -11,8 +11,7 @@ mod subgroups;
 mod translation;
 
 use super::case::Case;
-use super::executor::Executor;
-use super::instrumented::{Instruments, Mode, Observed, Queued};
+use super::instrumented::{Mode, Observed, Queued};
 use super::op::{Point, Rewritable};
 use super::signature::Signature;
 use crate::engine::contracts::{Disagreement, RunDifference};

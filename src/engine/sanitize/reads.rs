@@ -1,7 +1,6 @@
 //! Finds out whether undefined values reach a result, by running again with others in their place.
 
 use crate::engine::contracts::Disagreement;
-use crate::engine::executor::Executor;
 use crate::engine::instrumented::{MemoryEvent, Mode, Observed, Source, StandIn};
 use crate::engine::sanitize::Reruns;
 use crate::engine::signature::Signature;

@@ -11,7 +11,6 @@ mod picture;
 use super::case::Case;
 use super::claim::{Claim, Form};
 use super::evidence::{Evidence, InputStage, Stage};
-use super::executor::Executor;
 use super::op::Route;
 use super::signature::Slot;
 use super::ticket::Ticket;

@@ -81,7 +81,7 @@ fn every_shader_translates_to_msl_hlsl_and_spirv() {
     }
     for accumulator in [Accumulator::F64, Accumulator::Compensated] {
         kernels.push(Kernel::Reduce { codec: Codec::Word, walk: Walk::Vectors, accumulator });
-        kernels.extend([true, false].map(|by_subgroup| Kernel::Fold { accumulator, by_subgroup }));
+        kernels.push(Kernel::Fold(accumulator));
     }
     let others = [super::receipt::STAMP.into(), super::quirks::LONG_LOOP.into()];
     let builtins = crate::host::builtins::BUILTINS.iter().map(super::quirks::builtin_source);
@@ -204,10 +204,6 @@ impl Launcher for Miscompiling {
         self.0.largest_buffer()
     }
 
-    fn has_subgroups(&self) -> bool {
-        self.0.has_subgroups()
-    }
-
     fn upload(&self, bytes: &[u8]) -> Buffer {
         self.0.upload(bytes)
     }
@@ -254,6 +250,12 @@ fn the_self_test_refuses_a_device_that_miscompiles() {
             .contains("the right gradient of the identity came out fault")
     );
     self_test(&HostExecutor::default()).unwrap();
+    let summing = DeviceExecutor::new(
+        Miscompiling(session(), "let terms = moved", "let terms = 0.5 * moved"),
+        Accumulator::Compensated,
+    );
+    let error = SelfTests::default().admit_large(Accumulator::Compensated, &summing.keeping_on_host(0)).unwrap_err();
+    assert!(error.to_string().contains("a group's claims of a large tensor"), "{error}");
 }
 
 #[test]

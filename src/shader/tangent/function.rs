@@ -237,12 +237,17 @@ impl<'a> Shadowing<'a> {
 
 impl Rewrite for Shadowing<'_> {
     fn expression(&mut self, _: &Builder, old: Expr, copy: E) -> Rebuilt<Expr> {
-        let result = self.builder.add(copy.clone());
+        let mut result = self.builder.add(copy.clone());
         if self.activity.is_active(self.original, old) {
             match self.address(&copy) {
                 Some(address) => self.addresses.extend([(result.handle, address)]),
                 None => {
-                    let parts = [self.shadow(copy.clone(), result)?, rounding::of_operation(&copy, result)];
+                    let (shadow, mut error) =
+                        (self.shadow(copy.clone(), result)?, rounding::of_operation(&copy, result));
+                    if let Some(error) = error.take_if(|_| self.homes.shakes_values) {
+                        result = rounding::shaken(result, error);
+                    }
+                    let parts = [shadow, error];
                     self.shadows
                         .extend(parts.into_iter().flatten().reduce(|a, b| a + b).map(|shadow| (result.handle, shadow)));
                 }

@@ -2,7 +2,8 @@
 //! *shadow*, its derivative along one direction.
 //!
 //! The same shadows measure rounding. With all tangents zero and the dials set, each operation adds a share of its own
-//! error, so that a result's shadow is a sample of that result's error.
+//! error, so that a result's shadow is a sample of that result's error. Where that share goes to the value instead, the
+//! tangents show how much they owe to the rounding of the values.
 //!
 //! Control flow follows the values. Shadows of storage lie in one further buffer, the pool, so that they
 //! last from pass to pass and cost one binding.
@@ -53,6 +54,7 @@ struct Homes {
     results: HashMap<Handle<Function>, Handle<GlobalVariable>>,
     /// Whether it masks or shifts the bits of floats.
     narrows_by_hand: bool,
+    shakes_values: bool,
     deciding: Option<Deciding>,
 }
 
@@ -65,6 +67,8 @@ pub(crate) struct Wanted {
     pub pooled: Vec<(Handle<GlobalVariable>, u32)>,
     /// The variables that hold data which the check may move. Decisions on them are reported.
     pub data: Vec<Handle<GlobalVariable>>,
+    /// Whether each operation's sample of error goes to its value, and not to its shadow.
+    pub shakes_values: bool,
 }
 
 /// The module with shadows, and the decisions that it reports.
@@ -101,7 +105,13 @@ pub(crate) fn differentiate(original: &Module, wanted: &Wanted) -> Rebuilt<(Modu
         sites: Default::default(),
     });
     let narrows_by_hand = Original::all(original, info).any(|function| activity.cuts_words(function));
-    let mut homes = Homes { globals: HashMap::new(), results: HashMap::new(), narrows_by_hand, deciding };
+    let mut homes = Homes {
+        globals: HashMap::new(),
+        results: HashMap::new(),
+        narrows_by_hand,
+        shakes_values: wanted.shakes_values,
+        deciding,
+    };
     for (handle, global) in original.global_variables.iter().filter(|(handle, _)| activity.has(Root::Global(*handle))) {
         let inner = &original.types[global.ty].inner;
         let home = match wanted.pooled.iter().find(|(variable, _)| *variable == handle) {

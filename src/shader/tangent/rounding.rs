@@ -94,6 +94,12 @@ pub(super) fn of_operation<'b>(expression: &E, result: Value<'b>) -> Option<Valu
     Some(share(result) * bound)
 }
 
+/// `result` with a sample of its `error`. A zero is mostly exact, and kernels test for it.
+pub(super) fn shaken<'b>(result: Value<'b>, error: Value<'b>) -> Value<'b> {
+    let (wide, scalar) = (result.convert(Scalar::F32), result.ty().scalar().unwrap_or(Scalar::F32));
+    wide.equals(0.0).pick(wide, wide + error).convert(scalar)
+}
+
 /// The size of which a builtin's error is a share. It is more than the result's where terms may cancel inside.
 fn builtin_size<'b>(fun: M, [a, b]: [Value<'b>; 2], result: Value<'b>) -> Option<Value<'b>> {
     let one = || result.builder.float(1.0);

@@ -9,7 +9,6 @@ use crate::adapters::burn::BurnOp;
 use crate::adapters::burn::arguments::{Call, Sort};
 use crate::adapters::burn::bridge::{burn_dtype, data_of, dtype_of, tensor_of};
 use crate::adapters::burn::supply::{Entry, Flat, Returned, Supply};
-use crate::engine::executor::Executor;
 use crate::engine::op::Variant;
 use crate::engine::signature::{Signature, Slot};
 use crate::engine::tensor::Tensor as Contents;

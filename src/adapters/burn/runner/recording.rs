@@ -10,7 +10,7 @@ use crate::adapters::burn::cube_bridge::{CubeBridge, handle_of_ints};
 use crate::adapters::burn::supply::{Flat, factor};
 use crate::adapters::cubecl::recorded::{end, recorded, span};
 use crate::adapters::record::{Mark, Origin, Recordable, Recorder, Recording, Refusal, Side};
-use crate::engine::executor::{Buffer, Executor, Stack};
+use crate::engine::executor::{Buffer, Stack};
 use crate::engine::op::{Point, Runs, Variant};
 use crate::engine::signature::Slot;
 use crate::host::dtype::Dtype;

@@ -7,7 +7,6 @@ use super::responses::{Responses, noise_laws};
 use super::screen::GroupSet;
 use crate::engine::budget::Measured;
 use crate::engine::case::Case;
-use crate::engine::executor::Executor;
 use crate::engine::known::Known;
 use crate::engine::op::{Point, Route};
 use crate::engine::signature::{Signature, Slot};

@@ -6,7 +6,7 @@ use std::time::Instant;
 use crate::Dtype;
 use crate::engine::budget::Measured;
 use crate::engine::case::{Base, Case};
-use crate::engine::executor::{Buffer, Executor, ProbeSet, Records, Replica, Sides, Stack, Term};
+use crate::engine::executor::{Buffer, ProbeSet, Records, Replica, Sides, Stack, Term};
 use crate::engine::op::{Moved, Point, Route};
 use crate::engine::signature::Slot;
 use crate::engine::slopes::packing::{Numbered, Packing, in_order};

@@ -2,7 +2,7 @@
 
 use super::responses::Responses;
 use crate::engine::budget::Measured;
-use crate::engine::executor::{Executor, Groups};
+use crate::engine::executor::Groups;
 use crate::engine::known::Known;
 use crate::engine::op::Route;
 use crate::engine::ticket;

@@ -8,7 +8,6 @@ use super::ties::tie_sum;
 use crate::engine::budget::Measured;
 use crate::engine::case::Case;
 use crate::engine::evidence::Remarks;
-use crate::engine::executor::Executor;
 use crate::engine::points::plants::{Planted, Special};
 use crate::engine::slopes::confirm::Fate;
 use crate::engine::slopes::coverage::Mismatch;

@@ -8,7 +8,6 @@ use super::prober::Prober;
 use super::ripple::SHORT_STEPS;
 use crate::engine::budget::Measured;
 use crate::engine::case::Case;
-use crate::engine::executor::Executor;
 use crate::engine::nudge::Nudge;
 use crate::engine::op::{Fill, Point};
 use crate::engine::tensor::Tensor;

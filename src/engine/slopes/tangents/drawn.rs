@@ -8,7 +8,6 @@ use super::validate::{Validation, Validity};
 use crate::engine::budget::{Measured, within_budget};
 use crate::engine::case::Case;
 use crate::engine::claim::Claim;
-use crate::engine::executor::Executor;
 use crate::engine::op::Fill;
 use crate::engine::signature::Slot;
 use crate::engine::slopes::coverage::{Mismatch, Probing};

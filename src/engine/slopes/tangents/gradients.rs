@@ -3,7 +3,6 @@
 use super::runs::{Tangents, shadowing};
 use super::weights::Origin;
 use crate::engine::case::Case;
-use crate::engine::executor::Executor;
 use crate::engine::op::{Fill, Point, Request};
 use crate::engine::tensor::Tensor;
 use crate::engine::ticket;

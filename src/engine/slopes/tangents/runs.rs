@@ -3,7 +3,7 @@
 use super::weights::{Cotangent, Origin, Quad};
 use crate::engine::budget::Measured;
 use crate::engine::case::Case;
-use crate::engine::executor::{Buffer, Executor, Projection, Records, Shadow, Stack};
+use crate::engine::executor::{Buffer, Projection, Records, Shadow, Stack};
 use crate::engine::op::Point;
 use crate::engine::shadows::{Shadowing, Shadows};
 use crate::engine::slopes::packing::{Numbered, Packing, in_order};

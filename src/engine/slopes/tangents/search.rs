@@ -11,7 +11,6 @@ use super::gradients::Gradients;
 use super::runs::Tangents;
 use crate::engine::budget::{Halt, Measured};
 use crate::engine::case::Case;
-use crate::engine::executor::Executor;
 use crate::engine::slopes::coverage::{Coverage, Mismatch, Probing};
 use crate::engine::slopes::packing::Packing;
 use crate::engine::slopes::plan::partition;

@@ -14,7 +14,6 @@ use super::validate::Validation;
 use crate::engine::budget::Measured;
 use crate::engine::case::Case;
 use crate::engine::evidence::Remarks;
-use crate::engine::executor::Executor;
 use crate::engine::points::plants::{Planted, Special};
 use crate::engine::slopes::differences::{Prober, are_overruled, tie_sum};
 use crate::engine::slopes::plan::effort;

@@ -8,7 +8,6 @@ use super::runs::{Moves, Tangents};
 use super::search::Search;
 use crate::engine::budget::Measured;
 use crate::engine::case::Case;
-use crate::engine::executor::Executor;
 use crate::engine::nudge::Nudge;
 use crate::engine::op::{Fill, Request};
 use crate::engine::slopes::confirm::{Fate, GROSS, LONE_MARGIN, Nearby, fate, range};
@@ -43,7 +42,8 @@ impl Search {
         if self.suspects.is_empty() {
             return Ok(());
         }
-        let mut suspects = self.look_closer(case, tangents, gradients)?;
+        let suspects = self.look_closer(case, tangents, gradients)?;
+        let mut suspects = self.unless_shaky(case, tangents, suspects)?;
         let difference = |(answer, at): &(Answer, usize)| {
             self.bounds.residual(answer, &answer.under[*at]) / answer.under[*at].amplitude
         };
@@ -128,6 +128,28 @@ impl Search {
                 self.fate(answer, &answer.under[*at], besides) == Fate::Persists
             };
             remaining.extend(excused.into_iter().zip(besides).filter(persists).map(|(suspect, _)| suspect));
+        }
+        Ok(remaining)
+    }
+
+    /// Clears the suspects whose slopes are too uncertain to speak against backward.
+    fn unless_shaky(
+        &mut self,
+        case: &Case,
+        tangents: &mut Tangents,
+        suspects: Vec<(Answer, usize)>,
+    ) -> Measured<Vec<(Answer, usize)>> {
+        if suspects.is_empty() || self.has_mismatch() {
+            return Ok(suspects);
+        }
+        let mut answers: Vec<Answer> = suspects.into_iter().map(|(answer, _)| answer).collect();
+        self.claims.widen_by_shaking(case, tangents, &self.found.lanes, &mut answers)?;
+        let mut remaining = Vec::new();
+        for answer in answers {
+            match self.bounds.excess(&answer) {
+                Some((at, _)) => remaining.push((answer, at)),
+                None => self.clear(&answer),
+            }
         }
         Ok(remaining)
     }

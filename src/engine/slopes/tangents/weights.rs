@@ -2,7 +2,7 @@
 
 use super::runs::Tangents;
 use crate::engine::case::{Case, cotangent_range};
-use crate::engine::executor::{Buffer, Executor};
+use crate::engine::executor::Buffer;
 use crate::engine::tensor::Tensor;
 use crate::engine::ticket;
 use crate::error::Result;

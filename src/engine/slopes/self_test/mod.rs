@@ -1,7 +1,10 @@
 //! The negative controls. Until they have passed on a device, it gives no verdict.
 //!
 //! They run the kernels of a real check on the identity: groups and a lone probe, by tangents and by differences. A right
-//! gradient must pass, and a wrong component must show. All of it is one batch.
+//! gradient must pass, and a wrong component must show. All of it is one batch. The kernels that only large tensors need
+//! are tried before the first check that has one.
+
+mod large;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -32,9 +35,9 @@ const ALLOWED: f64 = 1e-3;
 /// A power of two, so that the moves are nearly exact.
 const STEP: f64 = 0.125;
 
-/// The controls' results on one device.
+/// Their results on one device, by accumulator and whether they are those for large tensors.
 #[derive(Default)]
-pub(crate) struct SelfTests(Mutex<HashMap<Accumulator, Result<()>>>);
+pub(crate) struct SelfTests(Mutex<HashMap<(Accumulator, bool), Result<()>>>);
 
 impl SelfTests {
     /// The accumulator to use: the one wanted, or for `Auto` the first that passes.
@@ -48,22 +51,31 @@ impl SelfTests {
             if accumulator == Accumulator::F64 && !has_f64 {
                 return Err(Error::new(ErrorKind::Adapter, "the adapter has no f64; use the compensated accumulator"));
             }
-            let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            if let Some(result) = known.get(&accumulator) {
-                return result.clone().map(|()| accumulator);
-            }
-            let result = self_test(&executor(accumulator))
-                .map_err(|error| error.within(format!("with the {} accumulator", accumulator.key())));
-            // A timeout or a lack of memory says nothing about the next attempt.
-            if result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Control) {
-                known.insert(accumulator, result.clone());
-            }
-            result.map(|()| accumulator)
+            self.once((accumulator, false), || self_test(&executor(accumulator))).map(|()| accumulator)
         };
         match wanted {
             Accumulator::Auto => passes(Accumulator::F64).or_else(|_| passes(Accumulator::Compensated)),
             _ => passes(wanted),
         }
+    }
+
+    /// `executor` must keep all tensors on the device.
+    pub fn admit_large(&self, accumulator: Accumulator, executor: &dyn Executor) -> Result<()> {
+        self.once((accumulator, true), || large::test(executor))
+    }
+
+    fn once(&self, key: (Accumulator, bool), test: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(result) = known.get(&key) {
+            return result.clone();
+        }
+        let _span = tracing::debug_span!("self-test").entered();
+        let result = test().map_err(|error| error.within(format!("with the {} accumulator", key.0.key())));
+        // A timeout or a lack of memory says nothing about the next attempt.
+        if result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Control) {
+            known.insert(key, result.clone());
+        }
+        result
     }
 }
 
@@ -75,7 +87,6 @@ fn failed(what: impl std::fmt::Display) -> Error {
 }
 
 pub(crate) fn self_test(executor: &dyn Executor) -> Result<()> {
-    let _span = tracing::debug_span!("controls").entered();
     // Lengths that are multiples of four are loaded by another shader than the rest.
     let sums = [LEN, LEN + 1].map(|len| ill_conditioned_sum(executor, len));
     let identity = identity(executor);
