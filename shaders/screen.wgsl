@@ -16,7 +16,7 @@ struct Params {
 }
 
 // Mirrors `ResultRecord` in src/gpu/records.rs.
-struct Ruling {
+struct GroupResult {
     alarm: f32,
     limit: f32,
     flags: u32,
@@ -36,7 +36,7 @@ const CURVED: u32 = 64u;
 @group(0) @binding(3) var<storage, read_write> middle: array<Record>;
 @group(0) @binding(4) var<storage, read_write> far: array<Record>;
 @group(0) @binding(5) var<storage, read_write> predictions: array<Prediction>;
-@group(0) @binding(6) var<storage, read_write> results: array<Ruling>;
+@group(0) @binding(6) var<storage, read_write> results: array<GroupResult>;
 
 struct Estimate {
     slope: vec4<f32>,

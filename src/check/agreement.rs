@@ -16,7 +16,7 @@ use crate::engine::ticket::Ticket;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
 use crate::host::format::number;
-use crate::host::rule::{Ruling, Tolerance};
+use crate::host::rule::{Fits, Tolerance};
 use crate::host::shape::element_name;
 use crate::host::stats::{median, rms};
 use crate::host::values::Values;
@@ -203,7 +203,7 @@ fn compare_values(
     let tolerance = Tolerance::scaled(rel_tol, 5.0 * typical(b).max(least_scale));
     let differs = |&index: &usize| {
         let (a, b) = (a.get(index), b.get(index));
-        a != b && (!(a - b).is_finite() || tolerance.rule(a, b, 0.0) == Ruling::Mismatch)
+        a != b && (!(a - b).is_finite() || tolerance.rule(a, b, 0.0) == Fits::No)
     };
     let gap = |index: &usize| (a.get(*index) - b.get(*index)).abs();
     let worst = (0..a.len()).filter(differs).max_by(|x, y| gap(x).total_cmp(&gap(y)));

@@ -1,4 +1,8 @@
 //! The builder that users start from, and what is common to every kind of op.
+//!
+//! A [`Check`] is a spec and a kind of op. `sweep` resolves it at each set of params. `recorded` chooses between a
+//! recording and the op itself, and has the engine gather evidence on that. The engine's one judge then gives each case its
+//! outcome. What looks across cases lives here too: shrinking a failure, neutral params, and the search for a cause.
 
 pub(crate) mod agreement;
 #[cfg(feature = "burn")]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::config::Config;
-use crate::host::rule::{Ruling, Tolerance};
+use crate::host::rule::{Fits, Tolerance};
 use crate::host::verdict::{InvalidReason, Stage, UncheckedReason, Verdict};
 
 /// The comparison of one component.
@@ -29,9 +29,9 @@ impl ComponentRecord {
         let outcome = match tolerance.rule(a, n, 0.0) {
             _ if !a.is_finite() => invalid(Stage::Analytic),
             _ if !n.is_finite() => invalid(Stage::Probe),
-            Ruling::Pass => Verdict::Pass,
-            Ruling::Mismatch => Verdict::Mismatch,
-            Ruling::Abstain => Verdict::Unchecked(UncheckedReason::AmbiguousAtFloor),
+            Fits::Yes => Verdict::Pass,
+            Fits::No => Verdict::Mismatch,
+            Fits::Unsure => Verdict::Unchecked(UncheckedReason::AmbiguousAtFloor),
         };
         let signed_zero_discrepancy = a == 0.0 && n == 0.0 && a.is_sign_negative() != n.is_sign_negative();
         let (diff, tol_used) = if a.is_finite() && n.is_finite() {

@@ -1,7 +1,7 @@
 //! Decides what each buffer of the backward is to the forward, by names, sizes and the flow of data.
 
 use super::names::{Likeness, Side};
-use super::survey::{Slot, Survey, Usage, has};
+use super::survey::{Seen, Survey, Usage, has};
 
 /// How many partial pairings are carried from one slot to the next.
 const BEAM: usize = 128;
@@ -88,7 +88,7 @@ impl Usage {
 }
 
 struct Scorer<'a> {
-    slots: &'a [Slot],
+    slots: &'a [Seen],
     survey: &'a Survey,
 }
 
@@ -176,7 +176,7 @@ impl Scorer<'_> {
 }
 
 /// Backward may have its own names for the inputs, and name the gradients after those.
-fn agreement(slots: &[Slot], (gradient, link): (usize, Link), (value, other): (usize, Link)) -> i32 {
+fn agreement(slots: &[Seen], (gradient, link): (usize, Link), (value, other): (usize, Link)) -> i32 {
     let is_named = slots[gradient].is_written
         && !slots[value].is_written
         && slots[gradient].parsed.as_gradient_of(&slots[value].parsed) == Likeness::Same;
@@ -193,7 +193,7 @@ fn agreement(slots: &[Slot], (gradient, link): (usize, Link), (value, other): (u
 }
 
 /// The likely pairings, the best first. There is at least one.
-pub(super) fn pairings(slots: &[Slot], survey: &Survey) -> Vec<Pairing> {
+pub(super) fn pairings(slots: &[Seen], survey: &Survey) -> Vec<Pairing> {
     let mut beam = vec![Pairing::default()];
     for at in (0..slots.len()).filter(|&at| slots[at].side == Side::Backward) {
         let options = Scorer { slots, survey }.options(at);

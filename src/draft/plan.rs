@@ -15,7 +15,7 @@ use super::pairing::Pairing;
 use super::search::{Attempt, Found};
 use super::shaders::Defaulted;
 use super::sizes::Rule;
-use super::survey::{Slot, Survey};
+use super::survey::{Seen, Survey};
 use crate::error::{Error, Result};
 use crate::host::params::ParamValue;
 
@@ -40,7 +40,7 @@ pub(super) enum Range {
 pub(super) struct Plan<'a> {
     pub options: &'a Drafter,
     pub op: &'a Op<'a>,
-    pub slots: &'a [Slot],
+    pub slots: &'a [Seen],
     pub found: &'a Found,
     /// The one of those found that is drafted from.
     pub attempt: &'a Attempt,

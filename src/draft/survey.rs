@@ -26,7 +26,7 @@ const SURVEY_FUEL: u64 = 100_000;
 
 /// A storage variable as one side sees it. The same name may mean another buffer on the other side.
 #[derive(Clone)]
-pub(super) struct Slot {
+pub(super) struct Seen {
     pub name: String,
     pub parsed: BufferName,
     pub side: Side,
@@ -36,7 +36,7 @@ pub(super) struct Slot {
     pub is_measured: bool,
 }
 
-impl Slot {
+impl Seen {
     pub fn holds_floats(&self) -> bool {
         self.element.dtype.is_none_or(Dtype::is_float)
     }
@@ -82,7 +82,7 @@ impl Survey {
 
 pub(super) struct Surveyor<'a> {
     pub op: &'a Op<'a>,
-    pub slots: Vec<Slot>,
+    pub slots: Vec<Seen>,
     traces: HashMap<String, Rc<(Grid, Trace)>>,
     fuel: u64,
     /// Why a pass last failed to compile.
@@ -100,7 +100,7 @@ impl<'a> Surveyor<'a> {
             for storage in &entry.storage {
                 let at = this.slot(side, &storage.name).unwrap_or_else(|| {
                     let (name, parsed) = (storage.name.clone(), BufferName::new(&storage.name));
-                    this.slots.push(Slot {
+                    this.slots.push(Seen {
                         name,
                         parsed,
                         side,
@@ -150,7 +150,7 @@ impl<'a> Surveyor<'a> {
         &mut self,
         pass: usize,
         (side, entry): (Side, &Entry),
-        slots: &[trace::Slot],
+        slots: &[trace::Storage],
         (sizes, values): (&Sizes, &Values),
     ) -> Option<Rc<(Grid, Trace)>> {
         let open = [0, 1, 2].map(|axis| values.unstated.get(&Unstated::Axis { pass, axis }).copied().unwrap_or(1.0));
@@ -194,7 +194,7 @@ impl<'a> Surveyor<'a> {
         let (mut passes, mut uses) = (Vec::new(), Uses::default());
         let op = self.op;
         for (number, pass) in op.passes().enumerate() {
-            let slot = |(at, slot): (usize, &Slot)| trace::Slot {
+            let slot = |(at, slot): (usize, &Seen)| trace::Storage {
                 scalar_bytes: slot.scalar_bytes(),
                 holds_floats: slot.holds_floats(),
                 length: length(at).unwrap_or(1.0),

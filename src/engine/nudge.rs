@@ -7,7 +7,7 @@ use crate::host::blend::Blend;
 use crate::host::dtype::Dtype;
 use crate::host::hash::hash;
 
-/// Far enough from zero that a square is not flushed, over the input's scale.
+/// Far enough from zero that a square is not flushed, over the input's scale if that is small.
 const BESIDE_ZERO: f64 = 1e-12;
 
 /// Moves every input by a few ulps, or by a share of its spread if that is more. Only a zero changes its sign.
@@ -29,7 +29,7 @@ impl Nudge {
         let nudge = |(at, x): (usize, &Tensor)| {
             let (Some(scale), dtype) = (case.scales.get(at), x.dtype()) else { return x.clone() };
             // A device may flush subnormal halves.
-            let least = if dtype == Dtype::F16 { dtype.smallest_gap() / dtype.epsilon() } else { BESIDE_ZERO * scale };
+            let least = if dtype == Dtype::F16 { dtype.smallest_gap() / dtype.epsilon() } else { BESIDE_ZERO * scale.min(1.0) };
             let (ulps, reach) = (if dtype.is_half() { 1.0 } else { 4.0 }, least.max(self.share * scale));
             x.blended(
                 &[],

@@ -1,4 +1,7 @@
 //! The one error type. An error means that nothing could be checked; it is never a verdict.
+//!
+//! It has a kind that programs can test, and a message for people. Where the cause lies in a user's file, it carries that
+//! place, and shows the line.
 
 pub(crate) mod activity;
 pub(crate) mod place;

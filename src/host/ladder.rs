@@ -1,4 +1,4 @@
-//! Reads one component's whole ladder of steps. Only such a reading convicts.
+//! Reads one component's whole ladder of steps. Only such a reading gives a mismatch.
 
 use super::reading::{Chords, Reading, Stencil};
 use super::stencil::{Estimate, RICHARDSON, Rung};

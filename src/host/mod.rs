@@ -1,4 +1,8 @@
 //! Pure numerics. Nothing here touches a GPU or a framework.
+//!
+//! It holds the words that the other folders share: element types, lanes, probes and weights. `rule` is the one comparison
+//! of a claim with a slope, and `thresholds` has its numbers for each precision. `twins` repeats each of our shaders in plain
+//! Rust, for small tensors and for tests.
 
 pub(crate) mod batch;
 pub(crate) mod blend;

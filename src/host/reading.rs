@@ -1,4 +1,4 @@
-//! What a ladder says of one component, and the reasons for which it withholds a conviction.
+//! What a ladder says of one component, and the reasons for which it finds no mismatch.
 
 use super::stencil::Estimate;
 use super::thresholds::CLEAR_MARGIN;
@@ -79,7 +79,7 @@ impl Reading {
 
     /// Whether two neighbouring stencils sharply support `analytic` against the best estimate, as
     /// they do where rounding freezes part of the forward at small steps. That only ever withholds a
-    /// conviction; it certifies nothing.
+    /// mismatch; it certifies nothing.
     pub fn vetoes(&self, analytic: f64, rel_tol: f64, natural_step: f64) -> bool {
         let gap = (analytic - self.best.estimate.slope).abs();
         let longest = if self.best.moved { natural_step / 4.0 } else { f64::INFINITY };

@@ -50,10 +50,10 @@ pub(crate) struct Tolerance {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ruling {
-    Pass,
-    Abstain,
-    Mismatch,
+pub(crate) enum Fits {
+    Yes,
+    Unsure,
+    No,
 }
 
 impl Tolerance {
@@ -69,16 +69,16 @@ impl Tolerance {
     }
 
     /// Additive terms may excuse a difference. Only the relative term certifies.
-    pub fn rule(&self, analytic: f64, numeric: f64, uncertainty: f64) -> Ruling {
+    pub fn rule(&self, analytic: f64, numeric: f64, uncertainty: f64) -> Fits {
         let magnitude = analytic.abs().max(numeric.abs());
         let difference = (analytic - numeric).abs();
         let allowed = self.relative * magnitude;
         if difference > self.bound(analytic, numeric, uncertainty) {
-            Ruling::Mismatch
+            Fits::No
         } else if magnitude > self.floor && difference <= allowed && uncertainty <= allowed {
-            Ruling::Pass
+            Fits::Yes
         } else {
-            Ruling::Abstain
+            Fits::Unsure
         }
     }
 }

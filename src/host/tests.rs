@@ -7,7 +7,7 @@ use super::batch::{Probe, pack};
 use super::lanes::{Digit, Lanes, Slicing};
 use super::params::{ParamValue, Params};
 use super::pattern::shared_by;
-use super::rule::{Ruling, Tolerance};
+use super::rule::{Fits, Tolerance};
 use super::shape::{coordinates, stride};
 use super::stencil::{Estimate, Rung};
 
@@ -51,7 +51,7 @@ proptest! {
     fn uncertainty_excuses_but_never_certifies(a in -2.0..2.0_f64, share in -0.01..0.01_f64, uncertainty in 0.0..0.01_f64) {
         let (tolerance, n) = (Tolerance::scaled(1e-3, 1.0), a * (1.0 + share));
         let (sharp, blurred) = (tolerance.rule(a, n, 0.0), tolerance.rule(a, n, uncertainty));
-        prop_assert!(blurred == sharp || blurred == Ruling::Abstain);
+        prop_assert!(blurred == sharp || blurred == Fits::Unsure);
     }
 
     #[test]

@@ -1,4 +1,9 @@
 //! Shaders without a device: source to naga's IR, what it declares, and rewrites of it.
+//!
+//! Text of any language becomes one naga module, whose spans still point into the user's files. `rebuild` copies a module
+//! and keeps those spans. Its clients change it on the way: `replicas` stacks many runs, `tangent` adds shadows, and
+//! `sanitize` watches memory. Each is a function from a module to a module. Sizes reach them through `dials`, so that a
+//! rewrite is compiled once.
 
 pub(crate) mod adapt;
 pub(crate) mod builtins;

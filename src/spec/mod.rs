@@ -1,4 +1,7 @@
 //! What to check: declarations, params, sweeps, settings, and the case file that holds them.
+//!
+//! A `Spec` is plain data, and the same whether the builder or a case file made it. Its sizes are expressions over params,
+//! so it is resolved anew at each point of a sweep. Every part remembers its place, so that an error can show the line.
 
 #[cfg(any(feature = "burn", feature = "cubecl"))]
 mod closures;

@@ -212,7 +212,7 @@ fn one_wrong_element_in_a_million_is_placed() {
 }
 
 #[test]
-fn kinks_and_rounding_steps_a_few_ulps_apart_convict_nothing_in_f16() {
+fn kinks_and_rounding_steps_a_few_ulps_apart_are_no_fault_in_f16() {
     let ranks = || Input::permutation([1, 300]).named("x").dtype(Dtype::F16);
     let checks = [
         Check::burn("median", |x: Tensor<2>| x.median(1)).input(ranks()),

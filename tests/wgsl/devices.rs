@@ -1,4 +1,4 @@
-//! A driver neither convicts a right kernel nor passes a wrong one. These hold on every adapter.
+//! A driver neither fails a right kernel nor passes a wrong one. These hold on every adapter.
 
 use std::sync::LazyLock;
 
@@ -45,7 +45,7 @@ fn looping_forward(rounds: u32, count: &str, slope: f64) -> Check<Wgsl> {
 }
 
 #[test]
-fn a_pole_that_the_driver_keeps_finite_convicts_nothing() {
+fn a_pole_that_the_driver_keeps_finite_is_no_fault() {
     let finite_log = "select(log(abs(v)), -88.0, v == 0.0)";
     let right = case(elementwise(Input::uniform(["n"], 0, 1), finite_log, "1.0 / v"));
     assert_eq!(right.outcome, Outcome::Ok, "{right}");
@@ -75,7 +75,7 @@ fn a_loop_that_cannot_be_watched_is_noted() {
 }
 
 #[test]
-fn loops_past_the_cap_convict_nothing() {
+fn loops_past_the_cap_are_no_fault() {
     let nested = "for (var a = 0u; a < rounds / 250u; a++) { for (var k = 0u; k < 250u; k++) { total += u32(x[k % n] < 1e30); } }";
     let in_turn = format!("{0} {0}", ONE_LOOP.replace("k < rounds", "k < rounds / 2u"));
     // No invocation goes past the cap here, but those that share its budget do together.
@@ -108,7 +108,7 @@ fn a_loop_that_never_ends_is_not_ok_even_if_only_at_a_special_value() {
 }
 
 #[test]
-fn approximate_builtins_convict_nothing_and_hide_no_percent() {
+fn approximate_builtins_are_no_fault_and_hide_no_percent() {
     let unit = || Input::uniform(["n"], -0.9, 0.9);
     let rules = [
         (unit(), "asin(v)", "inverseSqrt(1.0 - v * v)"),

@@ -141,7 +141,7 @@ fn no_budget_turns_a_wrong_point_into_an_ok() {
 }
 
 #[test]
-fn long_steps_over_a_staircase_do_not_convict_a_point_beside_a_jump() {
+fn long_steps_over_a_staircase_do_not_fail_a_point_beside_a_jump() {
     let values = (0..200).map(|at| if at == 77 { 4.000_002 } else { 0.0613 * f64::from(at) - 6.01 });
     let beside = case(elementwise(Input::values(["n"], values), "v * floor(v)", "floor(v)"));
     assert_ne!(beside.outcome, Outcome::Fault, "{beside}");

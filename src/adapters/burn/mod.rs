@@ -1,4 +1,8 @@
 //! Checks burn ops and modules, on the user's own device.
+//!
+//! A closure is called as burn would call it, on tensors that require their gradients. On wgpu its launches are recorded
+//! once, and the recording is checked as shaders are. The closure itself is still tried with other layouts and graphs. On
+//! other backends, and where it cannot be recorded, it is checked from outside, by differences.
 #![cfg_attr(feature = "burn-wgpu", doc = include_str!("../../../docs/burn.md"))]
 
 mod arguments;

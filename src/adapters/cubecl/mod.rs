@@ -1,4 +1,7 @@
 //! Checks CubeCL kernels, on the user's own client and buffers.
+//!
+//! The user gives two closures that launch kernels on buffers which gradprobe names. On wgpu their launches are recorded
+//! once, and checked as shaders are. On other runtimes the closures are called for each forward.
 #![doc = include_str!("../../../docs/cubecl.md")]
 
 pub(crate) mod device;

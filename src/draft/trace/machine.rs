@@ -8,7 +8,7 @@ use naga::{
     AtomicFunction, Block, Expression, Function, Handle, Module, ScalarKind, Statement, SwitchCase, SwitchValue,
 };
 
-use super::Slot;
+use super::Storage;
 use super::footprint::Trace;
 use super::number::Number;
 use super::value::Value;
@@ -21,7 +21,7 @@ type Cells = Vec<Value>;
 pub(super) struct Machine<'a> {
     pub module: &'a Module,
     pub info: &'a ModuleInfo,
-    pub slots: &'a [Slot],
+    pub slots: &'a [Storage],
     pub constants: Vec<Value>,
     /// A pointer to each global variable.
     pub globals: Vec<Value>,

@@ -1,4 +1,7 @@
 //! Follows a pass's indices on the host, with its data unknown, to see what it touches.
+//!
+//! Each value is a range of numbers, and data is the widest range. An invocation is run on those, and leaves a footprint:
+//! the elements that it may read and write. The grid of a pass is the least one whose footprint no further workgroup grows.
 
 mod footprint;
 mod grid;
@@ -31,7 +34,7 @@ type Lookup<'a> = &'a dyn Fn(&str) -> (f64, bool);
 
 /// What a trace needs to know of a storage buffer.
 #[derive(Debug, Clone)]
-pub(super) struct Slot {
+pub(super) struct Storage {
     pub scalar_bytes: usize,
     pub holds_floats: bool,
     /// What `arrayLength` gives.
@@ -70,7 +73,7 @@ impl<'a> Tracer<'a> {
     /// `module` has one entry point and no overrides. A variable without a slot is filled from params.
     pub fn new(
         (module, info): (&'a Module, &'a ModuleInfo),
-        slots: &'a [Slot],
+        slots: &'a [Storage],
         slot_of: &dyn Fn(&str) -> Option<usize>,
         param: Lookup,
         fuel: u64,

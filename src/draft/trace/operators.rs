@@ -5,7 +5,7 @@ use naga::{
     ScalarKind as Kind, TypeInner, UnaryOperator,
 };
 
-use super::Slot;
+use super::Storage;
 use super::footprint::Trace;
 use super::number::{Number, Origin};
 use super::value::Value;
@@ -13,7 +13,7 @@ use crate::host::dtype::Dtype;
 
 pub(super) struct Operators<'a> {
     pub module: &'a Module,
-    pub slots: &'a [Slot],
+    pub slots: &'a [Storage],
     pub trace: &'a mut Trace,
 }
 

@@ -1,4 +1,7 @@
-//! Runs a burn closure .
+//! Runs a burn closure for the engine.
+//!
+//! A first call shows the shapes and types of its outputs (`described`). Every later one gets fresh tensors for the point,
+//! so that nothing a call does to its arguments reaches the next. `recording` makes one such call on a proxy device.
 
 mod described;
 #[cfg(feature = "burn-wgpu")]

@@ -43,7 +43,7 @@ struct Splitter<'a, 'p> {
     acceptable: f64,
     /// The size of the ordinary components.
     bulk: f64,
-    /// What the lone probe that must convict in the end allows on top of a group's limit.
+    /// What the lone probe that must confirm a mismatch allows on top of a group's limit.
     allowance: f64,
     effort: u64,
     alarmed: Vec<Group>,
@@ -122,11 +122,11 @@ pub(crate) fn probe_groups(
     Ok(())
 }
 
-/// The groups that the host hears in full, from all over the input, and the others.
+/// The groups that the host reads in full, from all over the input, and the others.
 fn split_off_sample(groups: Vec<Probe>, seed: u32) -> (Vec<Probe>, Vec<Probe>) {
-    let heard = spread_sample(seed, groups.len(), if groups.len() <= MOST_READ { MOST_READ } else { MOST_READ / 2 });
-    let others = groups.iter().enumerate().filter(|(at, _)| heard.binary_search(at).is_err()).map(|(_, group)| *group);
-    (heard.iter().map(|&at| groups[at]).collect(), others.collect())
+    let read = spread_sample(seed, groups.len(), if groups.len() <= MOST_READ { MOST_READ } else { MOST_READ / 2 });
+    let others = groups.iter().enumerate().filter(|(at, _)| read.binary_search(at).is_err()).map(|(_, group)| *group);
+    (read.iter().map(|&at| groups[at]).collect(), others.collect())
 }
 
 impl Splitter<'_, '_> {
@@ -289,11 +289,11 @@ impl Splitter<'_, '_> {
 
     /// Follows alarms first, deepest and loudest first; then sharpens coarse groups while effort lasts.
     fn split(&mut self, started: u64) -> Measured<()> {
-        let mut convicted_at = None;
+        let mut confirmed_at = None;
         while !self.coverage.lanes_leak {
             let spent = self.prober.responses.forwards() - started;
             if !self.coverage.mismatches.is_empty() {
-                let since = spent - *convicted_at.get_or_insert(spent);
+                let since = spent - *confirmed_at.get_or_insert(spent);
                 if self.alarmed.len() > WIDESPREAD || since > self.effort / 2 {
                     return self.sample_alarmed();
                 }

@@ -3,7 +3,7 @@
 use super::prober::{Measurement, Prober};
 use crate::engine::claim::Claim;
 use crate::host::dtype::Dtype;
-use crate::host::rule::{Pairing, Ruling, Tolerance};
+use crate::host::rule::{Pairing, Fits, Tolerance};
 use crate::host::stats::median;
 use crate::host::stencil::Estimate;
 use crate::host::thresholds::{HEADROOM, MARGIN, Thresholds};
@@ -121,11 +121,11 @@ impl<'a> LoneBounds<'a> {
                 self.analytic(weight, index),
                 estimate.slope,
                 self.uncertainty(weight, estimate),
-            ) == Ruling::Pass
+            ) == Fits::Yes
         })
     }
 
-    /// The error that a lone probe with this estimate convicts, if the claim were otherwise exact.
+    /// The error that a lone probe with this estimate shows, if the claim were otherwise exact.
     pub fn resolution(&self, estimate: &Estimate) -> f64 {
         self.tolerances[self.lead].absolute + MARGIN * self.uncertainty(self.lead, estimate)
     }

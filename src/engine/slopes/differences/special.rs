@@ -88,7 +88,7 @@ impl Site<'_> {
         {
             return Ok(None);
         }
-        tracing::debug!(index, analytic, ?reading, "convicted");
+        tracing::debug!(index, analytic, ?reading, "mismatch");
         let mismatch = Mismatch {
             index,
             weight,

@@ -76,7 +76,7 @@ pub(crate) struct Suspect {
     pub screening: Measurement,
 }
 
-/// Confirms the worst suspects. Once one is convicted, the rest stand on their lone probes; until
+/// Confirms the worst suspects. Once one is a mismatch, the rest stand on their lone probes; until
 /// then each gets its ladder, as far as `effort` forwards go.
 pub(crate) fn try_suspects(
     prober: &mut Prober,
@@ -106,7 +106,7 @@ pub(crate) fn try_suspects(
         waiting = rest;
         chunk_size = if coverage.mismatches.is_empty() && !coverage.lanes_leak { (2 * chunk_size).min(32) } else { 0 };
     }
-    // Where ladders acquitted most, the screening is not to be trusted with the rest.
+    // Where ladders cleared most, the screening is not to be trusted with the rest.
     if 2 * coverage.mismatches.len() >= (suspects.len() - waiting.len()).max(1) {
         for suspect in waiting {
             coverage.statuses.move_to(suspect.index, Status::Mismatched);
@@ -129,7 +129,7 @@ fn try_one(prober: &Prober, bounds: &LoneBounds, coverage: &mut Coverage, suspec
         let sharp = 16.0 * estimates[suspect.excess.weight].uncertainty() < suspect.excess.difference;
         coverage.lanes_leak |=
             sharp && prober.lanes.count > 1 && suspect.excess.difference > bounds.thresholds.aim * bounds.rms;
-        // A ladder too blurred to convict may also be too blurred to overrule the screening.
+        // A ladder too blurred to show a mismatch may also be too blurred to overrule the screening.
         let asked = bounds.thresholds.asked * bounds.rms;
         let screened = &suspect.screening.estimates[suspect.excess.weight];
         let unrefuted = (suspect.excess.difference > bounds.thresholds.aim * bounds.rms || screened.is_resolved())
@@ -148,7 +148,7 @@ fn try_one(prober: &Prober, bounds: &LoneBounds, coverage: &mut Coverage, suspec
         coverage.straight_through.extend((matters && !reading.best.moved).then_some(index));
         return coverage.statuses.set(index, if matters { Status::Suspected } else { Status::Unstable }, limit);
     }
-    tracing::debug!(index, analytic = bounds.analytic(weight, index), ?reading, "convicted");
+    tracing::debug!(index, analytic = bounds.analytic(weight, index), ?reading, "mismatch");
     coverage.statuses.set(index, Status::Mismatched, bounds.resolution(&estimates[bounds.lead]));
     coverage.keep_lone(index, &estimates, false);
     coverage.mismatches.push(mismatch(prober, bounds, index, weight, reading));

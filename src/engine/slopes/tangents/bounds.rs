@@ -13,6 +13,9 @@ use crate::host::thresholds::{ABSOLUTE_SHARE, Thresholds};
 const MANY_MEMBERS: u32 = 16;
 /// An intended approximation, such as a polynomial `erf`, is off by up to this many times the rounding of its terms.
 const APPROXIMATION: f64 = 256.0;
+/// In its tail it keeps the error that it has elsewhere: some ulps of an ordinary component, up to a share of the slope.
+const TAIL_ULPS: f64 = 4.0;
+const TAIL_SHARE: f64 = 1.0 / 16.0;
 /// A group's members share this much of one component's tolerance, for constants that are a few digits short.
 const GROUP_TOLERANCE: f64 = 1.0 / 16.0;
 /// An error that differs from group to group strays this many times its median.
@@ -91,7 +94,8 @@ impl Bounds {
     pub(crate) fn pairing(&self, answer: &Answer, under: &Weighed) -> Pairing {
         let (rel_tol, rounding) = (self.thresholds.rel_tol, self.rounding(answer, under));
         if answer.is_lone() {
-            let approximation = (APPROXIMATION * rounding).min(self.approximation() * under.amplitude);
+            let in_a_tail = (TAIL_ULPS * Dtype::F32.epsilon() * self.typical * under.amplitude).min(TAIL_SHARE * under.slope.abs());
+let approximation = (APPROXIMATION * rounding).max(in_a_tail).min(self.approximation() * under.amplitude);
             // A forward that cuts off a tail, which it could not show anyway, does not make backward wrong to keep it.
             let tail = if answer.has_moved { 0.0 } else { 4.0 * self.storage * self.typical * under.amplitude };
             return Pairing::new(

@@ -187,15 +187,15 @@ impl Validation {
         // An output that moves by less than its ulp stands still, while smaller ones follow the step.
         let largest = outputs.wait()?.iter().map(|comparison| comparison.largest_magnitude).fold(0.0, f64::max);
         let frozen = survey.precision.widest_ulp(largest) * laws[0].amplitude;
-        let hear = |tried: &mut [Validating], heard: &[usize], factor: f64, sums: &[Sums]| {
-            for (&at, sums) in heard.iter().zip(sums.chunks(2 * quads)) {
+        let enter = |tried: &mut [Validating], open: &[usize], factor: f64, sums: &[Sums]| {
+            for (&at, sums) in open.iter().zip(sums.chunks(2 * quads)) {
                 let step = factor * tried[at].probe.step();
                 let rungs = |weight: usize| {
                     [0, 1].map(|rung| {
                         laws[weight].rung(step * (1 << rung) as f64, &sums[rung * quads + weight / 4], weight % 4)
                     })
                 };
-                tried[at].hear(
+                tried[at].enter(
                     &(0..weights).map(rungs).collect::<Vec<_>>(),
                     thresholds.validating,
                     tolerance,
@@ -214,7 +214,7 @@ impl Validation {
                 && stencils(case, &point, input, &lanes, &long)?.wait()?.iter().all(|sums| sums.moved == 0);
             return Ok(if is_constant { Validity::Confirmed } else { Validity::Unconfirmed });
         }
-        hear(&mut tried, &all, 1.0, &usual);
+        enter(&mut tried, &all, 1.0, &usual);
         // Where the outputs have saturated, a slope that rounding hides is all that differences allow.
         for (one, sums) in tried.iter_mut().zip(usual.chunks(2 * quads)) {
             one.is_near |= one.slopes[0].abs() * one.probe.step() < CLEAR_MARGIN * frozen
@@ -243,7 +243,7 @@ impl Validation {
                 Ok((factor, stencils(case, &point, input, &lanes, &probes)?))
             };
             for (factor, sums) in powers.iter().map(&mut at_power).collect::<Measured<Vec<_>>>()? {
-                hear(&mut tried, &open, factor, &sums.wait()?);
+                enter(&mut tried, &open, factor, &sums.wait()?);
             }
         }
         // A slight gap may be that of a ripple whose short steps are too noisy to answer it, but not in many probes.
@@ -259,7 +259,7 @@ impl Validation {
 impl Validating {
     /// `stencils` are the two rungs under each weight. Within `near` a difference confirms the tangent, and it must be
     /// further off than `tolerance` and the slope that rounding may have `hidden` to reject it.
-    fn hear(&mut self, stencils: &[[Rung; 2]], near: f64, tolerance: f64, hidden: f64) {
+    fn enter(&mut self, stencils: &[[Rung; 2]], near: f64, tolerance: f64, hidden: f64) {
         if stencils.iter().any(|rungs| !rungs[0].finite) {
             return;
         }
