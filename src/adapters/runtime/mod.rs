@@ -1,7 +1,7 @@
 //! Checks an op that runs on your own wgpu device, through your own pipelines.
 //!
 //! gradprobe makes the buffers, and the op encodes its passes on them. Its shaders stay unseen, so it is checked by
-//! differences. A [`Recorder`](crate::adapters::record::Recorder) gives the same code tangents and the sanitizer.
+//! differences. On a [`recording`] device, the same code gets tangents and the sanitizer.
 #![doc = include_str!("../../../docs/runtime.md")]
 
 mod runner;

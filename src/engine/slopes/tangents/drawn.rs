@@ -198,11 +198,11 @@ fn finish(
     tangents: &mut Tangents,
     gradients: &mut Gradients,
     validation: Validation,
-    search: Search,
-    probed: &mut Probed,
+    mut search: Search, probed: &mut Probed,
 ) -> Measured<Option<Refusal>> {
     match validation.finish(case, tangents)? {
         Validity::Confirmed => {}
+Validity::Idle => search.is_idle = true,
         Validity::Unconfirmed | Validity::Refuted => return Ok(Some(Refusal::Unconfirmed)),
     }
     let (Found { mut coverage, lanes, lead, wrong_here, is_lost, failure }, result) =

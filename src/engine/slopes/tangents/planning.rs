@@ -28,6 +28,9 @@ const LIMIT_PER_ROUNDING: f64 = 8.0;
 /// The forwards of one more group in each lane: two directions, from two sides.
 const FORWARDS_A_GROUP: usize = 4;
 
+/// Smaller groups across inputs, as half precision would need, cost as much as lone probes and resolve less.
+const FEWEST_JOINED: usize = 8;
+
 /// What the first batch has shown.
 pub(crate) struct Planning<'a> {
     pub case: &'a Case<'a>,
@@ -91,8 +94,7 @@ impl Planning<'_> {
         let strictest =
             members().map(|input| self.case.thresholds(input)).min_by(|a, b| a.fine_aim.total_cmp(&b.fine_aim));
         let size = strictest.map_or(2, |thresholds| self.group_size(1, len, (squares / len as f64).sqrt(), thresholds));
-        (joins, size)
-    }
+        (joins.into_iter().map(|joins| joins && size >= FEWEST_JOINED).collect(), size) }
 
     /// For each input, unless the budget has ended before it.
     pub fn begin(&self, tangents: &mut Tangents, gradients: &Gradients) -> Result<Vec<Option<(Validation, Search)>>> {
