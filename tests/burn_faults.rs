@@ -51,6 +51,13 @@ fn elu_celu_and_selu_give_nan_where_exp_overflows() {
 }
 
 #[test]
+fn lu_follows_another_pivot_where_all_are_zero() {
+    // Moved either way, x[2, 1] becomes the second pivot.
+    let pivot = |x| linalg::lu::<3, 2>(x).2.slice([0..1, 1..2, 1..2]);
+    assert_wrong(gradient(ones([1, 3, 3], F32), pivot).slice([0..1, 2..3, 1..2]), &[1.0]);
+}
+
+#[test]
 fn gelu_differentiates_another_formula() {
     // Φ(x) + x·φ(x)
     assert_wrong(slope(-3.5, F32, act::gelu), &[-0.002_821_76]);

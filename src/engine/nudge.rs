@@ -29,7 +29,8 @@ impl Nudge {
         let nudge = |(at, x): (usize, &Tensor)| {
             let (Some(scale), dtype) = (case.scales.get(at), x.dtype()) else { return x.clone() };
             // A device may flush subnormal halves.
-            let least = if dtype == Dtype::F16 { dtype.smallest_gap() / dtype.epsilon() } else { BESIDE_ZERO * scale.min(1.0) };
+            let least =
+                if dtype == Dtype::F16 { dtype.smallest_gap() / dtype.epsilon() } else { BESIDE_ZERO * scale.min(1.0) };
             let (ulps, reach) = (if dtype.is_half() { 1.0 } else { 4.0 }, least.max(self.share * scale));
             x.blended(
                 &[],

@@ -30,6 +30,7 @@ pub(crate) struct Decision {
     pub dtype: Dtype,
     /// Whether the threshold is the same whatever the data.
     pub is_fixed: bool,
+    pub is_in_backward: bool,
     /// The signature's constants that its pass reads.
     pub constants: Vec<usize>,
 }

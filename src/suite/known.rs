@@ -160,7 +160,8 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "a sum kept in f16 stops growing at 2048",
         inputs: &["x"],
-        symptoms: &[Values(|fault| fault.analytic == 2048.0)],
+        // The rounding shadow follows the sum, and then only says how coarse it is.
+        symptoms: &[Values(|fault| fault.analytic == 2048.0), Any(Kind::CoarseLimit)],
         always: &["gather/crowded_f16", "select/crowded_f16", "take/crowded_f16", "embedding/crowded_f16"],
         sometimes: &[],
     },
@@ -303,23 +304,23 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "0/0 in the reflection that is masked out for a column of zeros",
         inputs: &["x"],
-        symptoms: &[NAN],
+        symptoms: &[NAN, Any(Kind::SpecialPoint)],
         always: &[],
         sometimes: &["qr/side*"],
     },
     Known {
         reason: "Q is built from f32 and f16 without a cast",
         inputs: &["x"],
-        symptoms: &[ANY_VALUES, Any(Kind::SpecialPoint)],
+        symptoms: &[ANY_VALUES, Any(Kind::SpecialPoint), Any(Kind::NotLinear)],
         always: &[],
         sometimes: &["qr/f16"],
     },
     Known {
         reason: "the square of the divisor overflows",
         inputs: &["x"],
-        symptoms: &[ANY_VALUES],
+        symptoms: &[ANY_VALUES, Any(Kind::SpecialValue)],
         always: &["rms_norm/large_f16"],
-        sometimes: &[],
+        sometimes: &["rms_norm/spread_f16"],
     },
     Known {
         reason: "at a count of zero, the masked Stirling term gives 0·∞",
@@ -338,7 +339,7 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "a probability near one takes so few values that the forward is a staircase",
         inputs: &["x"],
-        symptoms: &[Any(Kind::LocallyConstant), Any(Kind::Ripple), Any(Kind::SpecialPoint)],
+        symptoms: &[Any(Kind::LocallyConstant), Any(Kind::Ripple), Any(Kind::SpecialPoint), Any(Kind::CoarseLimit)],
         always: &[],
         sometimes: &["binary_cross_entropy_loss/saturated-*"],
     },
@@ -355,6 +356,41 @@ const KNOWN: &[Known] = &[
         symptoms: &[Any(Kind::WrongAtPoint)],
         always: &[],
         sometimes: &["rnnt_loss/*"],
+    },
+    Known {
+        reason: "where all pivots are zero, backward follows another order of the rows than the forward has on either side",
+        inputs: &["x"],
+        symptoms: &[Any(Kind::WrongAtPoint)],
+        always: &[],
+        sometimes: &["lu/side*"],
+    },
+    Known {
+        reason: "backward multiplies 1 − sigmoid by a huge x, and that zero is exact only by luck",
+        inputs: &["x"],
+        symptoms: &[Leaves(Kind::CoarseLimit, 24)],
+        always: &[],
+        sometimes: &["silu/large*", "mish/large*"],
+    },
+    Known {
+        reason: "among 300 values in f16, a step that shows crosses a tie",
+        inputs: &["x"],
+        symptoms: &[Any(Kind::Unconfirmed)],
+        always: &[],
+        sometimes: &["cummax/long_f16", "cummin/long_f16"],
+    },
+    Known {
+        reason: "the squares of the operands are subnormal",
+        inputs: &["lhs", "rhs"],
+        symptoms: &[Leaves(Kind::CoarseLimit, 4)],
+        always: &[],
+        sometimes: &["atan2/tiny_f16"],
+    },
+    Known {
+        reason: "the forward skips an index that is out of range, and backward reads there",
+        inputs: &["x", "values"],
+        symptoms: &[Any(Kind::BeyondCase)],
+        always: &[],
+        sometimes: &["select_assign/*"],
     },
 ];
 

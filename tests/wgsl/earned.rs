@@ -213,3 +213,60 @@ fn near_misses_get_no_hint() {
         assert!(case.outcome == Outcome::Fault && hints.iter().all(|hint| case.finding(hint).is_none()), "{case}");
     }
 }
+
+#[test]
+fn a_forward_that_is_mostly_rounding_does_not_fail_an_exact_backward() {
+    let cases = [
+        (
+            Input::uniform(["n"], -4.0, 15.0),
+            "y[i] = log(1.0 - 1.0 / (1.0 + exp(-v)));",
+            "dx[i] = -dy[i] / (1.0 + exp(-v));",
+        ),
+        (
+            Input::log_uniform(["n"], 1e-6, 0.01),
+            "y[i] = (exp(v) - 1.0) / v;",
+            "dx[i] = dy[i] * (0.5 + v / 3.0 + v * v / 8.0);",
+        ),
+    ];
+    for (x, forward, backward) in cases {
+        let report = op(x, forward, backward).run().unwrap();
+        assert_ne!(report.outcome(), Outcome::Fault, "{report}");
+    }
+    let cut = "dx[i] = select(-dy[i] / (1.0 + exp(-v)), 0.0, v > 12.0);";
+    op(Input::uniform(["n"], -4.0, 15.0), "y[i] = log(1.0 - 1.0 / (1.0 + exp(-v)));", cut)
+        .run()
+        .unwrap()
+        .assert_fault();
+}
+
+#[test]
+fn the_band_between_two_thresholds_of_a_computed_value_is_tried() {
+    let masked = |threshold: &str| {
+        let backward = format!("dx[i] = select(0.0, 3.0 * dy[i], 3.0 * v - 0.7 > {threshold});");
+        op(normal(), "y[i] = max(3.0 * v - 0.7, 0.0);", &backward).run().unwrap()
+    };
+    masked("0.0").assert_ok();
+    masked("0.001").assert_fault();
+    masked("-0.001").assert_fault();
+}
+
+#[test]
+fn the_tail_of_an_approximate_forward_may_keep_the_error_of_its_middle() {
+    // Abramowitz and Stegun's erf, 7.1.26, whose slope is off by a percent far out.
+    let forward = "let t = 1.0 / (1.0 + 0.3275911 * v);
+        y[i] = 1.0 - t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))) * exp(-v * v);";
+    let check = |backward| op(Input::uniform(["n"], 0.1, 4.5), forward, backward).run().unwrap();
+    let right = check("dx[i] = dy[i] * 1.1283792 * exp(-v * v);");
+    assert_ne!(right.outcome(), Outcome::Fault, "{right}");
+    check("dx[i] = dy[i] * 1.1283792 * exp(-v * v) * select(1.0, 1.2, v > 3.5);").assert_fault();
+}
+
+#[test]
+fn a_value_is_nudged_by_its_own_ulps_among_huge_ones() {
+    let (forward, backward) = (
+        "y[i] = v * clamp(v / 6.0 + 0.5, 0.0, 1.0);",
+        "dx[i] = dy[i] * select(select(v / 3.0 + 0.5, 0.0, v < -3.0), 1.0, v > 3.0);",
+    );
+    let report = op(Input::normal_with(["n"], 0.0, 1e20), forward, backward).run().unwrap();
+    assert_ne!(report.outcome(), Outcome::Fault, "{report}");
+}

@@ -15,6 +15,7 @@ mod hlsl;
 mod labelled;
 mod language;
 mod large;
+mod layered;
 mod layouts;
 mod methods;
 mod points;

@@ -110,6 +110,7 @@ impl<'a> Flow<'_, 'a> {
             kind: site.kind,
             dtype: site.dtype,
             is_fixed: site.is_fixed,
+            is_in_backward: self.program.backward.iter().any(|other| Rc::ptr_eq(other, step)),
             constants: constants.clone(),
         }));
         Ok(Dialled {

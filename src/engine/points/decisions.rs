@@ -1,5 +1,6 @@
 //! Reads which way the shader's decisions go at a point, and keeps count over all points.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::plants::Ground;
@@ -17,6 +18,9 @@ use crate::report::{Decisions, Finding, Kind, Location};
 
 /// How far beside a threshold a value lies, as a share of it: for f32, and for halves.
 const BESIDE: [f64; 2] = [1.0 / 64.0, 1.0 / 16.0];
+
+/// Thresholds that are fewer ulps apart are one number, spelled in two ways.
+const NARROWEST_BAND: f64 = 64.0;
 
 pub(super) fn beside(dtype: Dtype) -> f64 {
     BESIDE[usize::from(dtype.is_half())]
@@ -109,15 +113,35 @@ impl Taken {
         }))
     }
 
-    /// Says whether any side is new.
+    /// Says whether any side is new, or any band has been entered.
     pub fn enter(&mut self, seen: &Seen) -> bool {
-        let before = self.nearest.iter().flatten().flatten().count();
-        self.nearest
-            .iter_mut()
-            .flatten()
-            .zip(seen.nearest.iter().flatten())
-            .for_each(|(known, seen)| *known = known.or(*seen));
-        self.nearest.iter().flatten().flatten().count() > before
+        let before = self.progress();
+        for (known, seen) in self.nearest.iter_mut().flatten().zip(seen.nearest.iter().flatten()) {
+            *known = known.iter().chain(seen).copied().min_by(|a, b| a.gap.abs().total_cmp(&b.gap.abs()));
+        }
+        self.progress() > before
+    }
+
+    fn progress(&self) -> (usize, Reverse<usize>) {
+        let goals = (0..self.decisions.len()).flat_map(|at| Side::ALL.map(|side| (at, side)));
+        let bands = goals.filter(|&(at, side)| self.untried_band(at, side).is_some());
+        (self.nearest.iter().flatten().flatten().count(), Reverse(bands.count()))
+    }
+
+    /// Where forward and backward branch at nearly the same threshold, only values between the two can show a mistake.
+    /// The width of that band, if it lies on this side of the decision and no value has been in it.
+    pub fn untried_band(&self, decision: usize, side: Side) -> Option<f64> {
+        let threshold = |at: usize| {
+            let Decision { kind, is_fixed, dtype, .. } = self.decisions[at];
+            let is_branch = matches!(kind, DecisionKind::Branch(_)) && is_fixed && dtype.is_float();
+            Some(self.nearest[at].iter().flatten().next().filter(|_| is_branch)?.threshold)
+        };
+        let (own, Decision { is_in_backward, dtype, .. }) = (threshold(decision)?, &self.decisions[decision]);
+        let others = (0..self.decisions.len()).filter(|&at| self.decisions[at].is_in_backward != *is_in_backward);
+        let width = side.sign()
+            * others.filter_map(threshold).map(|other| other - own).min_by(|a, b| a.abs().total_cmp(&b.abs()))?;
+        let is_untried = self.nearest[decision][side as usize].is_some_and(|nearest| nearest.gap.abs() >= width);
+        (is_untried && width > NARROWEST_BAND * dtype.ulp(own)).then_some(width)
     }
 
     pub fn has(&self, decision: usize, side: Side) -> bool {

@@ -1,4 +1,5 @@
-//! Moves the inputs until each decision has been below, on and above its threshold.
+//! Moves the inputs until each decision has been below, on and above its threshold, and between it and a
+//! nearby threshold of the other pass.
 //!
 //! A run tells which instance of a decision came nearest, and how its gap changes as each part of the inputs moves.
 //! That gives a Newton step. Steps that move different parts share a point, and the next round looks more finely at
@@ -129,7 +130,7 @@ impl Steering {
                 taken.decisions[at].dtype.is_float()
                     && match taken.decisions[at].kind {
                         DecisionKind::Branch(_) if !is_small => side != Side::On && taken.lacks_way(at, side),
-                        DecisionKind::Branch(_) => !taken.has(at, side),
+                        DecisionKind::Branch(_) => !taken.has(at, side) || taken.untried_band(at, side).is_some(),
                         DecisionKind::Overflow => is_small && side == Side::Above && !taken.has(at, side),
                         DecisionKind::Pole => is_small && side == Side::On && !taken.has(at, side),
                     }
@@ -195,13 +196,15 @@ fn step(
     let steepest = slopes.first()?;
     let size = if distance == 0.0 { effect(steepest) } else { distance };
     let margin = beside(case.signature.precision(stop.parts[steepest.0].input)) * nearest.threshold.abs().max(size);
-    let change = side.sign() * margin - nearest.gap;
+    let band = taken.untried_band(decision, side);
+    let change = side.sign() * band.map_or(margin, |width| width / 2.0) - nearest.gap;
 
     let levers = |may_leave| {
         slopes.iter().map(|&(part, slope)| stop.lever(case, job, part, slope, change, may_leave)).collect::<Vec<_>>()
     };
     let is_out_of_reach = levers(false).iter().map(Lever::reach).sum::<f64>() <= distance;
-    let may_leave = earlier.is_some() && is_out_of_reach && is_branch && side != Side::On && job.settings.beyond;
+    let may_leave =
+        earlier.is_some() && is_out_of_reach && is_branch && side != Side::On && band.is_none() && job.settings.beyond;
     if !change.is_finite()
         || earlier.is_some_and(|earlier| earlier.may_leave == may_leave && distance > STALLED * earlier.distance)
     {
@@ -213,8 +216,8 @@ fn step(
     if let Some(&lever) = levers.iter().find(|lever| side == Side::On && lever.reach() >= distance) {
         levers = vec![lever];
     }
-    let moves =
-        share_out(levers, change * if side != Side::On && earlier.is_some() && !may_leave { OVERSHOOT } else { 1.0 });
+    let may_overshoot = side != Side::On && band.is_none() && earlier.is_some() && !may_leave;
+    let moves = share_out(levers, change * if may_overshoot { OVERSHOOT } else { 1.0 });
     Some(Step { stop: at, moves, may_leave, is_risky: !is_branch })
 }
 

@@ -66,7 +66,10 @@ pub(super) fn builtin<'b>(fun: M, arguments: &[Dual<'b>], result: Value<'b>) -> 
         M::Pow => {
             let at_zero = b.value.equals(1.0).pick(1.0, x.math(M::Pow, &[b.value - 1.0]));
             // A power may underflow where its slope does not.
-sum([a.times(|| scaled(b.value, (x * y).equals(0.0).pick(at_zero, y / x))), b.times(|| scaled(y, of(M::Log, x)))])
+            sum([
+                a.times(|| scaled(b.value, (x * y).equals(0.0).pick(at_zero, y / x))),
+                b.times(|| scaled(y, of(M::Log, x))),
+            ])
         }
         M::Ldexp => a.shadow.map(|da| da.math(M::Ldexp, &[b.value])),
         M::Modf | M::Frexp => {

@@ -3,7 +3,7 @@
 use super::prober::{Measurement, Prober};
 use crate::engine::claim::Claim;
 use crate::host::dtype::Dtype;
-use crate::host::rule::{Pairing, Fits, Tolerance};
+use crate::host::rule::{Fits, Pairing, Tolerance};
 use crate::host::stats::median;
 use crate::host::stencil::Estimate;
 use crate::host::thresholds::{HEADROOM, MARGIN, Thresholds};

@@ -94,8 +94,9 @@ impl Bounds {
     pub(crate) fn pairing(&self, answer: &Answer, under: &Weighed) -> Pairing {
         let (rel_tol, rounding) = (self.thresholds.rel_tol, self.rounding(answer, under));
         if answer.is_lone() {
-            let in_a_tail = (TAIL_ULPS * Dtype::F32.epsilon() * self.typical * under.amplitude).min(TAIL_SHARE * under.slope.abs());
-let approximation = (APPROXIMATION * rounding).max(in_a_tail).min(self.approximation() * under.amplitude);
+            let in_a_tail =
+                (TAIL_ULPS * Dtype::F32.epsilon() * self.typical * under.amplitude).min(TAIL_SHARE * under.slope.abs());
+            let approximation = (APPROXIMATION * rounding).max(in_a_tail).min(self.approximation() * under.amplitude);
             // A forward that cuts off a tail, which it could not show anyway, does not make backward wrong to keep it.
             let tail = if answer.has_moved { 0.0 } else { 4.0 * self.storage * self.typical * under.amplitude };
             return Pairing::new(

@@ -1,5 +1,6 @@
 //! Puts the forward's slope along each probe beside what the gradient predicts for it.
 
+use crate::engine::slopes::tangents::shaken::Shaken;
 use std::ops::Range;
 
 use super::bounds::Bounds;
@@ -19,7 +20,6 @@ use crate::host::blend::Blend;
 use crate::host::digest::{Motion, Reach};
 use crate::host::dtype::Dtype;
 use crate::host::lanes::{Lanes, Order};
-use crate::host::stats::median;
 use crate::host::stencil::Estimate;
 
 /// A tangent is taken again along this multiple of its direction. The sign shows a kink, and the size makes it round
@@ -27,9 +27,7 @@ use crate::host::stencil::Estimate;
 const OPPOSITE: f64 = -0.75;
 /// How far tangents that cancel are shaken, in ulps: for a first look, and for one that may end in a fault.
 const JITTER: [f64; 2] = [8.0, 32.0];
-/// How far values are shaken, over the most that rounding moves them. Less would be rounded away.
-const SHAKE: f32 = 4.0;
-const SHAKEN_RUNS: usize = 5;
+
 /// Backward may take either side of each kink in a group, and the two sides' gap is only one sample of that.
 const KINKS_IN_A_GROUP: f64 = 16.0;
 /// A small component moves at most this many times as far as an ordinary one, and a large one as little.
@@ -208,19 +206,11 @@ impl Claims {
         lanes: &Lanes,
         answers: &mut [Answer],
     ) -> Measured<()> {
-        let (probes, quads): (Vec<Probe>, _) =
-            (answers.iter().map(|answer| answer.probe).collect(), tangents.quads.len());
-        let disturbance = Jitter { rounding: SHAKE, ..Jitter::default() };
-        let moves = Moves { disturbance, ..Moves::exact(&self.point, self.input, lanes, &probes) };
-        let runs = (0..SHAKEN_RUNS).map(|_| tangents.order(case, moves, quads)).collect::<Measured<Vec<_>>>()?;
-        let runs = ticket::all(runs).wait()?;
+        let probes: Vec<Probe> = answers.iter().map(|answer| answer.probe).collect();
+        let shaken = Shaken::run(case, tangents, Moves::exact(&self.point, self.input, lanes, &probes))?;
         for (at, answer) in answers.iter_mut().enumerate() {
             for (under, &weight) in answer.under.iter_mut().zip(&self.weights) {
-                let place = tangents.weights[weight].place;
-                let sums = runs.iter().map(|run| run[at * quads + place / 4]).filter(|sums| sums.broken == 0);
-                // A shake that only crosses a kink shows no more than the spread has.
-                let strays = sums.map(|sums| ((sums.odd[place % 4] - under.slope).abs() - under.spread).max(0.0));
-                under.noise += 2.0 * median(strays).unwrap_or(0.0);
+                under.noise += shaken.noise(at, tangents.weights[weight].place, under.slope, under.spread);
             }
         }
         Ok(())

@@ -15,6 +15,7 @@ use crate::engine::slopes::differences::{Prober, are_overruled};
 use crate::engine::slopes::plan::{MANY_LAUNCHES, launched_one_by_one};
 use crate::engine::slopes::probed::{Approach, Probed};
 use crate::engine::slopes::tangents::lanes;
+use crate::engine::slopes::tangents::shaken::Shaken;
 use crate::engine::tensor::Tensor;
 use crate::engine::ticket;
 use crate::engine::ticket::Ticket;
@@ -198,11 +199,12 @@ fn finish(
     tangents: &mut Tangents,
     gradients: &mut Gradients,
     validation: Validation,
-    mut search: Search, probed: &mut Probed,
+    mut search: Search,
+    probed: &mut Probed,
 ) -> Measured<Option<Refusal>> {
     match validation.finish(case, tangents)? {
         Validity::Confirmed => {}
-Validity::Idle => search.is_idle = true,
+        Validity::Idle => search.is_idle = true,
         Validity::Unconfirmed | Validity::Refuted => return Ok(Some(Refusal::Unconfirmed)),
     }
     let (Found { mut coverage, lanes, lead, wrong_here, is_lost, failure }, result) =
@@ -236,7 +238,7 @@ Validity::Idle => search.is_idle = true,
 }
 
 /// Whether tangents side with backward against all of these mismatches by differences, which may see only the trend
-/// of a fine table. A tangent may also have lost a path, but then no run of steps leans toward it.
+/// of a fine table, or one step of the forward's rounding. A tangent may also have lost a path, but then no run of steps leans toward it.
 pub(crate) fn are_contested(
     case: &Case,
     tangents: &mut Tangents,
@@ -245,13 +247,16 @@ pub(crate) fn are_contested(
 ) -> Measured<bool> {
     let probes: Vec<Probe> = mismatches.iter().map(|found| Probe::new(found.index..found.index + 1, 1.0)).collect();
     let (whole, quads) = (case.whole_lanes(input), case.weights.quads());
-    let sums = tangents.order(case, Moves::exact(&case.job.point, input, &whole, &probes), quads)?.wait()?;
-    Ok(mismatches.iter().zip(sums.chunks(quads)).all(|(mismatch, sums)| {
+    let moves = Moves::exact(&case.job.point, input, &whole, &probes);
+    let (sums, shaken) = (tangents.order(case, moves, quads)?, Shaken::run(case, tangents, moves)?);
+    Ok(mismatches.iter().zip(sums.wait()?.chunks(quads)).enumerate().all(|(at, (mismatch, sums))| {
         let leans =
             |&(_, slope, _): &(f64, f64, f64)| (slope - mismatch.analytic).abs() < (slope - mismatch.numeric).abs();
         let tangent = sums[mismatch.weight / 4].odd[mismatch.weight % 4];
-        mismatch.ladder.windows(4).any(|rungs| rungs.iter().all(leans))
-            && (tangent - mismatch.analytic).abs() < mismatch.difference() / 64.0
+        let noise = shaken.noise(at, mismatch.weight, tangent, 0.0);
+        let is_mostly_rounding = noise > case.thresholds(input).rel_tol * mismatch.analytic.abs();
+        (is_mostly_rounding || mismatch.ladder.windows(4).any(|rungs| rungs.iter().all(leans)))
+            && (tangent - mismatch.analytic).abs() < noise + mismatch.difference() / 64.0
     }))
 }
 

@@ -18,6 +18,7 @@ mod lanes;
 mod planning;
 mod runs;
 mod search;
+mod shaken;
 mod special;
 mod suspects;
 mod validate;

@@ -94,7 +94,8 @@ impl Planning<'_> {
         let strictest =
             members().map(|input| self.case.thresholds(input)).min_by(|a, b| a.fine_aim.total_cmp(&b.fine_aim));
         let size = strictest.map_or(2, |thresholds| self.group_size(1, len, (squares / len as f64).sqrt(), thresholds));
-        (joins.into_iter().map(|joins| joins && size >= FEWEST_JOINED).collect(), size) }
+        (joins.into_iter().map(|joins| joins && size >= FEWEST_JOINED).collect(), size)
+    }
 
     /// For each input, unless the budget has ended before it.
     pub fn begin(&self, tangents: &mut Tangents, gradients: &Gradients) -> Result<Vec<Option<(Validation, Search)>>> {

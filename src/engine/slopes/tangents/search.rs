@@ -1,5 +1,6 @@
 //! Covers one input with probes, and splits the groups that disagree down to single components.
 
+use crate::engine::slopes::confirm::GROSS;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
@@ -63,9 +64,9 @@ pub(crate) struct Search {
     pub(crate) bounds: Bounds,
     pub(crate) found: Found,
     pub(crate) sides: Sidedness,
-    /// Whether its slopes are known to be mere rounding.
-pub is_idle: bool,
-is_small: bool,
+    /// Whether no step moves the outputs, so that its slopes may be mere rounding.
+    pub is_idle: bool,
+    is_small: bool,
     extent: Extent,
     pub ordered: Vec<Ticket<Vec<Answer>>>,
     /// Runs of positions, with how loud they are.
@@ -99,7 +100,8 @@ impl Search {
             bounds,
             found,
             sides,
-            is_idle: false, is_small: case.signature.is_small(),
+            is_idle: false,
+            is_small: case.signature.is_small(),
             extent,
             singular,
             ordered,
@@ -226,11 +228,12 @@ impl Search {
     /// Probes by itself each part of a group that spans inputs, unless that group has cleared it.
     fn part_ways(&mut self, case: &Case, tangents: &mut Tangents, first: &mut Vec<Answer>) -> Measured<()> {
         self.found.coverage.numeric_rms = self.bounds.typical;
-let states_the_limit = |answer: &Answer| self.sides == Sidedness::Around || answer.probe.least_magnitude == 0.0;
-let is_open = |answer: &&Answer| {
+        let states_the_limit = |answer: &Answer| self.sides == Sidedness::Around || answer.probe.least_magnitude == 0.0;
+        let is_open = |answer: &&Answer| {
             answer.is_joint
                 && (self.bounds.excess(answer).is_some()
-                    || (states_the_limit(answer) && self.mark(answer).status == Status::Rough) || answer.under.iter().any(|under| !under.claimed.is_finite() || !under.slope.is_finite()))
+                    || (states_the_limit(answer) && self.mark(answer).status == Status::Rough)
+                    || answer.under.iter().any(|under| !under.claimed.is_finite() || !under.slope.is_finite()))
         };
         let mut runs: Vec<_> = first.iter().filter(is_open).map(|answer| answer.probe.positions()).collect();
         runs.dedup();
@@ -249,7 +252,10 @@ let is_open = |answer: &&Answer| {
     /// Learns from the first probes which weight sees the op, and how large the gradient is.
     fn survey(&mut self, case: &Case, first: &[Answer]) -> Measured<()> {
         let sees = |at: &usize| {
-            !self.is_idle && first.iter().any(|answer| answer.under[*at].slope.abs() > CLEAR_MARGIN * answer.under[*at].error())
+            let above = |margin: f64| {
+                first.iter().filter(|answer| answer.under[*at].slope.abs() > margin * answer.under[*at].error()).count()
+            };
+            if self.is_idle { 2 * above(GROSS) > first.len() } else { above(CLEAR_MARGIN) > 0 }
         };
         let lead = (0..self.claims.weights.len()).filter(|&at| self.claims.weights[at] < case.weights.len()).find(sees);
         let (Found { coverage, .. }, at) = (&mut self.found, lead.unwrap_or(0));

@@ -32,9 +32,11 @@ const POWERS: [i32; 8] = [0, -1, 1, -2, -3, -4, 2, 3];
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Validity {
     Confirmed,
-/// Tangents and differences agree that the outputs move by no more than they round.
-Idle,
-Unconfirmed, Refuted, }
+    /// Tangents and differences agree that the outputs move by no more than they round.
+    Idle,
+    Unconfirmed,
+    Refuted,
+}
 
 /// What one step shows of a tangent.
 struct Step {
@@ -207,19 +209,27 @@ impl Validation {
         };
         let usual = usual_step.wait()?;
         let step = |probe: &Probe| if probe.least_magnitude == 0.0 { survey.natural_step(0.0) / 2.0 } else { 0.125 };
-let long: Vec<Probe> = tried.iter().map(|one| one.probe.with_step(step(&one.probe))).collect();
-let is_everything = long.iter().map(|probe| probe.len as usize).sum::<usize>() >= point[input].len();
-// A half's rounding could hide a real effect.
-let rounding = |sums: &Sums| if survey.precision.is_half() { 0.0 } else { sums.noise_rss * laws[0].amplitude + frozen };
-let is_still = |sums: &Sums| sums.moved == 0 || sums.odd[..weights.min(4)].iter().all(|odd| odd.abs() < IDLE * rounding(sums));
-let is_slight = |((one, probe), sums): ((&Validating, &Probe), &[Sums])| rms(one.slopes.iter().copied()) * probe.step() <= IDLE / 4.0 * rounding(&sums[0]);
-if must_confirm && tried.iter().zip(&long).zip(usual.chunks(2 * quads)).all(is_slight) && usual.iter().all(is_still) {
-    // Nothing depends on these elements, unless the forward is a staircase.
-    let is_idle = is_everything && stencils(case, &point, input, &lanes, &long)?.wait()?.iter().all(is_still);
-    if is_idle || sums.iter().chain(&usual).all(|sums| sums.moved == 0) {
-        return Ok(if is_idle { Validity::Idle } else { Validity::Unconfirmed });
-    }
-}
+        let long: Vec<Probe> = tried.iter().map(|one| one.probe.with_step(step(&one.probe))).collect();
+        let is_everything = long.iter().map(|probe| probe.len as usize).sum::<usize>() >= point[input].len();
+        // A half's rounding could hide a real effect.
+        let rounding =
+            |sums: &Sums| if survey.precision.is_half() { 0.0 } else { sums.noise_rss * laws[0].amplitude + frozen };
+        let is_still = |sums: &Sums| {
+            sums.moved == 0 || sums.odd[..weights.min(4)].iter().all(|odd| odd.abs() < IDLE * rounding(sums))
+        };
+        let is_slight = |((one, probe), sums): ((&Validating, &Probe), &[Sums])| {
+            rms(one.slopes.iter().copied()) * probe.step() <= IDLE / 4.0 * rounding(&sums[0])
+        };
+        if must_confirm
+            && tried.iter().zip(&long).zip(usual.chunks(2 * quads)).all(is_slight)
+            && usual.iter().all(is_still)
+        {
+            // Nothing depends on these elements, unless the forward is a staircase.
+            let is_idle = is_everything && stencils(case, &point, input, &lanes, &long)?.wait()?.iter().all(is_still);
+            if is_idle || sums.iter().chain(&usual).all(|sums| sums.moved == 0) {
+                return Ok(if is_idle { Validity::Idle } else { Validity::Unconfirmed });
+            }
+        }
         enter(&mut tried, &all, 1.0, &usual);
         // Where the outputs have saturated, a slope that rounding hides is all that differences allow.
         for (one, sums) in tried.iter_mut().zip(usual.chunks(2 * quads)) {
