@@ -19,10 +19,7 @@ fn check() -> Result<Check<BurnOp>, Error> {
         .input(Input::normal([2, 4, 8]))
         .constant(Input::integers([8], 0, 8).named("labels"))
         // A bias on the keys shifts all of a query's scores alike, which the softmax undoes.
-        .expect_zero("layers.0.mha.key.bias")
-        // A GPU needs neither line. A software adapter records so large an op only if asked, and is slow at each point.
-        .record(true)
-        .special_values(false))
+        .expect_zero("layers.0.mha.key.bias"))
 }
 
 fn main() -> Result<(), Error> {

@@ -3,8 +3,8 @@
 
 struct Orders {
     is_reversed: u32,
-    // The site whose reads out of bounds give `stand_in`. Zero means all of them.
-    stand_in_site: u32,
+    // From this site to `last_stand_in_site`, reads out of bounds give `stand_in`.
+    first_stand_in_site: u32,
     stand_in: vec2<u32>,
     zero: f32,
     first_record: u32,
@@ -13,7 +13,8 @@ struct Orders {
     // Whether those reads give the last element instead, as on a device that clamps.
     clamps: u32,
     // What variables without a first value start with. If it is zero, they start with `stand_in`.
-    @size(16) poison: u32,
+    poison: u32,
+    @size(12) last_stand_in_site: u32,
 }
 
 // The history of some memory. A unit is a slot of storage, or one workgroup's copy of a variable.
@@ -105,7 +106,7 @@ fn own_mark() -> u32 {
 
 // The bits of a float, an integer, and whether to keep the value that they would stand in for.
 fn stand_in_for(site: u32) -> vec3<u32> {
-    let is_chosen = (orders.stand_in_site == site) | (orders.stand_in_site == 0u);
+    let is_chosen = (orders.first_stand_in_site <= site) & (site <= orders.last_stand_in_site);
     return select(vec3(0u), vec3(orders.stand_in, orders.clamps), is_chosen);
 }
 

@@ -38,7 +38,7 @@ fn run(name: &str) -> Result<Option<CheckReport>, Error> {
         "gpt_planted" => networks::gpt(1.05)?,
         _ => large(name)?,
     };
-    let check = check.record(true).causes(false);
+    let check = check.causes(false);
     match std::env::var("SAVE_TO") {
         Ok(folder) => check.save(std::path::Path::new(&folder).join(name)).map(|_| None),
         Err(_) => check.run().map(Some),

@@ -91,7 +91,7 @@ fn search_recording<K: OpKind>(
     case: &CaseReport,
     deadline: Instant,
 ) -> Result<Vec<Finding>> {
-    let is_recorded = spec.settings.record != Some(false) && !case.has(Kind::NotRecorded);
+    let is_recorded = spec.settings.record && !case.has(Kind::NotRecorded);
     let Some(Ok(recording)) = is_recorded.then(|| kind.record(spec, &case.params)).flatten() else {
         return Ok(Vec::new());
     };

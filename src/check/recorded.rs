@@ -24,7 +24,7 @@ pub(super) fn gather<K: OpKind>(kind: &K, spec: &Spec, params: &Params) -> Resul
     // One budget for the recording, the replay and any fall-back.
     let (mut spec, started) = (spec.clone(), Instant::now());
     spec.settings.started = Some(started);
-    let recorded = (spec.settings.record != Some(false)).then(|| kind.record(&spec, params)).flatten();
+    let recorded = spec.settings.record.then(|| kind.record(&spec, params)).flatten();
     let refusal = match recorded.map(|case| through(&case?, kind, &spec, params)) {
         Some(Ok((adapter, mut evidence))) => {
             let waited = evidence.cost.seconds - evidence.cost.host_seconds;
@@ -51,9 +51,6 @@ fn through<K: OpKind>(
     spec: &Spec,
     params: &Params,
 ) -> std::result::Result<Gathered, Refusal> {
-    if spec.settings.record.is_none() {
-        recorded.admit_size()?;
-    }
     // The op itself has contracts too, and layouts and graphs that only it can be given.
     let (own, findings, cost) = kind.with_op(spec, params, |op, job, _| {
         let case = &Case::new(op, job)?;
@@ -156,10 +153,9 @@ pub(super) fn save<K: OpKind>(check @ Check { spec, kind }: &Check<K>, folder: &
 /// The builder's methods for a kind of op that can be recorded.
 macro_rules! recording_methods {
     () => {
-        /// Whether the op's launches are recorded, and checked by tangents under the sanitizer. By default they are,
-        /// unless a software adapter would take minutes for that.
+        /// Whether the op's launches are recorded, and checked by tangents under the sanitizer. By default they are.
         pub fn record(self, recorded: bool) -> Self {
-            self.set(|settings| settings.record = Some(recorded))
+            self.set(|settings| settings.record = recorded)
         }
 
         /// Writes the op's launches into `folder` as a case, and returns the path of its case file. Files of the same

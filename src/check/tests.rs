@@ -28,7 +28,7 @@ fn try_on(folder: &str, rewrite: impl Fn(&Program, &Step) -> Option<Module>) -> 
             let Some(module) = rewrite(&program, step) else { continue };
             println!("{}: {}", path.display(), step.pass.entry);
             assert_translates(&module);
-            assert!(spans_of_stores(&step.module).is_subset(&spans_of_stores(&module)), "{}", path.display());
+            assert!(spans_of_stores(&step.code.module).is_subset(&spans_of_stores(&module)), "{}", path.display());
             rewritten += 1;
         }
     }
@@ -62,7 +62,7 @@ fn replicas() {
             .iter()
             .filter(|(_, resource)| matches!(resource, Resource::Buffer(_)))
             .map(|(variable, _)| variable.handle);
-        Some(replicate(&step.module, &step.info, &copies.collect::<Vec<_>>(), step.workgroups[2]).unwrap())
+        Some(replicate(&step.code.module, &step.code.info, &copies.collect::<Vec<_>>(), step.workgroups[2]).unwrap())
     });
     assert!(rewritten >= 40);
 }
@@ -70,7 +70,10 @@ fn replicas() {
 #[test]
 fn sentinels() {
     let binding = ResourceBinding { group: 3, binding: 0 };
-    assert!(try_on("correct", |_, step| first_loop(&step.module).map(|_| with_sentinel(&step.module, binding))) >= 20);
+    assert!(
+        try_on("correct", |_, step| first_loop(&step.code.module).map(|_| with_sentinel(&step.code.module, binding)))
+            >= 20
+    );
 }
 
 #[test]
@@ -78,7 +81,7 @@ fn tangents_with_decisions() {
     let rewrite = |_: &Program, step: &Step| {
         let buffers = step.bindings.iter().filter(|(_, resource)| matches!(resource, Resource::Buffer(_)));
         let seeds: Vec<_> = buffers.map(|(variable, _)| variable.handle).collect();
-        let activity = Activity::of(&step.module, &step.info, seeds.iter().copied());
+        let activity = Activity::of(&step.code.module, &step.code.info, seeds.iter().copied());
         let reached =
             step.bindings.iter().map(|(variable, _)| variable.handle).filter(|&handle| activity.reaches(handle));
         let wanted = Wanted {
@@ -87,7 +90,7 @@ fn tangents_with_decisions() {
             seeds,
             shakes_values: false,
         };
-        differentiate(&step.module, &wanted).ok().map(|(module, _)| module)
+        differentiate(&step.code.module, &wanted).ok().map(|(module, _)| module)
     };
     assert!(try_on("correct", rewrite) >= 40 && try_on("tricky", rewrite) >= 80);
 }
@@ -105,9 +108,14 @@ fn instruments() {
         }
         let rules = if step.source.native.is_some() { Rules::SPIRV } else { Rules::WGSL };
         Some(
-            instrument(&step.module, &step.bindings.iter().filter_map(view).collect(), rules, step.free_bindings())
-                .unwrap()
-                .0,
+            instrument(
+                &step.code.module,
+                &step.bindings.iter().filter_map(view).collect(),
+                rules,
+                step.free_bindings(),
+            )
+            .unwrap()
+            .0,
         )
     };
     assert!(try_on("memory", rewrite) >= 60 && try_on("tricky", rewrite) >= 80 && try_on("language", rewrite) >= 50);
@@ -115,7 +123,8 @@ fn instruments() {
 
 #[test]
 fn emulated_subgroups() {
-    let rewrite = |_: &Program, step: &Step| uses_subgroups(&step.module).then(|| emulate(&step.module, 32).unwrap());
+    let rewrite =
+        |_: &Program, step: &Step| uses_subgroups(&step.code.module).then(|| emulate(&step.code.module, 32).unwrap());
     assert!(try_on("language", rewrite) + try_on("memory", rewrite) >= 8);
 }
 
@@ -153,7 +162,7 @@ fn spans_lead_to_the_users_own_lines() {
     let positions = |case: &str| -> Vec<String> {
         let Check { spec, kind } = Check::case_file(format!("tests/kernels/reach/{case}.toml")).unwrap();
         let program = Program::new(&kind, &spec, &spec.params.points().unwrap()[0]).unwrap();
-        let Step { module, source, .. } = &*program.backward[0];
+        let (module, source) = (&program.backward[0].code.module, &program.backward[0].source);
         let functions = module.functions.iter().map(|(_, function)| function).chain([&module.entry_points[0].function]);
         let spans = functions
             .flat_map(|function| function.expressions.iter().map(|(handle, _)| function.expressions.get_span(handle)));

@@ -6,12 +6,38 @@ use crate::error::Result;
 use crate::report::{Finding, Location};
 
 /// Where values come from that nothing defines.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Source {
     /// A read out of bounds, a variable without a first value, or a call with an undefined result.
     Site { pass: usize, site: usize },
     /// The unwritten elements of this buffer.
     Blank(usize),
+}
+
+/// The sources from `first` to `last`, both included.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Sources {
+    pub first: Source,
+    pub last: Source,
+}
+
+impl Sources {
+    pub const ALL: Self = Self { first: Source::Site { pass: 0, site: 0 }, last: Source::Blank(usize::MAX) };
+
+    pub fn contains(self, source: Source) -> bool {
+        (self.first..=self.last).contains(&source)
+    }
+
+    /// The first and the last of a pass's sites that it holds.
+    pub fn sites_of(self, pass: usize) -> Option<[usize; 2]> {
+        let [first, last] = [0, usize::MAX].map(|site| Source::Site { pass, site });
+        match (first.max(self.first), last.min(self.last)) {
+            (first @ Source::Site { site: from, .. }, last @ Source::Site { site: to, .. }) if first <= last => {
+                Some([from, to])
+            }
+            _ => None,
+        }
+    }
 }
 
 /// What stands in for undefined values.
@@ -27,11 +53,10 @@ pub(crate) enum StandIn {
 pub(crate) enum Mode {
     /// Looks for everything. From then on, the sites that it has reported are left out.
     Watch,
-
     /// Each workgroup does the work of the one opposite in the grid.
     Reversed,
-    /// One source gives `value` and the others zero, or all give it.
-    StandIn { only: Option<Source>, value: StandIn },
+    /// These sources give `value`, and the others zero.
+    StandIn { sources: Sources, value: StandIn },
     /// The pair of this number is one buffer.
     Aliased(usize),
     /// The passes as all other runs have them.

@@ -20,6 +20,7 @@ mod preprocess;
 mod rebuild;
 pub(crate) mod reflect;
 pub(crate) mod replicas;
+pub(crate) mod rolled;
 pub(crate) mod sanitize;
 pub(crate) mod sentinel;
 pub(crate) mod source;

@@ -125,8 +125,8 @@ pub(crate) struct Settings {
     /// `None` for a multiple of the check's own time.
     pub cause_time: Option<Duration>,
     pub require_device: bool,
-    /// Whether an op is recorded. `None` leaves out what is too slow to compile.
-    pub record: Option<bool>,
+    /// Whether an op is recorded, where it can be.
+    pub record: bool,
     /// The host passes over a tensor of this many elements in about the time of a round trip to the device.
     pub most_on_host: usize,
 }
@@ -161,7 +161,7 @@ impl Default for Settings {
             causes: true,
             cause_time: None,
             require_device: false,
-            record: None,
+            record: true,
             most_on_host: 1 << 16,
         }
     }

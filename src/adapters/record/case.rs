@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::Refusal;
 use crate::error::Result;
 use crate::gpu::adapter::label;
 use crate::host::dtype::Dtype;
@@ -15,12 +14,6 @@ use crate::spec::declaration::{Buffer, Declaration, Input, Role, expressions};
 use crate::spec::init::Init;
 use crate::spec::params::ParamTable;
 use crate::spec::wgsl::{Pass, Shader, Wgsl};
-
-/// Of the sum of each kernel's lines, squared. burn's matmul has up to 1,430 lines, and lavapipe takes about 10 s for
-/// the rewrites of each such kernel. This admits the three of one linear layer.
-const MOST_EFFORT: usize = 7_000_000;
-/// A transformer layer has 201, and takes lavapipe about 10 s at each point.
-const MOST_LAUNCHES: usize = 200;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Side {
@@ -189,17 +182,6 @@ impl RecordedCase {
             }
         }
         None
-    }
-
-    /// Refuses generated kernels whose rewrites would take a software adapter many minutes.
-    pub fn admit_size(&self) -> std::result::Result<(), Refusal> {
-        let Launches { shaders, steps, .. } = &self.launches;
-        let effort: usize = shaders.values().map(|text| text.lines().count().pow(2)).sum();
-        let is_bounded = self.origin != Origin::Wgpu && self.adapter.device_type == wgpu::DeviceType::Cpu;
-        if is_bounded && (effort > MOST_EFFORT || steps.len() > MOST_LAUNCHES) {
-            return Err(Refusal::TooLarge { kernels: shaders.len(), launches: steps.len() });
-        }
-        Ok(())
     }
 
     pub fn steps(&self, side: Side) -> impl Iterator<Item = &Step> {

@@ -34,10 +34,7 @@ pub(crate) enum Refusal {
     WrongType { buffer: String, declared: Dtype, entry: String, taken: Dtype },
     #[error("a replay does not give what the op gives: {0}")]
     Differs(String),
-    #[error(
-        "its {launches} launches of {kernels} kernels would take a software adapter minutes; `.record(true)` waits for that"
-    )]
-    TooLarge { kernels: usize, launches: usize },
+
     #[error(transparent)]
     Failed(#[from] Error),
 }

@@ -29,7 +29,7 @@ impl Program<'_> {
         // A software adapter stands in for the user's GPU, and runs more than it declares.
         let is_software = gpu.info.device_type == wgpu::DeviceType::Cpu;
         for step in self.steps() {
-            let (entry, size) = (&step.pass.entry, step.module.entry_points[0].workgroup_size);
+            let (entry, size) = (&step.pass.entry, step.code.module.entry_points[0].workgroup_size);
             let demands = [
                 (
                     "workgroups along one axis",
@@ -45,7 +45,7 @@ impl Program<'_> {
                 ),
                 (
                     "bytes of workgroup memory",
-                    if is_software { 0 } else { workgroup_bytes(&step.module) },
+                    if is_software { 0 } else { workgroup_bytes(&step.code.module) },
                     "max_compute_workgroup_storage_size",
                     limits.max_compute_workgroup_storage_size,
                 ),
@@ -71,7 +71,7 @@ impl Program<'_> {
                 (naga::Scalar::F64, wgpu::Features::SHADER_F64, "f64"),
             ] {
                 if !gpu.device.features().contains(feature)
-                    && step.module.types.iter().any(|(_, ty)| ty.inner.scalar() == Some(scalar))
+                    && step.code.module.types.iter().any(|(_, ty)| ty.inner.scalar() == Some(scalar))
                 {
                     return Err(step.pass.place.locate(Error::new(
                         ErrorKind::Adapter,

@@ -2,9 +2,10 @@
 //!
 //! A case at one set of params is resolved to a `program`: a `layout` of buffers, and a list of steps for each side. The
 //! `runner` launches those. The same steps also run as `replicas`, with `tangents` and other shadows, and with
-//! `instruments`. Each rewrite is made when it is first needed, and one that fails costs only itself.
+//! `instruments`. Each rewrite is made once for a kernel, when it is first needed, and one that fails costs only itself.
 
 pub(crate) mod causes;
+mod code;
 mod instruments;
 pub(super) mod layout;
 mod limits;
@@ -84,10 +85,10 @@ impl OpKind for Wgsl {
         self.admit_counts(spec)?;
         let (program, mut sizes) = (Program::new(self, spec, params)?, Sizes::default());
         for step in program.steps() {
-            let (pass, workgroup) = (step.pass, step.module.entry_points[0].workgroup_size.map(i64::from));
+            let (pass, workgroup) = (step.pass, step.code.module.entry_points[0].workgroup_size.map(i64::from));
             sizes.workgroups.extend(workgroup.into_iter().chain([workgroup.iter().product()]));
             let expressions = pass.threads.iter().chain(&pass.workgroups).chain(pass.params.values()).flatten();
-            sizes.constants.extend(expressions.flat_map(Expr::integers).chain(integer_constants(&step.module)));
+            sizes.constants.extend(expressions.flat_map(Expr::integers).chain(integer_constants(&step.code.module)));
         }
         Ok(sizes)
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use super::shaders::{Code, Shaders};
+use super::shaders::{Loaded, Shaders};
 use crate::error::{ErrorKind, Result};
 use crate::host::params::Params;
 use crate::shader::files::Language;
@@ -31,8 +31,8 @@ pub(crate) fn modules(file: &Path, around: &Wgsl) -> Result<Vec<Rc<Parsed>>> {
 fn compiled(file: &Path, entry: &str, around: &Wgsl) -> Result<Vec<Rc<Parsed>>> {
     let pass = Pass::new(entry).shader(Shader::path(file));
     match Shaders::new(around).of(&pass, &Params::default())? {
-        Code::Wgsl(parsed) => Ok(vec![parsed]),
-        Code::Spirv(binary) => binary.entry_names().iter().map(|entry| at_defaults(&binary, entry)).collect(),
+        Loaded::Wgsl(parsed) => Ok(vec![parsed]),
+        Loaded::Spirv(binary) => binary.entry_names().iter().map(|entry| at_defaults(&binary, entry)).collect(),
     }
 }
 

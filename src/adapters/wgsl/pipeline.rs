@@ -23,26 +23,22 @@ pub(super) struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    /// `module` is the step's own or a rewrite of it, which `variation` then tells from others.
-    pub fn new(session: &Session, step: &Rc<Step<'a>>, module: &naga::Module, variation: &str) -> Result<Self> {
-        Self::at_subgroup_size(session, step, module, variation, session.emulated_subgroup_size.get())
+    pub fn new(session: &Session, step: &Rc<Step<'a>>) -> Result<Self> {
+        Self::at_subgroup_size(session, step, session.emulated_subgroup_size.get())
     }
 
     /// With `size`, subgroups of that many lanes are emulated.
-    pub fn at_subgroup_size(
-        session: &Session,
-        step: &Rc<Step<'a>>,
-        module: &naga::Module,
-        variation: &str,
-        size: Option<u32>,
-    ) -> Result<Self> {
-        let emulated = super::subgroups::emulated(session, step, module, size)?;
-        let (module, size) = (emulated.as_ref().unwrap_or(module), size.filter(|_| emulated.is_some()));
+    pub fn at_subgroup_size(session: &Session, step: &Rc<Step<'a>>, size: Option<u32>) -> Result<Self> {
+        let emulated = super::subgroups::emulated(session, step, size)?;
+        let (module, size) = (emulated.as_ref().unwrap_or(&step.code.module), size.filter(|_| emulated.is_some()));
+        let is_unchanged = step.code.is_original && emulated.is_none();
         session.status()?;
         let groups = step.groups();
         let watch = Watch::of(session, step, module)?;
+        let is_rolled = watch.as_ref().is_some_and(|watch| watch.is_rolled);
         let compile = || {
-            let _compiling = crate::error::activity::Activity::begin(|| format!("compiling {}", title(step, module)));
+            let _compiling =
+                crate::error::activity::Activity::begin(|| format!("compiling {}", title(step, is_unchanged)));
             let layout = session.guarded(|device| {
                 let mut layouts: Vec<_> = (0..groups).map(|group| group_layout(device, step, group)).collect();
                 layouts.extend(watch.as_ref().map(|watch| watch.layout(device)));
@@ -53,7 +49,7 @@ impl<'a> Pipeline<'a> {
                     immediate_size: 0,
                 })
             });
-            let is_unchanged = step.is_original && std::ptr::eq(module, &step.module);
+
             is_unchanged
                 .then(|| super::native::compile(session, step, &layout, watch.is_some()))
                 .flatten()
@@ -64,11 +60,11 @@ impl<'a> Pipeline<'a> {
         };
         // naga panics on some valid shaders, such as one that passes a pointer to an element of a local array.
         let compiled = catch_panic("the shader compiler", || {
-            session.cached_pipeline(format!("{variation} {size:?} {}", step.identity), compile)
+            session.cached_pipeline(format!("{size:?} {is_rolled} {}", step.code.identity), compile)
         })
         .map_err(|error| step.pass.place.locate(Error::shader(&error).caused_by(error)))?;
         session.status().map_err(|error| step.pass.place.locate(Error::shader(&error).caused_by(error)))?;
-        crate::gpu::stepwise::name(&compiled, || title(step, module));
+        crate::gpu::stepwise::name(&compiled, || title(step, is_unchanged));
         let fill = |(_, resource): &(_, Resource)| {
             if let Resource::Bytes(bytes) = resource { Some(session.upload(bytes)) } else { None }
         };
@@ -118,8 +114,8 @@ impl<'a> Pipeline<'a> {
     }
 }
 
-fn title(step: &Step, module: &naga::Module) -> String {
-    let rewrite = if step.is_original && std::ptr::eq(module, &step.module) { "" } else { "a rewrite of " };
+fn title(step: &Step, is_unchanged: bool) -> String {
+    let rewrite = if is_unchanged { "" } else { "a rewrite of " };
     format!("{rewrite}the pass `{}` of {}", step.pass.entry, step.source.name())
 }
 

@@ -2,9 +2,7 @@
 
 use std::rc::Rc;
 
-use naga::Module;
-use naga::valid::ModuleInfo;
-
+use super::code::Code;
 use super::layout::Layout;
 use super::lowering::{Sides, lower};
 use super::resolver::Resolver;
@@ -29,22 +27,20 @@ pub(crate) enum Resource {
 #[derive(Clone)]
 pub(crate) struct Step<'a> {
     pub pass: &'a Pass,
-    /// Only this entry point, with its overrides resolved. See [`Step::opaque`] before rewriting it.
-    pub module: Module,
-    pub info: ModuleInfo,
+    /// See [`Step::opaque`] before rewriting it.
+    pub code: Rc<Code>,
     pub bindings: Vec<(Variable, Resource)>,
     pub workgroups: [u32; 3],
-    /// Tells this module from every other.
-    pub identity: String,
+    /// In bytes, of those that it binds.
+    pub largest_buffer: usize,
+
     /// What the module's spans point into.
     pub source: Rc<Parsed>,
     pub filled: Filled,
-    /// False if `module` is a rewrite of the user's shader.
-    pub is_original: bool,
 }
 
 impl Step<'_> {
-    /// Why `module` has none of the shader's code, if it has none. No rewrite of it means anything then.
+    /// Why its module has none of the shader's code, if it has none. No rewrite of it means anything then.
     pub fn opaque(&self) -> Option<String> {
         self.source.opaque().map(|why| format!("naga cannot read the code of {}: {why}", self.source.name()))
     }

@@ -140,9 +140,10 @@ impl<'a> Passes<'a> {
                 .collect();
             let rewritten = || {
                 step.opaque().map_or(Ok(()), Err)?;
-                let module = replicate(&step.module, &step.info, &variables, step.workgroups[2])
-                    .map_err(|why| why.to_string())?;
-                step.rewritten(module, &format!("replicas {variables:?} {}", step.workgroups[2]), DIALS)
+                let (code, layers) = (&step.code, step.workgroups[2]);
+                let label = &format!("replicas {variables:?} {layers}");
+                let module = || replicate(&code.module, &code.info, &variables, layers).map_err(|why| why.to_string());
+                step.with_code(code.once(label, || code.rewritten(label, module()?))?, DIALS)
             };
             match rewritten() {
                 Ok(rewritten) => *step = rewritten.into(),
@@ -181,7 +182,7 @@ impl<'a> Passes<'a> {
         if let Some(pipelines) = self.pipelines.get() {
             return Ok(pipelines);
         }
-        let compile = |Dialled { step, .. }: &Dialled<'a>| Pipeline::new(session, step, &step.module, "");
+        let compile = |Dialled { step, .. }: &Dialled<'a>| Pipeline::new(session, step);
         let pipelines = self.steps.iter().map(compile).collect::<Result<_>>()?;
         Ok(self.pipelines.get_or_init(|| pipelines))
     }
@@ -192,7 +193,7 @@ impl<'a> Passes<'a> {
         for (pipeline, Dialled { step, shadows, first_decision }) in pipelines.iter().zip(&self.steps) {
             let row = |(variable, resource): &(Variable, Resource)| {
                 let Resource::Buffer(buffer) = *resource else { return None };
-                let (slab, unit) = (slabs.get(buffer)?, Element::of(&step.module, variable.ty).unit);
+                let (slab, unit) = (slabs.get(buffer)?, Element::of(&step.code.module, variable.ty).unit);
                 let size = variable.window.as_ref().map_or(slab.size, ExactSizeIterator::len);
                 let shadows = shadows
                     .iter()
@@ -204,7 +205,7 @@ impl<'a> Passes<'a> {
                 ))
             };
             let setting =
-                dials::setting(&step.module, jitter, *first_decision as u32, step.bindings.iter().filter_map(row));
+                dials::setting(&step.code.module, jitter, *first_decision as u32, step.bindings.iter().filter_map(row));
             let [x, y, z] = step.workgroups;
             for replica in 0..dispatches {
                 let groups = session.with_params(&setting, |dials| {

@@ -1,15 +1,17 @@
 //! Makes a step of each pass: its entry point, its constants, what its variables are bound to, and its grid.
 
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::rc::Rc;
 
 use indexmap::IndexSet;
-use naga::valid::ModuleInfo;
 use naga::{Module, ShaderStage};
 
+use super::code::Code;
 use super::layout::{BufferLayout, Layout};
 use super::lowering::{lower_textures, path_within};
 use super::program::{Resource, Step};
-use super::shaders::{Code, Shaders};
+use super::shaders::{Loaded, Shaders};
 use super::uniforms::{Filled, Filler};
 use super::windows::{entry_for, is_slot, slot_of, window};
 use crate::error::place::suggestion;
@@ -27,24 +29,22 @@ pub(super) struct Resolver<'a, 'p> {
     params: &'p Params,
     layout: Layout<'a>,
     shaders: Shaders<'a>,
+    /// By identity. A recorded network launches few kernels many times.
+    resolved: HashMap<String, (Rc<Code>, [u32; 3])>,
     notes: Vec<String>,
 }
 
 /// One entry point, with its constants fixed.
 struct Entry {
-    module: Module,
-    info: ModuleInfo,
+    code: Rc<Code>,
     variables: Vec<Variable>,
     /// As the shader's author counts threads.
     workgroup_size: [u32; 3],
-    identity: String,
-    /// False if its textures have become buffers.
-    is_original: bool,
 }
 
 impl<'a, 'p> Resolver<'a, 'p> {
     pub fn new(wgsl: &'a Wgsl, params: &'p Params, layout: Layout<'a>) -> Self {
-        Self { wgsl, params, layout, shaders: Shaders::new(wgsl), notes: Vec::new() }
+        Self { wgsl, params, layout, shaders: Shaders::new(wgsl), resolved: HashMap::new(), notes: Vec::new() }
     }
 
     pub fn finish(self) -> (Layout<'a>, Vec<String>) {
@@ -60,8 +60,8 @@ impl<'a, 'p> Resolver<'a, 'p> {
             }
         }
         let source = match self.shaders.of(pass, &params)? {
-            Code::Wgsl(parsed) => parsed,
-            Code::Spirv(binary) => {
+            Loaded::Wgsl(parsed) => parsed,
+            Loaded::Spirv(binary) => {
                 let values = Filler { module: &binary.overrides(), pass, params: self.params, filled: &mut filled }
                     .overrides()?;
                 let is_known = |name: &str| {
@@ -83,17 +83,21 @@ impl<'a, 'p> Resolver<'a, 'p> {
                 .place
                 .error(format!("{file} has no variable `{unknown}`. {}", suggestion(unknown, names()))));
         }
-        let Entry { module, info, variables, workgroup_size, identity, is_original } =
-            self.entry(pass, &source, &mut filled)?;
-        admit_module(&module).map_err(|excess| source.refusal(excess))?;
+        let Entry { code, variables, workgroup_size } = self.entry(pass, &source, &mut filled)?;
+        admit_module(&code.module).map_err(|excess| source.refusal(excess))?;
         let bind = |variable: Variable| {
             let variable = Variable { window: window(pass, &variable, &params)?, ..variable };
-            let resource = self.resource(pass, &module, &variable, &mut filled)?;
+            let resource = self.resource(pass, &code.module, &variable, &mut filled)?;
             Ok((variable, resource))
         };
-        let bindings = variables.into_iter().map(bind).collect::<Result<_>>()?;
+        let bindings: Vec<_> = variables.into_iter().map(bind).collect::<Result<_>>()?;
+        let size = |(_, resource): &(Variable, Resource)| match resource {
+            Resource::Buffer(buffer) => self.layout.buffers[*buffer].size,
+            Resource::Bytes(bytes) => bytes.len(),
+        };
+        let largest_buffer = bindings.iter().map(size).max().unwrap_or(0);
         let workgroups = workgroups(pass, &params, workgroup_size)?;
-        let step = Step { pass, module, info, bindings, workgroups, identity, source, filled, is_original };
+        let step = Step { pass, code, bindings, workgroups, largest_buffer, source, filled };
         self.take_notes(&step);
         Ok(step)
     }
@@ -119,14 +123,8 @@ impl<'a, 'p> Resolver<'a, 'p> {
             // naga need not find the declarations valid, and no function uses them.
             let info = validate(&empty_module()).map_err(Error::shader)?;
             let (workgroup_size, identity) = (module.entry_points[0].workgroup_size, format!("{entry} {hash}"));
-            return Ok(Entry {
-                module,
-                info,
-                variables: native.variables.clone(),
-                workgroup_size,
-                identity,
-                is_original: true,
-            });
+            let code = Code::original(module, info, identity).into();
+            return Ok(Entry { code, variables: native.variables.clone(), workgroup_size });
         }
         module.entry_points.retain(|point| point.stage == ShaderStage::Compute);
         let Some(at) = module.entry_points.iter().position(|point| point.name == *entry) else {
@@ -136,31 +134,26 @@ impl<'a, 'p> Resolver<'a, 'p> {
         module.entry_points = vec![module.entry_points.swap_remove(at)];
         naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
         let constants = Filler { module: &module, pass, params: self.params, filled }.overrides()?;
-        let (module, info, workgroup_size) = resolve(module, &constants).map_err(|why| {
-            pass.place
-                .locate(Error::shader(format!("`{entry}` in {file} does not compile with these overrides: {why}")))
-        })?;
-        let lowered = lower_textures(&self.layout, pass, source, (&module, &info))?;
-        let is_original = lowered.is_none();
-        let (module, info, sizes) = lowered.map_or((module, info, String::new()), |lowered| {
+        let identity = format!("{entry} {:?} {hash} {}", constants.iter().collect::<BTreeMap<_, _>>(), source.text);
+        if !self.resolved.contains_key(&identity) {
+            let (module, info, workgroup_size) = resolve(module, &constants).map_err(|why| {
+                pass.place
+                    .locate(Error::shader(format!("`{entry}` in {file} does not compile with these overrides: {why}")))
+            })?;
+            self.resolved
+                .insert(identity.clone(), (Code::original(module, info, identity.clone()).into(), workgroup_size));
+        }
+        let (mut code, workgroup_size) = self.resolved[&identity].clone();
+        if let Some(lowered) = lower_textures(&self.layout, pass, source, (&code.module, &code.info))? {
             self.notes.extend(lowered.notes);
-            (lowered.module, lowered.info, lowered.sizes)
-        });
-        let variables = variables(&module, &info, 0).map_err(|name| {
+            code = code.rewritten(&format!("textures {}", lowered.sizes), lowered.module).map_err(Error::shader)?;
+        }
+        let variables = variables(&code.module, &code.info, 0).map_err(|name| {
             pass.place.error(format!(
                 "`{entry}` uses `{name}`, but only buffers and textures can be bound. Declare it as one of those"
             ))
         })?;
-        let mut constants: Vec<_> = constants.iter().collect();
-        constants.sort_by_key(|(name, _)| *name);
-        Ok(Entry {
-            module,
-            info,
-            variables,
-            workgroup_size,
-            identity: format!("{entry} {constants:?} {hash}{sizes} {}", source.text),
-            is_original,
-        })
+        Ok(Entry { code, variables, workgroup_size })
     }
 
     /// In a struct of which the case declares some fields as tensors, params may fill the others.

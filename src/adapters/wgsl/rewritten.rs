@@ -1,14 +1,15 @@
 //! Steps that run a rewrite of their module, which may take one further buffer.
 
-use naga::{AddressSpace, Module, ResourceBinding};
+use std::rc::Rc;
 
+use naga::{AddressSpace, ResourceBinding};
+
+use super::code::Code;
 use super::program::{Resource, Step};
 use super::uniforms::Filled;
-use crate::error::with_causes;
 use crate::gpu::adapter::Gpu;
 use crate::shader::dials;
 use crate::shader::reflect::{Variable, variables};
-use crate::shader::source::validate;
 use crate::shader::tangent::NEAREST;
 
 /// The number that stands for a rewrite's dials among the buffers.
@@ -21,12 +22,10 @@ impl<'a> Step<'a> {
         ResourceBinding { group: 0, binding: (0..).find(|&binding| !is_taken(binding)).unwrap_or(0) }
     }
 
-    /// `label` tells the rewrite from all others, and `further` is the number of the buffer that it adds.
-    /// Reports of decisions go to the one after that.
-    pub fn rewritten(&self, module: Module, label: &str, further: usize) -> Result<Step<'a>, String> {
-        let info = validate(&module)
-            .map_err(|error| format!("naga refuses the rewritten shader: {}", with_causes(error.as_inner())))?;
-        let bindings = variables(&module, &info, 0)?.into_iter().map(|variable| {
+    /// The step with a rewrite of its code. `further` is the number of the buffer that this adds, and reports of decisions
+    /// go to the one after that.
+    pub fn with_code(&self, code: Rc<Code>, further: usize) -> Result<Step<'a>, String> {
+        let bindings = variables(&code.module, &code.info, 0)?.into_iter().map(|variable| {
             match self.bindings.iter().find(|(known, _)| known.handle == variable.handle) {
                 Some((known, resource)) => (Variable { window: known.window.clone(), ..variable }, resource.clone()),
                 None if variable.name == dials::NAME => (variable, Resource::Buffer(DIALS)),
@@ -34,22 +33,12 @@ impl<'a> Step<'a> {
                 None => (variable, Resource::Buffer(further)),
             }
         });
-        Ok(Step {
-            pass: self.pass,
-            bindings: bindings.collect(),
-            module,
-            info,
-            workgroups: self.workgroups,
-            identity: format!("{label} {}", self.identity),
-            source: self.source.clone(),
-            filled: Filled::default(),
-            is_original: false,
-        })
+        Ok(Step { bindings: bindings.collect(), code, source: self.source.clone(), filled: Filled::default(), ..*self })
     }
 
     /// The error says which limit a rewritten step is past.
     pub fn fits(&self, gpu: &Gpu) -> Result<(), String> {
-        let (limits, module, entry) = (gpu.device.limits(), &self.module, &self.pass.entry);
+        let (limits, module, entry) = (gpu.device.limits(), &self.code.module, &self.pass.entry);
         let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
         let bytes: u32 = shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx())).sum();
 

@@ -33,8 +33,7 @@ pub(super) struct Compiled<'a> {
 
 impl<'a> Compiled<'a> {
     fn new(session: &Session, steps: &[Rc<Step<'a>>], buffers: usize) -> Result<Self> {
-        let pipelines =
-            steps.iter().map(|step| Pipeline::new(session, step, &step.module, "")).collect::<Result<_>>()?;
+        let pipelines = steps.iter().map(|step| Pipeline::new(session, step)).collect::<Result<_>>()?;
         let mut written = vec![false; buffers];
         steps.iter().flat_map(|step| step.buffers()).for_each(|(at, is_written)| written[at] |= is_written);
         Ok(Self { pipelines, written })
@@ -209,6 +208,6 @@ impl Rewritable for ProgramRunner<'_> {
     }
 
     fn builtins(&self) -> Vec<&'static Builtin> {
-        self.program.probed().iter().flat_map(|step| approximable(&step.module)).collect()
+        self.program.probed().iter().flat_map(|step| approximable(&step.code.module)).collect()
     }
 }

@@ -17,14 +17,14 @@ use crate::spec::wgsl::{Insert, Pass, Wgsl};
 const MOST_RECALLED: usize = 4;
 
 #[derive(Clone)]
-pub(super) enum Code {
+pub(super) enum Loaded {
     Wgsl(Rc<Parsed>),
     Spirv(Rc<Binary>),
 }
 
 struct Read {
     from: (Source, Surroundings),
-    code: Code,
+    code: Loaded,
     /// For each replacement, whether it found a place; for each define, whether the code has its name.
     is_used: Vec<bool>,
 }
@@ -43,7 +43,7 @@ impl<'a> Shaders<'a> {
     }
 
     /// `params` has the pass's own.
-    pub fn of(&mut self, pass: &'a Pass, params: &Params) -> Result<Code> {
+    pub fn of(&mut self, pass: &'a Pass, params: &Params) -> Result<Loaded> {
         let wgsl = self.wgsl;
         let shader = pass.shader.as_ref().or(wgsl.shader.as_ref());
         let shader = shader
@@ -51,7 +51,7 @@ impl<'a> Shaders<'a> {
         let (code, is_used) = match shader.read_binary()? {
             Some((path, bytes)) => {
                 let binary = Binary::new(&path.display().to_string(), &bytes, Text::default());
-                (Code::Spirv(binary.map_err(|error| pass.place.locate(error))?.into()), &[][..])
+                (Loaded::Spirv(binary.map_err(|error| pass.place.locate(error))?.into()), &[][..])
             }
             None => {
                 let mut from = (shader.read()?, surroundings(wgsl, pass, params)?);
@@ -73,7 +73,7 @@ impl<'a> Shaders<'a> {
     /// What was dropped from a shader, or had no effect on any.
     pub fn notes(&self) -> Vec<String> {
         let dropped = self.read.iter().filter_map(|read| match &read.code {
-            Code::Wgsl(parsed) if parsed.dropped_subgroups => Some(format!(
+            Loaded::Wgsl(parsed) if parsed.dropped_subgroups => Some(format!(
                 "`enable subgroups;` was dropped from {}: naga has subgroups without it, and refuses it",
                 parsed.name()
             )),
@@ -110,8 +110,8 @@ impl Read {
         let (shader, around) = &from;
         let mut files = Files::new(shader, around)?;
         let code = match Language::of(shader) {
-            Language::Glsl | Language::Hlsl => Code::Spirv(glsl::compile(shader, &mut files)?.into()),
-            Language::Wgsl | Language::Spirv => Code::Wgsl(Parsed::wgsl(shader, &mut files)?.into()),
+            Language::Glsl | Language::Hlsl => Loaded::Spirv(glsl::compile(shader, &mut files)?.into()),
+            Language::Wgsl | Language::Spirv => Loaded::Wgsl(Parsed::wgsl(shader, &mut files)?.into()),
         };
         let is_used =
             files.matched.iter().copied().chain(around.defines.keys().map(|name| files.mentions(name))).collect();

@@ -36,14 +36,14 @@ pub(super) fn other_sizes(gpu: &Gpu, settings: &Settings) -> Vec<u32> {
 pub(super) fn has_subgroups(step: &Step) -> bool {
     let unread = step.source.native.as_ref().filter(|native| native.opaque.is_some());
     unread.map_or_else(
-        || uses_subgroups(&step.module),
+        || uses_subgroups(&step.code.module),
         |native| native.capabilities.contains(&Capability::GroupNonUniform),
     )
 }
 
-/// `module` with subgroups of `size` lanes, or `None` if that would change nothing.
-pub(super) fn emulated(session: &Session, step: &Step, module: &Module, size: Option<u32>) -> Result<Option<Module>> {
-    let Some(size) = size.filter(|_| uses_subgroups(module) || has_subgroups(step)) else { return Ok(None) };
+/// The step's module with subgroups of `size` lanes, or `None` if that would change nothing.
+pub(super) fn emulated(session: &Session, step: &Step, size: Option<u32>) -> Result<Option<Module>> {
+    let Some(size) = size.filter(|_| has_subgroups(step)) else { return Ok(None) };
     let refused = |why: String| {
         step.pass.place.locate(Error::shader(format!(
             "subgroups of {size} lanes cannot be emulated in `{}`: {why}",
@@ -53,7 +53,7 @@ pub(super) fn emulated(session: &Session, step: &Step, module: &Module, size: Op
     if let Some(why) = step.opaque() {
         return Err(refused(why));
     }
-    let module = emulate(module, size).map_err(|why| refused(why.to_string()))?;
+    let module = emulate(&step.code.module, size).map_err(|why| refused(why.to_string()))?;
     let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
     let bytes: u32 = shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx())).sum();
     if bytes > session.gpu.device.limits().max_compute_workgroup_storage_size {

@@ -81,8 +81,12 @@ impl<'a> Flow<'_, 'a> {
             return Ok(step.into());
         }
         step.opaque().map_or(Ok(()), Err)?;
-        let [floats, data] =
-            [&wanted.seeds, &wanted.data].map(|seeds| Activity::of(&step.module, &step.info, seeds.iter().copied()));
+        let code = &step.code;
+        let [floats, data] = [&wanted.seeds, &wanted.data].map(|seeds| {
+            code.once(&format!("activity {seeds:?}"), || {
+                Rc::new(Activity::of(&code.module, &code.info, seeds.iter().copied()))
+            })
+        });
         let mut shadows = Vec::new();
         for &(variable, buffer) in &bound {
             self.data.extend(data.reaches(variable.handle).then_some(buffer));
@@ -97,10 +101,14 @@ impl<'a> Flow<'_, 'a> {
             }
         }
         self.is_lean |= floats.is_large();
-        if step.pass.is_generated || floats.is_large() || !may_decide(&step.module, &step.info, &data) {
+        if step.pass.is_generated || floats.is_large() || !may_decide(&code.module, &code.info, &data) {
             wanted.data.clear();
         }
-        let (module, sites) = differentiate(&step.module, &wanted).map_err(|why| why.to_string())?;
+        let label = &format!("shadows {wanted:?}");
+        let (rewritten, sites) = code.once(label, || {
+            let (module, sites) = differentiate(&code.module, &wanted).map_err(|why| why.to_string())?;
+            code.rewritten(label, module).map(|code| (code, sites))
+        })?;
         let first_decision = self.decisions.len();
         let constants: Vec<usize> = (0..self.constants.len())
             .filter(|&at| bound.iter().any(|(_, buffer)| *buffer == self.constants[at]))
@@ -113,11 +121,7 @@ impl<'a> Flow<'_, 'a> {
             is_in_backward: self.program.backward.iter().any(|other| Rc::ptr_eq(other, step)),
             constants: constants.clone(),
         }));
-        Ok(Dialled {
-            step: step.rewritten(module, &format!("shadows {wanted:?}"), buffers.len())?.into(),
-            shadows,
-            first_decision,
-        })
+        Ok(Dialled { step: step.with_code(rewritten, buffers.len())?.into(), shadows, first_decision })
     }
 }
 

@@ -35,7 +35,7 @@ pub(super) fn findings(wgsl: &Wgsl, spec: &Spec, program: &Program) -> Vec<Findi
 }
 
 fn zeroed_fields<'a>(step: &'a Step) -> Vec<&'a str> {
-    let reached = reached_names(&step.module, &step.info);
+    let reached = reached_names(&step.code.module, &step.code.info);
     step.filled
         .padded
         .iter()

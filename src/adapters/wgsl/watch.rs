@@ -7,12 +7,19 @@ use crate::error::Result;
 use crate::gpu::launcher::Launcher;
 use crate::gpu::session::Session;
 use crate::report::{Finding, Kind};
+use crate::shader::rolled::{count_loops, with_rolled_loops};
 use crate::shader::sentinel::{ALARM_WORDS, first_loop, with_sentinel};
+
+/// A pass with so many loops over so little data takes far longer to compile than to run.
+const MANY_LOOPS: usize = 24;
+const MOST_ROLLED_BYTES: usize = 1 << 14;
 
 /// The alarm has a bind group of its own, after those of the pass.
 pub(super) struct Watch {
     group: u32,
     finding: Finding,
+    /// Whether its loops are kept from being unrolled. They then run slower, and use up more of the adapter's rounds.
+    pub is_rolled: bool,
 }
 
 fn has_room(session: &Session, step: &Step) -> bool {
@@ -23,7 +30,7 @@ fn has_room(session: &Session, step: &Step) -> bool {
 /// A note for each pass whose loops the adapter might end unseen.
 pub(super) fn unwatched(session: &Session, program: &Program) -> Result<Vec<Finding>> {
     let crowded: Vec<_> =
-        program.steps().filter(|step| first_loop(&step.module).is_some() && !has_room(session, step)).collect();
+        program.steps().filter(|step| first_loop(&step.code.module).is_some() && !has_room(session, step)).collect();
     let note = |step: &Step| {
         let message = format!(
             "a loop of `{}` that the adapter ends early would not be seen, since the pass leaves no binding free",
@@ -49,11 +56,15 @@ impl Watch {
             session.gpu.info.name, step.pass.entry
         );
         let location = step.location(span);
-        Ok(Some(Self { group: step.groups(), finding: Finding::new(Kind::LoopCap, message).at(location) }))
+        let is_rolled = step.largest_buffer <= MOST_ROLLED_BYTES && count_loops(&step.code.module) >= MANY_LOOPS;
+        Ok(Some(Self { group: step.groups(), is_rolled, finding: Finding::new(Kind::LoopCap, message).at(location) }))
     }
 
     pub fn rewrite(&self, module: &Module) -> Module {
-        with_sentinel(module, ResourceBinding { group: self.group, binding: 0 })
+        let binding = ResourceBinding { group: self.group, binding: 0 };
+        let watched = with_sentinel(module, binding);
+        let alarm = watched.global_variables.iter().find(|(_, global)| global.binding == Some(binding));
+        alarm.filter(|_| self.is_rolled).and_then(|(alarm, _)| with_rolled_loops(&watched, alarm)).unwrap_or(watched)
     }
 
     pub fn layout(&self, device: &wgpu::Device) -> wgpu::BindGroupLayout {

@@ -51,7 +51,7 @@ impl Step<'_> {
                 variable.window = None;
                 continue;
             };
-            let (buffer, least) = (&layout.buffers[buffer], Element::of(&self.module, variable.ty).padded(0));
+            let (buffer, least) = (&layout.buffers[buffer], Element::of(&self.code.module, variable.ty).padded(0));
             let Range { start, end } = variable.window.take().unwrap_or(0..OPEN_END);
             let mut end = if end == OPEN_END { buffer.size } else { end };
             if end > buffer.size || start + least > end {

@@ -1,7 +1,9 @@
 //! Finds out whether undefined values reach a result, by running again with others in their place.
 
+use std::collections::BTreeMap;
+
 use crate::engine::contracts::Disagreement;
-use crate::engine::instrumented::{MemoryEvent, Mode, Observed, Source, StandIn};
+use crate::engine::instrumented::{MemoryEvent, Mode, Observed, Source, Sources, StandIn};
 use crate::engine::sanitize::Reruns;
 use crate::engine::signature::Signature;
 use crate::error::Result;
@@ -16,7 +18,7 @@ const STAND_INS: [StandIn; 4] = [
     StandIn::Fixed([0x7b00_7b00, 7]),
     StandIn::Fixed([0xfb00_fb00, 1000]),
 ];
-pub(super) const ZERO: Mode = Mode::StandIn { only: None, value: StandIn::Fixed([0; 2]) };
+pub(super) const ZERO: Mode = Mode::StandIn { sources: Sources::ALL, value: StandIn::Fixed([0; 2]) };
 
 /// A result that a stand-in changes: an output, or the gradient of `input`.
 #[derive(Clone)]
@@ -37,36 +39,47 @@ pub(super) fn findings(reruns: &Reruns, events: &[MemoryEvent]) -> Result<Vec<Fi
     }
     let usual = reruns.run(ZERO)?;
     let changed = |mode| changes(&reruns.case.signature, &usual, &reruns.run(mode)?);
-    let mut reached: Vec<Vec<Change>> = suspects.iter().map(|_| Vec::new()).collect();
-    let mut jointly = Vec::new();
+    let mut sorted: Vec<Source> = suspects.iter().map(|(source, _)| *source).collect();
+    sorted.sort();
+    let mut reached = BTreeMap::new();
     for value in STAND_INS {
-        let mut all = changed(Mode::StandIn { only: None, value })?;
-        let unsteady = if all.is_empty() { Vec::new() } else { changed(ZERO)? };
-        let is_steady = |change: &Change| unsteady.iter().all(|known| known.name != change.name);
-        all.retain(is_steady);
-        if all.is_empty() {
-            continue;
+        let changed_by = |sources| {
+            let mut changes = changed(Mode::StandIn { sources, value })?;
+            let unsteady = if changes.is_empty() { Vec::new() } else { changed(ZERO)? };
+            changes.retain(|change| unsteady.iter().all(|known| known.name != change.name));
+            tracing::debug!(?value, ?sources, changed = ?changes.iter().map(|change| &change.name).collect::<Vec<_>>());
+            Ok(changes)
+        };
+        for (source, changes) in bisect(&sorted, &changed_by)? {
+            reached.entry(source).or_insert(changes);
         }
-        jointly = all;
-        if suspects.len() == 1 {
+        if reached.len() == sorted.len() {
             break;
         }
-        for (&(source, _), reached) in suspects.iter().zip(&mut reached).filter(|(_, reached)| reached.is_empty()) {
-            reached.extend(changed(Mode::StandIn { only: Some(source), value })?.into_iter().filter(is_steady));
-        }
-        if reached.iter().all(|changes| !changes.is_empty()) {
-            break;
-        }
+    }
+    let verdicts = |(source, finding)| verdicts(source, finding, reached.get(&source).map_or(&[], Vec::as_slice));
+    Ok(suspects.into_iter().flat_map(verdicts).collect())
+}
+
+/// Those of the `sorted` sources whose stand-ins change a result, each with what it changes.
+fn bisect(
+    sorted: &[Source],
+    changed_by: &impl Fn(Sources) -> Result<Vec<Change>>,
+) -> Result<Vec<(Source, Vec<Change>)>> {
+    let Some((&first, &last)) = sorted.first().zip(sorted.last()) else { return Ok(Vec::new()) };
+    let (changes, mut found) = (changed_by(Sources { first, last })?, Vec::new());
+    if changes.is_empty() {
+        return Ok(found);
+    }
+    if sorted.len() > 1 {
+        let (early, late) = sorted.split_at(sorted.len() / 2);
+        found = [bisect(early, changed_by)?, bisect(late, changed_by)?].concat();
     }
     // Two that are multiplied, or compared with each other, may matter only together.
-    if reached.iter().all(Vec::is_empty) {
-        reached.fill(jointly);
+    if found.is_empty() {
+        found.extend(sorted.iter().map(|&source| (source, changes.clone())));
     }
-    Ok(suspects
-        .into_iter()
-        .zip(reached)
-        .flat_map(|((source, finding), changes)| verdicts(source, finding, &changes))
-        .collect())
+    Ok(found)
 }
 
 fn verdicts(source: Source, reported: &Finding, changes: &[Change]) -> Vec<Finding> {

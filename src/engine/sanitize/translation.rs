@@ -2,7 +2,7 @@
 //! the driver's does.
 
 use super::reads::{ZERO, are_alike};
-use crate::engine::instrumented::{Mode, StandIn};
+use crate::engine::instrumented::{Mode, Sources, StandIn};
 use crate::engine::sanitize::Reruns;
 use crate::error::Result;
 use crate::report::{Finding, Kind, Outcome};
@@ -18,7 +18,10 @@ pub(super) fn validated(reruns: &Reruns, findings: Vec<Finding>) -> Result<Vec<F
     let is_like = |mode| are_alike(&reruns.case.signature, &native, &reruns.run(mode)?);
     // A stray read gives zero on some devices, and the last element on others. And a kernel that does not even agree
     // with itself is as the findings say.
-    if is_like(ZERO)? || is_like(Mode::StandIn { only: None, value: StandIn::Likely })? || !is_like(Mode::Native)? {
+    if is_like(ZERO)?
+        || is_like(Mode::StandIn { sources: Sources::ALL, value: StandIn::Likely })?
+        || !is_like(Mode::Native)?
+    {
         return Ok(findings);
     }
     let doubt = |finding: Finding| match finding.is_note() {

@@ -25,8 +25,8 @@ pub(crate) struct Orders {
     /// Whether variables without a first value start as poison, and undefined results are the device's own.
     pub poisons: bool,
     pub is_reversed: bool,
-    /// The one site whose reads out of bounds give `stand_in`, while the others' give zero.
-    pub stand_in_site: Option<usize>,
+    /// The first and the last site whose reads out of bounds give `stand_in`, while the others' give zero.
+    pub stand_in_sites: [usize; 2],
     /// The bits for floats, and the value for integers.
     pub stand_in: [u32; 2],
     /// Whether they give the last element in place of `stand_in`.
@@ -109,11 +109,13 @@ impl Chart {
 impl<'a> Journal<'a> {
     /// `size_of` gives the bytes of a buffer.
     pub fn new(chart: &'a Chart, orders: Orders, workgroups: usize, size_of: impl Fn(usize) -> usize) -> Self {
-        let ([float, integer], site) = (orders.stand_in, orders.stand_in_site.map_or(0, |site| site as u32 + 1));
+        let [float, integer] = orders.stand_in;
+        // The shader counts sites from one.
+        let [first_site, last_site] = orders.stand_in_sites.map(|site| site.min(chart.sites.len()) as u32 + 1);
         let (first_record, poison) = (chart.first_record() as u32, if orders.poisons { POISON } else { 0 });
         let mut setup = vec![
             orders.is_reversed.into(),
-            site,
+            first_site,
             float,
             integer,
             0,
@@ -121,6 +123,7 @@ impl<'a> Journal<'a> {
             chart.local_bits(),
             orders.clamps.into(),
             poison,
+            last_site,
         ];
         let regions: Vec<_> =
             chart.memories.iter().map(|memory| Region::new(chart, memory, workgroups, &size_of)).collect();

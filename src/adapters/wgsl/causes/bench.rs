@@ -17,7 +17,7 @@ use crate::engine::op::{Fill, Point, Request, Runs};
 use crate::engine::signature::Slot;
 use crate::engine::tensor::Tensor;
 use crate::engine::ticket;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gpu::launcher::Launcher;
 use crate::host::hash::unit;
 use crate::host::values::Values;
@@ -104,8 +104,11 @@ impl<'a> Bench<'a> {
         let session = &self.runner.executor.launcher;
         match step.source.native {
             // An edit may index out of bounds, which only naga's translation makes safe.
-            Some(_) if step.opaque().is_none() => Pipeline::new(session, step, &step.module.clone(), "translated"),
-            _ => Pipeline::new(session, step, &step.module, ""),
+            Some(_) if step.opaque().is_none() => {
+                let code = step.code.rewritten("translated", step.code.module.clone()).map_err(Error::shader)?;
+                Pipeline::new(session, &Step { code, ..Step::clone(step) }.into())
+            }
+            _ => Pipeline::new(session, step),
         }
     }
 
@@ -124,7 +127,7 @@ impl<'a> Bench<'a> {
         let cotangents: Vec<Tensor> = self.cotangents.iter().cloned().map(Tensor::from).collect();
         runner.memory.hand_over(&mut state, Request::new(&cotangents, Fill::Poison), writes)?;
         for step in &self.program.backward[..first] {
-            let pipeline = Pipeline::new(session, step, &step.module, "")?;
+            let pipeline = Pipeline::new(session, step)?;
             let groups = pipeline.bind(session, |buffer| state[buffer].binding());
             session.dispatch(&pipeline.compiled, groups, step.workgroups);
         }

@@ -24,7 +24,7 @@ impl Search<'_, '_> {
                 buffers.extend(step.buffers().map(|(buffer, _)| buffer));
                 continue;
             }
-            let spans: Vec<_> = stores(&step.module)
+            let spans: Vec<_> = stores(&step.code.module)
                 .into_iter()
                 .filter(|(global, _)| *global == variable)
                 .map(|(_, span)| span)

@@ -87,7 +87,7 @@ fn measure<'a>(case: Faulty, original: &Program, unit: &'a Unit, samples: &[&Sam
     }
     let steps = || unit.steps.iter().map(|(step, _)| &original.probed()[*step]);
     let grids = steps().map(|step| {
-        let size = step.module.entry_points[0].workgroup_size;
+        let size = step.code.module.entry_points[0].workgroup_size;
         (step.pass.entry.as_str(), [0, 1, 2].map(|axis| step.workgroups[axis].saturating_mul(size[axis])))
     });
     let text = unit.outline.with_holds(&holds, &grids.collect::<Vec<_>>(), unit.free_binding());

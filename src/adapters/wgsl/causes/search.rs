@@ -74,7 +74,7 @@ impl<'a, 'p> Search<'a, 'p> {
     pub fn run(&mut self) -> Result<()> {
         let (program, units) = (self.program, Unit::all(&self.case, &self.program.backward));
         let forward = program.forward.iter().chain(program.probed());
-        let forward: BTreeSet<_> = forward.flat_map(|step| code_lines(&step.module, &step.source)).collect();
+        let forward: BTreeSet<_> = forward.flat_map(|step| code_lines(&step.code.module, &step.source)).collect();
         // A line that the forward runs is never edited.
         let is_free = |unit: &Unit, range: Range<usize>| {
             unit.location(range).is_some_and(|own| !forward.contains(&(own.file, own.line)))

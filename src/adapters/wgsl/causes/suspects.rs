@@ -80,7 +80,7 @@ impl<'a> Search<'a, '_> {
                 .iter()
                 .map(|(step, _)| &self.program.backward[*step])
                 .filter(|step| step.source.native.is_some());
-            let compiled: Vec<_> = modules.map(|step| code_lines(&step.module, &step.source)).collect();
+            let compiled: Vec<_> = modules.map(|step| code_lines(&step.code.module, &step.source)).collect();
             let is_compiled = |own: Location| {
                 compiled.is_empty() || compiled.iter().any(|lines| lines.contains(&(own.file.clone(), own.line)))
             };

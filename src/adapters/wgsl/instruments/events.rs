@@ -125,7 +125,7 @@ impl Wording<'_> {
         (own, site): (Invocation, usize),
         (other, other_site): (Invocation, Option<usize>),
     ) -> Option<Finding> {
-        let (pass, module) = (self.pass, &self.pass.pipeline.step.module);
+        let (pass, module) = (self.pass, &self.pass.pipeline.step.code.module);
         let global = pass.sites()[site].global.map(|global| &module.global_variables[global]);
         let element = match global.map(|global| Element::of(module, global.ty)) {
             Some(Element { stride: Some(stride), fixed, .. }) if offset >= fixed => {

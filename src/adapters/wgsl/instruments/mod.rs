@@ -73,16 +73,17 @@ fn form(program: &Program, mode: Mode) -> Form {
 
 fn orders(mode: Mode, pass: usize, window: usize) -> Orders {
     let plain = Orders::default();
-    let (stand_in_site, value) = match mode {
-        Mode::Watch | Mode::Aliased(_) => return Orders { window: Some(window), poisons: true, ..plain },
-        Mode::Reversed => return Orders { is_reversed: true, poisons: true, ..plain },
-        Mode::StandIn { only: None, value } => (None, value),
-        Mode::StandIn { only: Some(Source::Site { pass: own, site }), value } if own == pass => (Some(site), value),
-        Mode::StandIn { .. } | Mode::Native | Mode::SubgroupSize(_) => return plain,
-    };
-    match value {
-        StandIn::Fixed(stand_in) => Orders { stand_in_site, stand_in, ..plain },
-        StandIn::Likely => Orders { stand_in_site, stand_in: LIKELY, clamps: true, ..plain },
+    match mode {
+        Mode::Watch | Mode::Aliased(_) => Orders { window: Some(window), poisons: true, ..plain },
+        Mode::Reversed => Orders { is_reversed: true, poisons: true, ..plain },
+        Mode::StandIn { sources, value } => match (sources.sites_of(pass), value) {
+            (Some(stand_in_sites), StandIn::Fixed(stand_in)) => Orders { stand_in_sites, stand_in, ..plain },
+            (Some(stand_in_sites), StandIn::Likely) => {
+                Orders { stand_in_sites, stand_in: LIKELY, clamps: true, ..plain }
+            }
+            (None, _) => plain,
+        },
+        Mode::Native | Mode::SubgroupSize(_) => plain,
     }
 }
 
@@ -257,14 +258,14 @@ impl ProgramRunner<'_> {
 
     /// Gives the wanted blank buffers what the mode gives in place of poison.
     fn stand_in(&self, mode: Mode, state: &mut [Buffer], is_wanted: impl Fn(usize) -> bool) -> Result<()> {
-        let Mode::StandIn { only, value } = mode else { return Ok(()) };
+        let Mode::StandIn { sources, value } = mode else { return Ok(()) };
         let suspects = &self.instruments.borrow().suspects;
         for (at, buffer) in
             self.program.layout.buffers.iter().enumerate().filter(|(at, buffer)| buffer.is_blank() && is_wanted(*at))
         {
             let (dtype, len) = (buffer.dtype, buffer.len());
-            let chosen = only.as_ref().map_or(&suspects[..], std::slice::from_ref);
-            let is_chosen = [at].into_iter().chain(buffer.container).any(|read| chosen.contains(&Source::Blank(read)));
+            let mut reads = [at].into_iter().chain(buffer.container).map(Source::Blank);
+            let is_chosen = reads.any(|read| suspects.contains(&read) && sources.contains(read));
             let filled = match value {
                 _ if !is_chosen => self.executor.filled(dtype, len, 0),
                 StandIn::Fixed([float, integer]) => {

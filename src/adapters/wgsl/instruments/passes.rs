@@ -6,6 +6,7 @@ use std::rc::Rc;
 use indexmap::IndexSet;
 use naga::{AddressSpace, ResourceBinding, StorageAccess};
 
+use crate::adapters::wgsl::code::Code;
 use crate::adapters::wgsl::pipeline::Pipeline;
 use crate::adapters::wgsl::program::{Program, Resource, Step};
 use crate::error::{Error, Result};
@@ -25,7 +26,7 @@ pub(super) enum Form {
 
 pub(super) struct InstrumentedPass<'a> {
     pub pipeline: Pipeline<'a>,
-    pub chart: Option<Chart>,
+    pub chart: Option<Rc<Chart>>,
     /// Why it does not have the form that was wanted.
     pub gap: Option<Finding>,
     pub name: PassName,
@@ -48,23 +49,17 @@ impl<'a> InstrumentedPass<'a> {
         let name = PassName { side, index, name: steps[at].pass.entry.clone() };
         let step = &if let Form::Watched(Some(pair)) = form { sharing(&steps[at], pair) } else { steps[at].clone() };
         let built = |pipeline, chart, sizes| Self { pipeline, chart, gap: None, name: name.clone(), sizes };
-        let plain = || Ok(built(Pipeline::new(session, step, &step.module, "")?, None, Vec::new()));
+        let plain = || Ok(built(Pipeline::new(session, step)?, None, Vec::new()));
         let (attempt, lack) = match form {
             Form::Watched(joined) if !step.pass.is_generated => {
                 let watched = || {
                     let (step, chart, sizes) = instrumented(session, program, step, joined)?;
-                    Ok(built(Pipeline::new(session, &step, &step.module, "")?, Some(chart), sizes))
+                    Ok(built(Pipeline::new(session, &step)?, Some(chart), sizes))
                 };
                 (session.attempt(watched), "races and stray accesses were not looked for".to_owned())
             }
             Form::SubgroupSize(size) => {
-                let emulated = || {
-                    Ok(built(
-                        Pipeline::at_subgroup_size(session, step, &step.module, "", Some(size))?,
-                        None,
-                        Vec::new(),
-                    ))
-                };
+                let emulated = || Ok(built(Pipeline::at_subgroup_size(session, step, Some(size))?, None, Vec::new()));
                 (session.attempt(emulated), format!("subgroups of {size} lanes were not tried"))
             }
             Form::Watched(_) | Form::Native => return plain(),
@@ -142,8 +137,10 @@ fn sharing<'a>(step: &Rc<Step<'a>>, pair: [usize; 2]) -> Rc<Step<'a>> {
     let (mut shared, access) = (Step::clone(step), StorageAccess::LOAD | StorageAccess::STORE);
     for (variable, resource) in &mut shared.bindings {
         if matches!(resource, Resource::Buffer(buffer) if pair.contains(buffer)) && variable.is_read_only() {
-            shared.module.global_variables[variable.handle].space = AddressSpace::Storage { access };
-            shared.identity.insert_str(0, &format!("sharing {:?} ", variable.handle));
+            let (mut module, Code { info, identity, .. }) = (shared.code.module.clone(), &*shared.code);
+            module.global_variables[variable.handle].space = AddressSpace::Storage { access };
+            shared.code =
+                Code::original(module, info.clone(), format!("sharing {:?} {identity}", variable.handle)).into();
             variable.access = Some(access);
         }
     }
@@ -156,7 +153,7 @@ fn instrumented<'a>(
     program: &Program,
     step: &Step<'a>,
     joined: Option<[usize; 2]>,
-) -> Result<(Rc<Step<'a>>, Chart, Vec<usize>)> {
+) -> Result<(Rc<Step<'a>>, Rc<Chart>, Vec<usize>)> {
     if let Some(why) = step.opaque() {
         return Err(Error::shader(why));
     }
@@ -177,16 +174,20 @@ fn instrumented<'a>(
     let mut rules = if step.source.native.is_some() { Rules::SPIRV } else { Rules::WGSL };
     rules.zeroes_workgroup_memory = step.pass.zeroes_workgroup_memory.unwrap_or(rules.zeroes_workgroup_memory);
     let bindings @ [_, setup] = step.free_bindings();
-    let (mut module, chart) = instrument(&step.module, &views, rules, bindings).map_err(Error::shader)?;
-    // The setup is a uniform only where storage buffers are short, since lavapipe compiles anew for a uniform's values.
-    // One more may be needed to watch loops.
-    if step.storage_buffers() + 3 > session.gpu.device.limits().max_storage_buffers_per_shader_stage {
-        let mut globals = module.global_variables.iter_mut().filter(|(_, global)| global.binding == Some(setup));
-        globals.next_back().into_iter().for_each(|(_, global)| global.space = AddressSpace::Uniform);
-    }
-    let mut step = step
-        .rewritten(module, &format!("watched {views:?} {rules:?}"), buffers.len() + JOURNAL)
-        .map_err(Error::shader)?;
+    let label = &format!("watched {views:?} {rules:?}");
+    let rewrite = || {
+        let (mut module, chart) =
+            instrument(&step.code.module, &views, rules, bindings).map_err(|why| why.to_string())?;
+        // The setup is a uniform only where storage buffers are short, since lavapipe compiles anew for a uniform's values.
+        // One more may be needed to watch loops.
+        if step.storage_buffers() + 3 > session.gpu.device.limits().max_storage_buffers_per_shader_stage {
+            let mut globals = module.global_variables.iter_mut().filter(|(_, global)| global.binding == Some(setup));
+            globals.next_back().into_iter().for_each(|(_, global)| global.space = AddressSpace::Uniform);
+        }
+        step.code.rewritten(label, module).map(|code| (code, Rc::new(chart)))
+    };
+    let (code, chart) = step.code.once(label, rewrite).map_err(Error::shader)?;
+    let mut step = step.with_code(code, buffers.len() + JOURNAL).map_err(Error::shader)?;
     for (_, resource) in step
         .bindings
         .iter_mut()

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
+use crate::adapters::wgsl::code::Code;
 use crate::adapters::wgsl::program::{Resource, Step};
 use crate::adapters::wgsl::uniforms::Filled;
 use crate::error::place::Source;
@@ -21,7 +22,7 @@ static PASS: LazyLock<Pass> = LazyLock::new(|| Pass { is_generated: true, ..Pass
 
 /// Parses each shader once.
 #[derive(Default)]
-pub(super) struct Generator(HashMap<String, Rc<Parsed>>);
+pub(super) struct Generator(HashMap<String, (Rc<Parsed>, Rc<Code>)>);
 
 impl Generator {
     /// Calls the `run` of `code` with each number below `threads`, and a few more. `resources` go by their bindings.
@@ -33,27 +34,24 @@ impl Generator {
         );
         if !self.0.contains_key(&text) {
             let shader = Source::new(name, &text);
-            self.0.insert(
-                text.clone(),
-                Parsed::wgsl(&shader, &mut Files::new(&shader, &Surroundings::default())?)?.into(),
-            );
+            let source = Parsed::wgsl(&shader, &mut Files::new(&shader, &Surroundings::default())?)?;
+            let info = validate(&source.module).map_err(Error::shader)?;
+            let code = Code::original(source.module.clone(), info, text.clone());
+            self.0.insert(text.clone(), (source.into(), code.into()));
         }
-        let (source, groups) = (self.0[&text].clone(), threads.div_ceil(WORKGROUP));
-        let info = validate(&source.module).map_err(Error::shader)?;
-        let bindings = variables(&source.module, &info, 0).map_err(Error::shader)?.into_iter().map(|variable| {
+        let ((source, code), groups) = (self.0[&text].clone(), threads.div_ceil(WORKGROUP));
+        let bindings = variables(&code.module, &code.info, 0).map_err(Error::shader)?.into_iter().map(|variable| {
             let resource = resources[variable.binding as usize].clone();
             (variable, resource)
         });
         Ok(Step {
             pass: &PASS,
-            module: source.module.clone(),
             bindings: bindings.collect(),
-            info,
+            code,
             workgroups: [groups.min(ROW), groups.div_ceil(ROW), 1].map(|count| count as u32),
-            identity: text,
+            largest_buffer: usize::MAX,
             source,
             filled: Filled::default(),
-            is_original: true,
         })
     }
 }

@@ -60,11 +60,11 @@ pub(super) fn refuse_two_types(layout: &Layout, sides: &Sides) -> Result<()> {
         }
         let counts = |step: &&Step| {
             let mut integers =
-                step.variables_on(at).filter(|variable| is_integer(&Element::of(&step.module, variable.ty)));
+                step.variables_on(at).filter(|variable| is_integer(&Element::of(&step.code.module, variable.ty)));
             integers.any(|variable| step.usage().computes_with(variable.handle)) && !step.usage().handles_float_bits()
         };
         let has_floats =
-            |step: &&Step| step.variables_on(at).any(|variable| is_float(&Element::of(&step.module, variable.ty)));
+            |step: &&Step| step.variables_on(at).any(|variable| is_float(&Element::of(&step.code.module, variable.ty)));
         if let Some((whole, float)) = sides.steps().find(counts).zip(sides.steps().find(has_floats)) {
             let [whole, float] = [whole, float].map(|step| format!("`{}` in {}", step.pass.entry, step.source.name()));
             return Err(owner.place.error(format!(

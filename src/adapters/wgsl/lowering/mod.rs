@@ -50,7 +50,7 @@ impl<'a> Sides<'a> {
 
 impl Step<'_> {
     fn usage(&self) -> Usage<'_> {
-        Usage { module: &self.module, info: &self.info }
+        Usage { module: &self.code.module, info: &self.code.info }
     }
 
     fn variables_on(&self, buffer: usize) -> impl Iterator<Item = &Variable> {

@@ -84,7 +84,7 @@ pub(super) fn separate(layout: &mut Layout, sides: &mut Sides) -> Result<Vec<Fou
     }
     for part in &found {
         let is_f32 = |step: &Step| {
-            let scalar = |ty| Field::of(&step.module, ty, &[]).ok()?.scalar().and_then(dtype_of);
+            let scalar = |ty| Field::of(&step.code.module, ty, &[]).ok()?.scalar().and_then(dtype_of);
             step.variables_on(part.container).all(|variable| scalar(variable.ty) == Some(Dtype::F32))
         };
         layout.buffers[part.container].dtype = if sides.steps().all(is_f32) { Dtype::F32 } else { Dtype::U32 };
@@ -111,8 +111,9 @@ fn with_gaps(buffer: &BufferLayout, tensor: usize, sides: &Sides) -> Option<Fiel
         return None;
     }
     let field = sides.steps().find_map(|step| {
-        let variable = step.variables_on(tensor).find(|variable| Element::of(&step.module, variable.ty).has_gaps)?;
-        Field::of(&step.module, variable.ty, &[]).ok()
+        let variable =
+            step.variables_on(tensor).find(|variable| Element::of(&step.code.module, variable.ty).has_gaps)?;
+        Field::of(&step.code.module, variable.ty, &[]).ok()
     })?;
     let may_mix = !is_differentiated && !buffer.has_values();
     (field.scalars.iter().all(|(_, scalar)| scalar.width > 1) && (field.scalar().is_some() || may_mix)).then_some(field)
@@ -132,7 +133,7 @@ fn named(buffer: &BufferLayout, tensor: usize, container: usize, path: &str, sid
     let (mut fields, mut misses) = (Vec::new(), Vec::new());
     for step in sides.steps() {
         for variable in step.variables_on(container) {
-            match Field::of(&step.module, variable.ty, &path) {
+            match Field::of(&step.code.module, variable.ty, &path) {
                 Ok(field) => fields.push((field, &step.pass.entry)),
                 Err(miss) => misses.push(miss),
             }

@@ -9,14 +9,14 @@ use crate::adapters::wgsl::layout::{BufferLayout, Layout};
 use crate::error::place::suggestion;
 use crate::error::{Error, Result};
 use crate::host::dtype::Dtype;
-use crate::shader::source::{Parsed, validate};
+use crate::shader::source::Parsed;
 use crate::shader::textures::{Texels, Texture, as_buffers, obstacle};
 use crate::spec::wgsl::Pass;
 
 /// A module whose textures have become buffers.
 pub(in crate::adapters::wgsl) struct Lowered {
     pub module: Module,
-    pub info: ModuleInfo,
+    
     /// Tells it from the same shader at other sizes.
     pub sizes: String,
     pub notes: Vec<String>,
@@ -59,8 +59,8 @@ pub(in crate::adapters::wgsl) fn lower_textures(
         )))
     };
     let module = as_buffers(module, info, &textures).map_err(|why| failed(&why))?;
-    let info = validate(&module).map_err(|why| failed(&why))?;
-    Ok(Some(Lowered { module, info, sizes, notes }))
+    
+    Ok(Some(Lowered { module, sizes, notes }))
 }
 
 fn texels(layout: &Layout, pass: &Pass, global: &GlobalVariable, texture: Texture) -> Result<Texels> {

@@ -27,7 +27,7 @@ fn refuse_in(step: &Step, name: &str, container: usize, parts: &[&Part]) -> Resu
     let is_sliced = parts.iter().any(|part| part.is_sliced);
     for variable in step.variables_on(container).filter(|variable| variable.window.is_none()) {
         for (path, span) in step.usage().reads(variable.handle) {
-            let Ok(field) = Field::of(&step.module, variable.ty, &path) else { continue };
+            let Ok(field) = Field::of(&step.code.module, variable.ty, &path) else { continue };
             let places = Places::of(&field);
             // Which of an array's values an index reaches is not known here.
             let is_words =

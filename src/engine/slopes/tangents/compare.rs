@@ -1,6 +1,5 @@
 //! Puts the forward's slope along each probe beside what the gradient predicts for it.
 
-use crate::engine::slopes::tangents::shaken::Shaken;
 use std::ops::Range;
 
 use super::bounds::Bounds;
@@ -12,6 +11,7 @@ use crate::engine::case::Case;
 use crate::engine::nudge::Nudge;
 use crate::engine::op::Point;
 use crate::engine::slopes::confirm::LONE_MARGIN;
+use crate::engine::slopes::tangents::shaken::Shaken;
 use crate::engine::tensor::Tensor;
 use crate::engine::ticket;
 use crate::engine::ticket::Ticket;

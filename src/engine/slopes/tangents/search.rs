@@ -1,6 +1,5 @@
 //! Covers one input with probes, and splits the groups that disagree down to single components.
 
-use crate::engine::slopes::confirm::GROSS;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
@@ -12,6 +11,7 @@ use super::gradients::Gradients;
 use super::runs::Tangents;
 use crate::engine::budget::{Halt, Measured};
 use crate::engine::case::Case;
+use crate::engine::slopes::confirm::GROSS;
 use crate::engine::slopes::coverage::{Coverage, Mismatch, Probing};
 use crate::engine::slopes::packing::Packing;
 use crate::engine::slopes::plan::partition;

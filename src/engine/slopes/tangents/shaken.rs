@@ -1,11 +1,9 @@
 //! Tangents of a forward whose values are shaken by a few ulps. Their scatter is what a slope owes to rounding.
 
 use super::runs::{Moves, Tangents};
-use crate::engine::Case;
 use crate::engine::budget::Measured;
-use crate::engine::ticket;
-use crate::host::batch::Jitter;
-use crate::host::batch::Sums;
+use crate::engine::{Case, ticket};
+use crate::host::batch::{Jitter, Sums};
 use crate::host::stats::median;
 
 /// Over the most that rounding moves a value. Less would be rounded away.
