@@ -23,6 +23,7 @@ pub(crate) mod replicas;
 pub(crate) mod rolled;
 pub(crate) mod sanitize;
 pub(crate) mod sentinel;
+pub(crate) mod settled;
 pub(crate) mod source;
 pub(crate) mod spirv;
 pub(crate) mod subgroups;

@@ -12,6 +12,7 @@ use crate::error::{Error, Result, catch_panic};
 use crate::gpu::launcher::Launcher;
 use crate::gpu::session::Session;
 use crate::shader::reflect::Variable;
+use crate::shader::settled::with_settled_branches;
 
 pub(super) struct Pipeline<'a> {
     pub step: Rc<Step<'a>>,
@@ -32,6 +33,9 @@ impl<'a> Pipeline<'a> {
         let emulated = super::subgroups::emulated(session, step, size)?;
         let (module, size) = (emulated.as_ref().unwrap_or(&step.code.module), size.filter(|_| emulated.is_some()));
         let is_unchanged = step.code.is_original && emulated.is_none();
+        let settled =
+            (!is_unchanged && step.is_slow_to_compile()).then(|| with_settled_branches(module, &step.given()));
+        let (module, branches) = settled.as_ref().map_or((module, &[][..]), |(module, branches)| (module, branches));
         session.status()?;
         let groups = step.groups();
         let watch = Watch::of(session, step, module)?;
@@ -60,7 +64,7 @@ impl<'a> Pipeline<'a> {
         };
         // naga panics on some valid shaders, such as one that passes a pointer to an element of a local array.
         let compiled = catch_panic("the shader compiler", || {
-            session.cached_pipeline(format!("{size:?} {is_rolled} {}", step.code.identity), compile)
+            session.cached_pipeline(format!("{} {size:?} {is_rolled} {branches:?}", step.code.identity), compile)
         })
         .map_err(|error| step.pass.place.locate(Error::shader(&error).caused_by(error)))?;
         session.status().map_err(|error| step.pass.place.locate(Error::shader(&error).caused_by(error)))?;

@@ -12,9 +12,14 @@ use crate::error::Result;
 use crate::host::params::Params;
 use crate::report::Location;
 use crate::shader::reflect::Variable;
+use crate::shader::rolled::count_loops;
+use crate::shader::settled::Given;
 use crate::shader::source::Parsed;
 use crate::spec::Spec;
 use crate::spec::wgsl::{Pass, Wgsl};
+
+/// A tiled matmul has so many, and a softmax that is called from a branch for each size.
+const MANY_LOOPS: usize = 24;
 
 #[derive(Clone)]
 pub(crate) enum Resource {
@@ -50,6 +55,21 @@ impl Step<'_> {
         let place = self.source.place(span).filter(|_| !self.pass.is_generated)?;
         let (file, line, column, text) = place.position()?;
         Some(Location { file: file.into(), line, column, text: text.into() })
+    }
+
+    pub fn is_slow_to_compile(&self) -> bool {
+        count_loops(&self.code.module) >= MANY_LOOPS
+    }
+
+    /// The variables that params fill.
+    pub fn given(&self) -> Given<'_> {
+        self.bindings
+            .iter()
+            .filter_map(|(variable, resource)| match resource {
+                Resource::Bytes(bytes) if !variable.written => Some((variable.handle, &bytes[..])),
+                _ => None,
+            })
+            .collect()
     }
 
     pub fn storage_buffers(&self) -> u32 {

@@ -7,11 +7,10 @@ use crate::error::Result;
 use crate::gpu::launcher::Launcher;
 use crate::gpu::session::Session;
 use crate::report::{Finding, Kind};
-use crate::shader::rolled::{count_loops, with_rolled_loops};
+use crate::shader::rolled::with_rolled_loops;
 use crate::shader::sentinel::{ALARM_WORDS, first_loop, with_sentinel};
 
-/// A pass with so many loops over so little data takes far longer to compile than to run.
-const MANY_LOOPS: usize = 24;
+/// Over so little data, a pass with many loops takes far longer to compile than to run.
 const MOST_ROLLED_BYTES: usize = 1 << 14;
 
 /// The alarm has a bind group of its own, after those of the pass.
@@ -56,7 +55,7 @@ impl Watch {
             session.gpu.info.name, step.pass.entry
         );
         let location = step.location(span);
-        let is_rolled = step.largest_buffer <= MOST_ROLLED_BYTES && count_loops(&step.code.module) >= MANY_LOOPS;
+        let is_rolled = step.largest_buffer <= MOST_ROLLED_BYTES && step.is_slow_to_compile();
         Ok(Some(Self { group: step.groups(), is_rolled, finding: Finding::new(Kind::LoopCap, message).at(location) }))
     }
 

@@ -16,7 +16,7 @@ use crate::spec::wgsl::Pass;
 /// A module whose textures have become buffers.
 pub(in crate::adapters::wgsl) struct Lowered {
     pub module: Module,
-    
+
     /// Tells it from the same shader at other sizes.
     pub sizes: String,
     pub notes: Vec<String>,
@@ -59,7 +59,7 @@ pub(in crate::adapters::wgsl) fn lower_textures(
         )))
     };
     let module = as_buffers(module, info, &textures).map_err(|why| failed(&why))?;
-    
+
     Ok(Some(Lowered { module, sizes, notes }))
 }
 
