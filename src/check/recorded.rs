@@ -24,8 +24,18 @@ pub(super) fn gather<K: OpKind>(kind: &K, spec: &Spec, params: &Params) -> Resul
     // One budget for the recording, the replay and any fall-back.
     let (mut spec, started) = (spec.clone(), Instant::now());
     spec.settings.started = Some(started);
-    let recorded = spec.settings.record.then(|| kind.record(&spec, params)).flatten();
-    let refusal = match recorded.map(|case| through(&case?, kind, &spec, params)) {
+    let gathered = gather_since(started, kind, &spec, params)?;
+    // Rolled loops use up more of an adapter's rounds, so the op itself may be within them.
+    if !gathered.1.findings().any(|finding| finding.is(Kind::LoopCap)) {
+        return Ok(gathered);
+    }
+    spec.settings.may_roll = false;
+    gather_since(started, kind, &spec, params)
+}
+
+fn gather_since<K: OpKind>(started: Instant, kind: &K, spec: &Spec, params: &Params) -> Result<Gathered> {
+    let recorded = spec.settings.record.then(|| kind.record(spec, params)).flatten();
+    let refusal = match recorded.map(|case| through(&case?, kind, spec, params)) {
         Some(Ok((adapter, mut evidence))) => {
             let waited = evidence.cost.seconds - evidence.cost.host_seconds;
             evidence.cost.seconds = started.elapsed().as_secs_f64();
@@ -33,9 +43,9 @@ pub(super) fn gather<K: OpKind>(kind: &K, spec: &Spec, params: &Params) -> Resul
             return Ok((adapter, evidence));
         }
         Some(Err(refusal)) => refusal,
-        None => return kind.with_op(&spec, params, check),
+        None => return kind.with_op(spec, params, check),
     };
-    let (adapter, mut evidence) = kind.with_op(&spec, params, check)?;
+    let (adapter, mut evidence) = kind.with_op(spec, params, check)?;
     // Such a kernel computes nonsense, of which no gradient is at fault.
     if matches!(refusal, Refusal::WrongType { .. }) && !evidence.findings().all(Finding::is_note) {
         return Err(Error::case(format!("{refusal}. Give the buffer the kernel's `dtype`")));

@@ -127,6 +127,8 @@ pub(crate) struct Settings {
     pub require_device: bool,
     /// Whether an op is recorded, where it can be.
     pub record: bool,
+    /// Whether large rewrites may keep their loops rolled, on an adapter that compiles those much sooner.
+    pub may_roll: bool,
     /// The host passes over a tensor of this many elements in about the time of a round trip to the device.
     pub most_on_host: usize,
 }
@@ -162,6 +164,7 @@ impl Default for Settings {
             cause_time: None,
             require_device: false,
             record: true,
+            may_roll: true,
             most_on_host: 1 << 16,
         }
     }

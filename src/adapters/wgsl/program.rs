@@ -20,6 +20,8 @@ use crate::spec::wgsl::{Pass, Wgsl};
 
 /// A tiled matmul has so many, and a softmax that is called from a branch for each size.
 const MANY_LOOPS: usize = 24;
+/// Over so little data, a pass with many loops takes far longer to compile than to run.
+const MOST_ROLLED_BYTES: usize = 1 << 14;
 
 #[derive(Clone)]
 pub(crate) enum Resource {
@@ -36,8 +38,8 @@ pub(crate) struct Step<'a> {
     pub code: Rc<Code>,
     pub bindings: Vec<(Variable, Resource)>,
     pub workgroups: [u32; 3],
-    /// In bytes, of those that it binds.
-    pub largest_buffer: usize,
+    /// Whether its rewrites may keep their loops rolled, to be compiled sooner.
+    pub may_roll: bool,
 
     /// What the module's spans point into.
     pub source: Rc<Parsed>,
@@ -126,7 +128,12 @@ impl<'a> Program<'a> {
             refuse_saved_constants(&layout, &sides.forward)?;
             sides.forward.extend(std::mem::replace(&mut sides.backward, double_backward));
         }
-        let [forward, backward, surrogate] = lower(&mut layout, sides, params)?;
+        let sides = lower(&mut layout, sides, params)?;
+        let finished = |step: Step<'a>| {
+            let is_small = step.buffers().all(|(buffer, _)| layout.buffers[buffer].size <= MOST_ROLLED_BYTES);
+            Rc::new(Step { may_roll: spec.settings.may_roll && is_small, ..step })
+        };
+        let [forward, backward, surrogate] = sides.map(|side| side.into_iter().map(finished).collect());
 
         let aliases = spec.aliases.iter().map(|(names, place)| layout.joinable(names, place)).collect::<Result<_>>()?;
         Ok(Self { layout, forward, backward, surrogate, aliases, notes })

@@ -90,14 +90,10 @@ impl<'a, 'p> Resolver<'a, 'p> {
             let resource = self.resource(pass, &code.module, &variable, &mut filled)?;
             Ok((variable, resource))
         };
-        let bindings: Vec<_> = variables.into_iter().map(bind).collect::<Result<_>>()?;
-        let size = |(_, resource): &(Variable, Resource)| match resource {
-            Resource::Buffer(buffer) => self.layout.buffers[*buffer].size,
-            Resource::Bytes(bytes) => bytes.len(),
-        };
-        let largest_buffer = bindings.iter().map(size).max().unwrap_or(0);
+        let bindings = variables.into_iter().map(bind).collect::<Result<_>>()?;
+
         let workgroups = workgroups(pass, &params, workgroup_size)?;
-        let step = Step { pass, code, bindings, workgroups, largest_buffer, source, filled };
+        let step = Step { pass, code, bindings, workgroups, may_roll: false, source, filled };
         self.take_notes(&step);
         Ok(step)
     }

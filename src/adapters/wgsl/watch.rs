@@ -10,9 +10,6 @@ use crate::report::{Finding, Kind};
 use crate::shader::rolled::with_rolled_loops;
 use crate::shader::sentinel::{ALARM_WORDS, first_loop, with_sentinel};
 
-/// Over so little data, a pass with many loops takes far longer to compile than to run.
-const MOST_ROLLED_BYTES: usize = 1 << 14;
-
 /// The alarm has a bind group of its own, after those of the pass.
 pub(super) struct Watch {
     group: u32,
@@ -55,7 +52,7 @@ impl Watch {
             session.gpu.info.name, step.pass.entry
         );
         let location = step.location(span);
-        let is_rolled = step.largest_buffer <= MOST_ROLLED_BYTES && step.is_slow_to_compile();
+        let is_rolled = step.may_roll && !step.code.is_original && step.is_slow_to_compile();
         Ok(Some(Self { group: step.groups(), is_rolled, finding: Finding::new(Kind::LoopCap, message).at(location) }))
     }
 

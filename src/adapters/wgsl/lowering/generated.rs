@@ -49,7 +49,7 @@ impl Generator {
             bindings: bindings.collect(),
             code,
             workgroups: [groups.min(ROW), groups.div_ceil(ROW), 1].map(|count| count as u32),
-            largest_buffer: usize::MAX,
+            may_roll: false,
             source,
             filled: Filled::default(),
         })

@@ -17,8 +17,6 @@ mod scale;
 mod textures;
 mod undeclared;
 
-use std::rc::Rc;
-
 use self::generated::Generator;
 use self::parts::Part;
 pub(super) use self::parts::path_within;
@@ -60,11 +58,7 @@ impl Step<'_> {
 }
 
 /// Settles the layout, and returns the forward, the backward and the surrogate with the generated passes around them.
-pub(super) fn lower<'a>(
-    layout: &mut Layout<'a>,
-    mut sides: Sides<'a>,
-    params: &Params,
-) -> Result<[Vec<Rc<Step<'a>>>; 3]> {
+pub(super) fn lower<'a>(layout: &mut Layout<'a>, mut sides: Sides<'a>, params: &Params) -> Result<[Vec<Step<'a>>; 3]> {
     let fields = parts::separate(layout, &mut sides)?;
     scale::settle(layout, &sides.backward, params)?;
     integers::refuse_two_types(layout, &sides)?;
@@ -90,7 +84,7 @@ pub(super) fn lower<'a>(
         Ok(vec![before, steps, after, losses])
     };
     let sides = [around(sides.forward)?, backward, around(sides.surrogate)?];
-    Ok(sides.map(|side| side.into_iter().flatten().map(Rc::new).collect()))
+    Ok(sides.map(|side| side.into_iter().flatten().collect()))
 }
 
 /// The scatters before a side and the gathers after it. `concerns` says which of the two a part may need.
