@@ -24,13 +24,14 @@ pub(super) fn gather<K: OpKind>(kind: &K, spec: &Spec, params: &Params) -> Resul
     // One budget for the recording, the replay and any fall-back.
     let (mut spec, started) = (spec.clone(), Instant::now());
     spec.settings.started = Some(started);
-    let gathered = gather_since(started, kind, &spec, params)?;
-    // Rolled loops use up more of an adapter's rounds, so the op itself may be within them.
-    if !gathered.1.findings().any(|finding| finding.is(Kind::LoopCap)) {
-        return Ok(gathered);
+    loop {
+        let (adapter, evidence) = gather_since(started, kind, &spec, params)?;
+        if evidence.cut_rewrites.is_empty() {
+            return Ok((adapter, evidence));
+        }
+        // A rewrite can take more of an adapter's rounds than its pass. None is used twice, so this ends.
+        spec.settings.cut_rewrites.extend(evidence.cut_rewrites);
     }
-    spec.settings.may_roll = false;
-    gather_since(started, kind, &spec, params)
 }
 
 fn gather_since<K: OpKind>(started: Instant, kind: &K, spec: &Spec, params: &Params) -> Result<Gathered> {

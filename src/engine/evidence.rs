@@ -36,6 +36,8 @@ pub(crate) struct Evidence {
     pub inputs: Vec<InputEvidence>,
     pub decisions: Decisions,
     pub spent: Option<Limit>,
+    /// The rewrites in which the adapter ended a loop early. The case may do without them.
+    pub cut_rewrites: Vec<u64>,
     pub seed: u64,
     pub is_on_host: bool,
     pub weights: Vec<String>,

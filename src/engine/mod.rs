@@ -50,9 +50,9 @@ pub(crate) fn run_case(op: Op, job: &Job, setting: Vec<Finding>) -> Result<Evide
     evidence.enter(Stage::Setting, setting.clone());
     gather(case, &mut evidence)?;
     // Nothing that was seen counts if the op did not run as it was written.
-    if let Some(why) = op.program().and_then(Rewritable::cut_loop) {
-        evidence = Evidence::new(case);
-        evidence.enter(Stage::Setting, [why].into_iter().chain(setting));
+    if let Some(cut) = op.program().and_then(Rewritable::cut_loops) {
+        evidence = Evidence { cut_rewrites: cut.rewrites, ..Evidence::new(case) };
+        evidence.enter(Stage::Setting, [cut.finding].into_iter().chain(setting));
     }
     Ok(Evidence { cost: case.executor().meter().read(), ..evidence })
 }
@@ -63,7 +63,11 @@ fn gather(case: &Case, evidence: &mut Evidence) -> Result<()> {
     let (cotangents, watching) = (Cotangents::queue(case)?, sanitize::queue(case, &case.job.point)?);
     let survey = Slopes::queue(case, backward.under())?;
 
-    let (forward, mut sanitized) = (forward.read(case)?, sanitize::read(case, watching, &case.job.point)?);
+    let forward = forward.read(case)?;
+    if case.op.program().and_then(Rewritable::cut_loops).is_some() {
+        return Ok(());
+    }
+    let mut sanitized = sanitize::read(case, watching, &case.job.point)?;
     evidence.enter(Stage::Forward, forward.findings);
     evidence.enter(Stage::Sanitizer, sanitized.findings.clone());
     if !forward.is_fit || sanitized.forward_races() {
@@ -71,7 +75,7 @@ fn gather(case: &Case, evidence: &mut Evidence) -> Result<()> {
     }
     let backward = backward.read(case)?;
     evidence.enter(Stage::Backward, backward.findings.clone());
-    if !backward.is_fit || case.op.program().and_then(Rewritable::cut_loop).is_some() {
+    if !backward.is_fit {
         return Ok(());
     }
 

@@ -150,13 +150,20 @@ pub(crate) trait Runs {
     fn forward_replicas(&self, point: &Point, moved: Moved) -> Result<Vec<Stack>>;
 }
 
+/// The loops that an adapter has ended early.
+pub(crate) struct CutLoops {
+    pub finding: Finding,
+    /// The rewrites that they are in, unless one is in the op itself.
+    pub rewrites: Vec<u64>,
+}
+
 /// An op whose shaders we hold.
 pub(crate) trait Rewritable: Runs + Instruments {
     /// The error says why it has no tangents.
     fn shadowing(&self) -> std::result::Result<&dyn Shadowing, String>;
 
     /// Says so if the adapter has ended a loop early, in any batch so far.
-    fn cut_loop(&self) -> Option<Finding>;
+    fn cut_loops(&self) -> Option<CutLoops>;
 
     /// The builtins that the probed forward calls, of those that a driver may approximate.
     fn builtins(&self) -> Vec<&'static Builtin>;

@@ -7,6 +7,7 @@
 //! A device may drop work in silence. So every record shows whether it was written, and every submission ends in a `receipt`.
 
 pub(crate) mod adapter;
+pub(crate) mod alarms;
 mod batch;
 mod commands;
 pub(crate) mod executor;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use wgpu::BufferUsages as Usage;
 
 use super::adapter::Gpu;
+use super::alarms::Alarm;
 use super::commands::{Command, encode};
 use super::kernel::Kernel;
 use super::launcher::Launcher;
@@ -16,7 +17,6 @@ use super::receipt::Receipt;
 use crate::engine::executor::Buffer;
 use crate::engine::meter::Meter;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
-use crate::report::Finding;
 
 const USAGE: Usage = Usage::STORAGE.union(Usage::UNIFORM).union(Usage::COPY_SRC).union(Usage::COPY_DST);
 /// Bounds the memory that unsubmitted commands hold on to.
@@ -54,10 +54,9 @@ pub(crate) struct Session {
     failure: RefCell<Option<Error>>,
     receipt: OnceCell<Receipt>,
     params: RefCell<Option<ParamPage>>,
-    /// Buffers in which watched shaders set the first word, each with what that means.
-    pub alarms: RefCell<Vec<(Buffer, Finding)>>,
-    /// The first of them that a readback found set.
-    pub alarm: OnceCell<Finding>,
+    pub alarms: RefCell<Vec<Alarm>>,
+    /// The rewrites whose loops the adapter has ended early in this case, and which are not to be used again.
+    pub cut_rewrites: RefCell<Vec<u64>>,
     /// The size of the subgroups that the user's shaders get in place of the device's own.
     pub emulated_subgroup_size: Cell<Option<u32>>,
     /// The bytes of the buffers that were made for queued commands.
@@ -76,7 +75,7 @@ impl Session {
             receipt: OnceCell::new(),
             params: RefCell::default(),
             alarms: RefCell::default(),
-            alarm: OnceCell::new(),
+            cut_rewrites: RefCell::default(),
             emulated_subgroup_size: Cell::new(None),
             held: Cell::new(0),
         }
@@ -399,15 +398,13 @@ impl Launcher for Session {
     }
 
     fn download(&self, buffers: &[(&Buffer, usize)]) -> Result<Vec<Vec<u8>>> {
-        let alarms = self.alarms.borrow();
-        let words = alarms.iter().map(|(buffer, _)| buffer).chain([&self.receipt().counter]).map(|buffer| (buffer, 4));
+        let mut alarms = self.alarms.borrow_mut();
+        let words = alarms.iter().map(|alarm| &alarm.buffer).chain([&self.receipt().counter]).map(|buffer| (buffer, 4));
         let mut read = self.read_back(&buffers.iter().copied().chain(words).collect::<Vec<_>>())?;
         let counter = read.pop().expect("the counter is read last");
         self.receipt().verify(&counter, &self.gpu.info.name).unwrap_or_else(|error| self.fail(error));
-        if let Some(((_, finding), _)) =
-            alarms.iter().zip(read.split_off(buffers.len())).find(|(_, word)| word[..] != [0; 4])
-        {
-            self.alarm.get_or_init(|| finding.clone());
+        for (alarm, word) in alarms.iter_mut().zip(read.split_off(buffers.len())) {
+            alarm.is_raised = word[..] != [0; 4];
         }
         self.status().map(|()| read)
     }

@@ -127,8 +127,8 @@ pub(crate) struct Settings {
     pub require_device: bool,
     /// Whether an op is recorded, where it can be.
     pub record: bool,
-    /// Whether large rewrites may keep their loops rolled, on an adapter that compiles those much sooner.
-    pub may_roll: bool,
+    /// The rewrites of which an earlier attempt has shown that the adapter ends their loops early.
+    pub cut_rewrites: Vec<u64>,
     /// The host passes over a tensor of this many elements in about the time of a round trip to the device.
     pub most_on_host: usize,
 }
@@ -164,7 +164,7 @@ impl Default for Settings {
             cause_time: None,
             require_device: false,
             record: true,
-            may_roll: true,
+            cut_rewrites: Vec::new(),
             most_on_host: 1 << 16,
         }
     }

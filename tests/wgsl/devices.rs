@@ -54,6 +54,16 @@ fn a_pole_that_the_driver_keeps_finite_is_no_fault() {
 }
 
 #[test]
+fn a_rewrite_that_alone_takes_too_many_rounds_is_made_again() {
+    // Unrolled, the short loops cost no rounds. There are enough of them for the rewrites to keep them rolled.
+    let short = "for (var j = 0u; j < 2u; j++) { total += u32(x[(k + j) % n] < 1e30); }".repeat(32);
+    let count = format!("for (var k = 0u; k < rounds / 64u; k++) {{ {short} }}");
+    let [right, wrong] = [1.0, 1.1].map(|slope| case(looping_forward(64_000, &count, slope)));
+    assert_eq!((right.outcome, right.inputs[0].method), (Outcome::Ok, "tangents"), "{right}");
+    assert_eq!(wrong.outcome, Outcome::Fault, "{wrong}");
+}
+
+#[test]
 fn a_loop_that_cannot_be_watched_is_noted() {
     // The adapter that caps loops has eight bind groups.
     let group = if caps_loops() { 7 } else { 1 };

@@ -21,7 +21,7 @@ use crate::spec::wgsl::{Pass, Wgsl};
 /// A tiled matmul has so many, and a softmax that is called from a branch for each size.
 const MANY_LOOPS: usize = 24;
 /// Over so little data, a pass with many loops takes far longer to compile than to run.
-const MOST_ROLLED_BYTES: usize = 1 << 14;
+const MOST_SMALL_BYTES: usize = 1 << 14;
 
 #[derive(Clone)]
 pub(crate) enum Resource {
@@ -38,8 +38,10 @@ pub(crate) struct Step<'a> {
     pub code: Rc<Code>,
     pub bindings: Vec<(Variable, Resource)>,
     pub workgroups: [u32; 3],
-    /// Whether its rewrites may keep their loops rolled, to be compiled sooner.
-    pub may_roll: bool,
+    /// Whether all that it binds is small.
+    pub is_small: bool,
+    /// Whether it is a rewrite that a check can do without.
+    pub is_optional: bool,
 
     /// What the module's spans point into.
     pub source: Rc<Parsed>,
@@ -130,8 +132,8 @@ impl<'a> Program<'a> {
         }
         let sides = lower(&mut layout, sides, params)?;
         let finished = |step: Step<'a>| {
-            let is_small = step.buffers().all(|(buffer, _)| layout.buffers[buffer].size <= MOST_ROLLED_BYTES);
-            Rc::new(Step { may_roll: spec.settings.may_roll && is_small, ..step })
+            let is_small = step.buffers().all(|(buffer, _)| layout.buffers[buffer].size <= MOST_SMALL_BYTES);
+            Rc::new(Step { is_small, ..step })
         };
         let [forward, backward, surrogate] = sides.map(|side| side.into_iter().map(finished).collect());
 

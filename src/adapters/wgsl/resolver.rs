@@ -93,7 +93,7 @@ impl<'a, 'p> Resolver<'a, 'p> {
         let bindings = variables.into_iter().map(bind).collect::<Result<_>>()?;
 
         let workgroups = workgroups(pass, &params, workgroup_size)?;
-        let step = Step { pass, code, bindings, workgroups, may_roll: false, source, filled };
+        let step = Step { pass, code, bindings, workgroups, is_small: false, is_optional: false, source, filled };
         self.take_notes(&step);
         Ok(step)
     }

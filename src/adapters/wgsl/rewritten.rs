@@ -33,7 +33,14 @@ impl<'a> Step<'a> {
                 None => (variable, Resource::Buffer(further)),
             }
         });
-        Ok(Step { bindings: bindings.collect(), code, source: self.source.clone(), filled: Filled::default(), ..*self })
+        Ok(Step {
+            bindings: bindings.collect(),
+            code,
+            source: self.source.clone(),
+            filled: Filled::default(),
+            is_optional: true,
+            ..*self
+        })
     }
 
     /// The error says which limit a rewritten step is past.

@@ -10,17 +10,17 @@ use super::replicas::{Copies, Dialled, Passes, Slab, stride_of};
 use super::shadowing::Rewrites;
 use crate::adapters::memory::Memory;
 use crate::engine::executor::{Buffer, Executor, Stack};
-use crate::engine::op::{Backward, Fill, Forward, Moved, Point, Request, Rewritable, Route, Runs, Stacking};
+use crate::engine::op::{Backward, CutLoops, Fill, Forward, Moved, Point, Request, Rewritable, Route, Runs, Stacking};
 use crate::engine::shadows::Shadowing;
 use crate::engine::signature::Signature;
 use crate::engine::tensor::Tensor;
 use crate::error::Result;
+use crate::gpu::alarms::cut_loops;
 use crate::gpu::executor::DeviceExecutor;
 use crate::gpu::session::Session;
 use crate::host::batch::Jitter;
 use crate::host::builtins::Builtin;
 use crate::host::params::Params;
-use crate::report::Finding;
 use crate::shader::builtins::approximable;
 use crate::spec::Spec;
 
@@ -84,6 +84,7 @@ impl<'a> ProgramRunner<'a> {
     ) -> Result<Self> {
         let (session, settings) = (&executor.launcher, &spec.settings);
         session.emulated_subgroup_size.set(super::subgroups::base_size(&session.gpu, settings));
+        session.cut_rewrites.replace(settings.cut_rewrites.clone());
         let mut memory =
             Memory::new(executor.clone(), &program.layout, params, settings.seed)?.with_movable_constants();
         memory.signature.launches = program.steps().count();
@@ -176,10 +177,13 @@ impl Runs for ProgramRunner<'_> {
     }
 
     fn stacking(&self, input: usize, route: Route) -> std::result::Result<Stacking, String> {
-        let (layout, gpu) = (&self.program.layout, &self.executor.launcher.gpu);
+        let (layout, session) = (&self.program.layout, &self.executor.launcher);
+        let gpu = &session.gpu;
         let (moved, stride) = (layout.inputs[input].value, |buffer: usize| stride_of(&layout.buffers[buffer], gpu));
         let strides: Vec<usize> = self.written().into_iter().chain([moved]).map(stride).collect();
-        self.passes(moved, route).stacking(gpu, route, stride(moved) / layout.buffers[moved].dtype.size(), &strides)
+        let passes = self.passes(moved, route);
+        session.attempt(|| passes.compile(session).map(drop)).map_err(|error| error.to_string())?;
+        passes.stacking(gpu, route, stride(moved) / layout.buffers[moved].dtype.size(), &strides)
     }
 
     fn forward_replicas(&self, point: &Point, Moved { input, stack, count, route, side }: Moved) -> Result<Vec<Stack>> {
@@ -203,8 +207,8 @@ impl Rewritable for ProgramRunner<'_> {
         self.prepare_tangents().map(|()| self as _)
     }
 
-    fn cut_loop(&self) -> Option<Finding> {
-        self.executor.launcher.alarm.get().cloned()
+    fn cut_loops(&self) -> Option<CutLoops> {
+        cut_loops(&self.executor.launcher.alarms.borrow())
     }
 
     fn builtins(&self) -> Vec<&'static Builtin> {

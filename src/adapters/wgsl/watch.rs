@@ -1,9 +1,12 @@
 //! Watches every run of a pass that has loops, on an adapter that ends long ones early.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use naga::{Module, ResourceBinding};
 
 use super::program::{Program, Step};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::gpu::alarms::Alarm;
 use crate::gpu::launcher::Launcher;
 use crate::gpu::session::Session;
 use crate::report::{Finding, Kind};
@@ -14,6 +17,8 @@ use crate::shader::sentinel::{ALARM_WORDS, first_loop, with_sentinel};
 pub(super) struct Watch {
     group: u32,
     finding: Finding,
+    /// Tells an optional rewrite from all others.
+    rewrite: Option<u64>,
     /// Whether its loops are kept from being unrolled. They then run slower, and use up more of the adapter's rounds.
     pub is_rolled: bool,
 }
@@ -43,7 +48,7 @@ pub(super) fn unwatched(session: &Session, program: &Program) -> Result<Vec<Find
 
 impl Watch {
     /// `None` if there is nothing to watch for, or no binding left for the alarm. `module` is the step's own or a
-    /// rewrite of it.
+    /// rewrite of it. The error is for a rewrite that is known to take too many rounds.
     pub fn of(session: &Session, step: &Step, module: &Module) -> Result<Option<Self>> {
         let Some(span) = first_loop(module).filter(|_| has_room(session, step)) else { return Ok(None) };
         let Some(cap) = session.loop_cap()? else { return Ok(None) };
@@ -51,9 +56,20 @@ impl Watch {
             "{} ended a loop of `{}` early: it allows an invocation {cap} rounds, of all its loops together",
             session.gpu.info.name, step.pass.entry
         );
-        let location = step.location(span);
-        let is_rolled = step.may_roll && !step.code.is_original && step.is_slow_to_compile();
-        Ok(Some(Self { group: step.groups(), is_rolled, finding: Finding::new(Kind::LoopCap, message).at(location) }))
+        let number =
+            |is_rolled: bool| BuildHasherDefault::<DefaultHasher>::new().hash_one((is_rolled, &step.code.identity));
+        let was_cut = |is_rolled| step.is_optional && session.cut_rewrites.borrow().contains(&number(is_rolled));
+        if was_cut(false) {
+            return Err(Error::shader(format!("with gradprobe's additions, {message}")));
+        }
+        let is_rolled = step.is_optional && step.is_small && step.is_slow_to_compile() && !was_cut(true);
+        let finding = Finding::new(Kind::LoopCap, message).at(step.location(span));
+        Ok(Some(Self {
+            group: step.groups(),
+            finding,
+            rewrite: step.is_optional.then(|| number(is_rolled)),
+            is_rolled,
+        }))
     }
 
     pub fn rewrite(&self, module: &Module) -> Module {
@@ -73,10 +89,12 @@ impl Watch {
     /// The last bind group of every dispatch of `pipeline`.
     pub fn arm(self, session: &Session, pipeline: &wgpu::ComputePipeline) -> wgpu::BindGroup {
         let mut alarms = session.alarms.borrow_mut();
-        let at = alarms.iter().position(|(_, known)| known.message == self.finding.message).unwrap_or_else(|| {
-            alarms.push((session.upload(&[0; 4 * ALARM_WORDS]), self.finding));
+        let is_own = |alarm: &Alarm| alarm.rewrite == self.rewrite && alarm.finding.message == self.finding.message;
+        let at = alarms.iter().position(is_own).unwrap_or_else(|| {
+            let buffer = session.upload(&[0; 4 * ALARM_WORDS]);
+            alarms.push(Alarm { buffer, finding: self.finding, rewrite: self.rewrite, is_raised: false });
             alarms.len() - 1
         });
-        session.bind(pipeline, self.group, vec![alarms[at].0.binding()])
+        session.bind(pipeline, self.group, vec![alarms[at].buffer.binding()])
     }
 }

@@ -47,7 +47,7 @@ pub(super) fn findings(reruns: &Reruns, events: &[MemoryEvent]) -> Result<Vec<Fi
             let mut changes = changed(Mode::StandIn { sources, value })?;
             let unsteady = if changes.is_empty() { Vec::new() } else { changed(ZERO)? };
             changes.retain(|change| unsteady.iter().all(|known| known.name != change.name));
-            tracing::debug!(?value, ?sources, changed = ?changes.iter().map(|change| &change.name).collect::<Vec<_>>());
+
             Ok(changes)
         };
         for (source, changes) in bisect(&sorted, &changed_by)? {

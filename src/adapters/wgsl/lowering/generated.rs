@@ -49,7 +49,8 @@ impl Generator {
             bindings: bindings.collect(),
             code,
             workgroups: [groups.min(ROW), groups.div_ceil(ROW), 1].map(|count| count as u32),
-            may_roll: false,
+            is_small: false,
+            is_optional: false,
             source,
             filled: Filled::default(),
         })
