@@ -80,8 +80,10 @@ fn main() -> Result<(), Error> {
             theirs / warm
         );
     }
-    println!("\n| exhaustive, 64×64, forwards a second | crate | opaque | its floor | `batch_axis` | its floor |");
-    println!("|---|---:|---:|---:|---:|---:|");
+    println!(
+        "\n| exhaustive, 64×64, forwards a second | crate | recorded | from outside | its floor | with `batch_axis` | its floor |"
+    );
+    println!("|---|---:|---:|---:|---:|---:|---:|");
     for (name, op, weighted) in ops {
         let theirs = (2 * 64 * 64) as f64 / crate_run(op, 64, weighted).0;
         let beside_theirs = |rate: f64| format!("{rate:.0} ({:.1}×)", rate / theirs);
@@ -90,10 +92,11 @@ fn main() -> Result<(), Error> {
                 .map(|(_, warm, cost)| beside_theirs(cost.forwards as f64 / warm))
         };
         println!(
-            "| {name} | {theirs:.0} | {} | {} | {} | {} |",
+            "| {name} | {theirs:.0} | {} | {} | {} | {} | {} |",
             rate(Check::burn(name, op))?,
+            rate(Check::burn(name, op).record(false))?,
             beside_theirs(floor(op, 64, 1)),
-            rate(Check::burn(name, op).batch_axis(["x"]))?,
+            rate(Check::burn(name, op).record(false).batch_axis(["x"]))?,
             beside_theirs(floor(op, 64, 256)),
         );
     }

@@ -1,6 +1,7 @@
 //! Checks of whole burn modules.
 
 use burn::module::Module;
+use burn::nn::activation::ActivationConfig;
 use burn::nn::conv::{Conv2d, Conv2dConfig};
 use burn::nn::transformer::{TransformerEncoder, TransformerEncoderConfig, TransformerEncoderInput};
 use burn::nn::{BatchNorm, BatchNormConfig, Dropout, DropoutConfig, Linear, LinearConfig};
@@ -62,11 +63,16 @@ fn a_convolution_with_batch_norm_keeps_its_running_statistics() {
 
 #[test]
 fn a_transformer_encoder_layer() {
-    let encoder = TransformerEncoderConfig::new(8, 12, 2, 1).init(&device().unwrap().autodiff());
+    // Not the default, gelu, whose backward is slightly wrong in burn 0.22.1.
+    let encoder = TransformerEncoderConfig::new(8, 12, 2, 1)
+        .with_activation(ActivationConfig::Relu)
+        .init(&device().unwrap().autodiff());
     let forward = |encoder: &TransformerEncoder, x: Tensor<3>| encoder.forward(TransformerEncoderInput::new(x));
     let check = Check::burn_module("encoder", &encoder, forward).input(Input::normal([2, 4, 8]));
     // A bias on the keys shifts all of a query's scores alike, which the softmax undoes.
     let report = check.expect_zero("layers.0.mha.key.bias").run().unwrap();
     report.assert_ok();
     assert_eq!(names(&report).len(), 17);
+    let case = &report.cases[0];
+    assert!(case.inputs.iter().all(|input| input.method == "tangents") && case.cost.forwards <= 600, "{report}");
 }

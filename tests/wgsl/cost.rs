@@ -81,7 +81,7 @@ fn a_right_kernel_takes_few_waits_and_pipelines() {
                 "{case} {:?}",
                 case.cost
             );
-            assert!(side == 1024 || case.cost.pipelines <= 12, "{:?}", case.cost);
+            assert!(case.cost.pipelines <= 12, "{:?}", case.cost);
             assert!(side < 1024 || case.cost.forwards <= 80, "{case}");
         }
     }

@@ -9,6 +9,8 @@ use crate::spec::settings::{Plan, Settings};
 /// Forwards that are cheap however the op is launched, and the most that a large input may take.
 pub(crate) const FEW_FORWARDS: usize = 256;
 const LEAST_EFFORT: usize = 880;
+/// Of those, for each of a module's parameters. Eight times this follows an alarm from a million components down to one.
+const LEAST_SHARE: usize = 32;
 
 /// Beyond this many components, results for each one cost more than the forwards.
 pub(crate) const MOST_LONE_COMPONENTS: usize = 1 << 16;
@@ -21,9 +23,23 @@ fn cost_of_a_forward(signature: &Signature, is_stacked: bool) -> usize {
     signature.work().max(if is_stacked { 1 } else { 1 << 16 })
 }
 
+/// With fewer inputs or launches, probing each input by itself costs little, and tells more.
+const FEWEST_INPUTS: usize = 4;
+const FEWEST_LAUNCHES: usize = 9;
+
+/// Whether the inputs share their groups and their effort.
+pub(crate) fn is_module(signature: &Signature) -> bool {
+    signature.inputs.len() >= FEWEST_INPUTS && signature.launches >= FEWEST_LAUNCHES
+}
+
+/// One input's share of so many `forwards`.
+fn share(signature: &Signature, forwards: usize) -> usize {
+    if is_module(signature) { (forwards / signature.inputs.len()).max(LEAST_SHARE) } else { forwards }
+}
+
 /// The forwards that one input is worth.
 pub(crate) fn effort(signature: &Signature, is_stacked: bool) -> u64 {
-    ((1 << 28) / cost_of_a_forward(signature, is_stacked)).clamp(LEAST_EFFORT, 1 << 17) as u64
+    ((1 << 28) / cost_of_a_forward(signature, is_stacked)).clamp(share(signature, LEAST_EFFORT), 1 << 17) as u64
 }
 
 /// Whether each of `len` components gets a probe of its own, which takes so many `forwards`.
@@ -39,7 +55,7 @@ pub(crate) fn probes_one_by_one(
         Plan::Grouped => len == 1,
         Plan::Auto => {
             len <= MOST_LONE_COMPONENTS
-                && forwards <= FEW_FORWARDS.max((1 << 24) / cost_of_a_forward(signature, is_stacked))
+                && forwards <= share(signature, FEW_FORWARDS).max((1 << 24) / cost_of_a_forward(signature, is_stacked))
         }
     }
 }

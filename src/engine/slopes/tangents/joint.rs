@@ -12,6 +12,7 @@ use super::runs::{Moves, Tangents};
 use super::search::Search;
 use crate::engine::budget::Measured;
 use crate::engine::case::Case;
+use crate::engine::slopes::plan::is_module;
 use crate::engine::ticket;
 use crate::host::batch::Probe;
 use crate::host::dtype::binade;
@@ -19,17 +20,11 @@ use crate::host::hash::hash;
 use crate::host::stats::median;
 use crate::spec::settings::Plan;
 
-/// With fewer inputs or launches, probing each input by itself costs little, and tells more.
-const FEWEST_INPUTS: usize = 4;
-const FEWEST_LAUNCHES: usize = 9;
-
 /// An input whose rounding is this many times the usual would blur the others. It is mostly one without any effect.
 const ROUGHEST: f64 = 16.0;
 
 pub(crate) fn spans_inputs(case: &Case) -> bool {
-    case.signature.inputs.len() >= FEWEST_INPUTS
-        && case.signature.launches >= FEWEST_LAUNCHES
-        && case.settings.plan != Plan::Exhaustive
+    is_module(&case.signature) && case.settings.plan != Plan::Exhaustive
 }
 
 /// Which inputs can share groups, from each one's rounding over its size. It is `None` for one that has lanes.

@@ -32,6 +32,8 @@ use crate::report::{Failure, Slope};
 const PARTS: [usize; 2] = [4, 64];
 /// With more groups than this in alarm, the extent of a fault is estimated from a sample.
 const WIDESPREAD: usize = 24;
+/// The slopes of fewer groups than this may all be small by chance.
+const FEW_GROUPS: usize = 4;
 /// Right lone results that are kept to diagnose a fault.
 const MOST_KEPT: usize = 2048;
 /// An alarm this loud which none of the group's parts repeats came from another lane.
@@ -264,13 +266,15 @@ impl Search {
         let plain = || first.iter().filter(|answer| answer.probe.least_magnitude == 0.0);
         // Random signs make a group's squared slope an estimate of its members' summed squares.
         let measured = rms(plain().map(|answer| answer.under[at].slope / answer.reach.squares.sqrt()));
-        // Few groups give that only roughly. A gradient of about that size knows it better.
+        // Few groups give that only roughly. A gradient of about that size, or one that they agree with, knows it better.
         let claimed = self.bounds.typical.max(if self.sides == Sidedness::AtThePoint {
             self.claims.gradients[at].summary().wait()?.rms()
         } else {
             0.0
         });
-        let is_plausible = self.extent.size > 1 && (0.25..4.0).contains(&(claimed / measured));
+        let is_by_chance =
+            plain().count() < FEW_GROUPS && first.iter().all(|answer| self.bounds.excess(answer).is_none());
+        let is_plausible = self.extent.size > 1 && (is_by_chance || (0.25..4.0).contains(&(claimed / measured)));
         coverage.numeric_rms = if !coverage.observed {
             0.0
         } else if is_plausible {
@@ -360,8 +364,7 @@ impl Search {
         let is_unexplained = |(run, excess): &(Range<usize>, f64)| {
             *excess > LOUD && statuses.within(run.clone()).all(|(_, mark)| mark.status.is_covered())
         };
-        self.found.coverage.lanes_leak |=
-            self.found.lanes.count > 1 && self.sides == Sidedness::AtThePoint && followed.iter().any(is_unexplained);
+        self.found.coverage.lanes_leak |= self.found.lanes.count > 1 && followed.iter().any(is_unexplained);
         Ok(())
     }
 
