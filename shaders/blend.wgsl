@@ -61,7 +61,7 @@ fn element(p: Params, index: u32) -> f32 {
         case MOVED: { return max(min(x.x + x.y, max(c.y, x.x)), min(c.x, x.x)); }
         case NUDGED: {
             let least = select(max(min(c.y, abs(x.x) / 8.0), c.x * max(binade(bits.x) * c.z, c.w)), c.y, x.x == 0.0);
-            return x.x + least * f32(16u + (drawn & 15u)) / 16.0 * sign_from(drawn ^ p.words.y);
+            return x.x + least * (1.0 + f32(drawn >> 16u) / 65536.0) * sign_from(drawn ^ p.words.y);
         }
         case MASKED: { return select(x.x, 0.0, sign_from(hash(p.words.x, index / p.words.y)) == c.x); }
         default: { return x[index % 4u]; }

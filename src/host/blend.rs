@@ -48,7 +48,9 @@ impl Blend {
                 Self::Moved { bounds: [low, high] } => (x() + source(1, index)).min(high.max(x())).max(low.min(x())),
                 Self::Nudged { seed, ulps, reach, is_mirrored } => {
                     let least = if x() == 0.0 { reach } else { reach.min(x().abs() / 8.0).max(ulps * dtype.ulp(x())) };
-                    x() + least * f64::from(16 + (bits(seed) & 15)) / 16.0
+                    // Of many sizes, so that equal values part.
+                    x() + least
+                        * (1.0 + f64::from(bits(seed) >> 16) / 65_536.0)
                         * sign(bits(seed) ^ (16 * u32::from(is_mirrored)))
                 }
                 Self::Masked { seed, run, is_complement } => {
@@ -57,5 +59,17 @@ impl Blend {
                 Self::Interleaved => source(index % 4, index / 4),
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nudge_parts_a_row_of_equal_values() {
+        let nudge = Blend::Nudged { seed: 3, ulps: 4.0, reach: 1e-2, is_mirrored: false };
+        let nudged = nudge.apply(Dtype::F32, &[&Values::from_fn(Dtype::F32, 40, |_| 0.75)]);
+        assert_eq!(nudged.iter().map(f64::to_bits).collect::<std::collections::HashSet<_>>().len(), 40);
     }
 }

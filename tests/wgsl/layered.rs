@@ -39,5 +39,5 @@ fn only_the_wrong_inputs_are_blamed() {
 fn inputs_share_the_forwards_of_their_groups() {
     let case = case(kernel("layered/mlp.toml").plan(Plan::Grouped).special_values(false));
     // Validation takes five forwards an input. Four groups of its own would take sixteen more.
-    assert!(case.outcome == Outcome::Ok && case.cost.forwards < 16 * case.inputs.len() as u64, "{case}");
+    assert!(case.outcome == Outcome::Ok && case.cost.forwards < (5 + 16) * case.inputs.len() as u64, "{case}");
 }
