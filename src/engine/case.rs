@@ -36,6 +36,9 @@ pub(crate) struct Base {
 /// A sum of multiples of at most two weight vectors, by their numbers.
 pub(crate) type Mix = [(usize, f64)];
 
+/// With the point that it belongs to.
+type KeptBase = (Weak<[Tensor]>, Rc<Base>);
+
 pub(crate) struct Case<'a> {
     pub op: Op<'a>,
     pub job: &'a Job<'a>,
@@ -52,7 +55,7 @@ pub(crate) struct Case<'a> {
     /// The one output that counts, if not all do. `signature` and all runs then have it alone.
     only: Option<usize>,
     /// Each is made once, and kept as long as its point is.
-    bases: RefCell<Vec<(Weak<[Tensor]>, Rc<Base>)>>,
+    bases: RefCell<Vec<KeptBase>>,
     /// By weight and output.
     cotangents: RefCell<HashMap<(usize, usize), Tensor>>,
 }

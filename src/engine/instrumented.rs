@@ -73,13 +73,15 @@ pub(crate) struct MemoryEvent {
     pub source: Option<Source>,
 }
 
+/// The number of an instrumented pass, and the words that it reports.
+pub(crate) type Log = (usize, Tensor);
+
 /// A run that the device may not have made yet.
 pub(crate) struct Queued {
     pub mode: Mode,
     pub outputs: Vec<Tensor>,
     pub gradients: Vec<Tensor>,
-    /// The words that each instrumented pass reports, with its number.
-    pub logs: Vec<(usize, Tensor)>,
+    pub logs: Vec<Log>,
     /// Whether the order of workgroups could matter although no race is seen.
     pub may_depend_on_order: bool,
     /// Whether no run in this mode was queued before it.

@@ -117,7 +117,8 @@ impl Slopes {
         match (refusal, &mut self.tangents, &probed.coverage.mismatches[..]) {
             (Refusal::Split(doubt), _, []) => probed.remarks.findings.push(*doubt),
             (Refusal::Unconfirmed, Some(tangents), mismatches @ [_, ..]) => {
-                if within_budget(are_contested(case, tangents, input, mismatches))? == Some(true) {
+                let is_contested = within_budget(are_contested(case, tangents, input, mismatches))? == Some(true);
+                if is_contested {
                     probed.coverage.doubt();
                 }
             }

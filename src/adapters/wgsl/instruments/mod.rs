@@ -16,7 +16,7 @@ use super::program::Program;
 use super::runner::ProgramRunner;
 use super::subgroups::{has_subgroups, other_sizes};
 use crate::engine::executor::{Buffer, Executor, Stack};
-use crate::engine::instrumented::{Instruments, Mode, Observed, Queued, Source, StandIn};
+use crate::engine::instrumented::{Instruments, Log, Mode, Observed, Queued, Source, StandIn};
 use crate::engine::op::{Fill, Point, Request};
 use crate::engine::tensor::Tensor;
 use crate::error::{Error, Result};
@@ -215,7 +215,7 @@ impl ProgramRunner<'_> {
         mode: Mode,
         window: usize,
         cotangents: &[Tensor],
-    ) -> Result<(Vec<Buffer>, Vec<(usize, Tensor)>)> {
+    ) -> Result<(Vec<Buffer>, Vec<Log>)> {
         let joined = if let Mode::Aliased(pair) = mode { Some(self.program.aliases[pair]) } else { None };
         let (program, layout, session) = (self.program, &self.program.layout, &self.executor.launcher);
         let is_cotangent = |buffer: usize| layout.outputs.iter().any(|port| port.gradient == buffer);

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use crate::Dtype;
 use crate::engine::budget::Measured;
 use crate::engine::case::{Base, Case};
 use crate::engine::executor::{Buffer, ProbeSet, Records, Replica, Sides, Stack, Term};
@@ -16,6 +15,7 @@ use crate::engine::ticket::Ticket;
 use crate::error::{Error, Result};
 use crate::host::batch::{Probe, Sums};
 use crate::host::blend::Blend;
+use crate::host::dtype::Dtype;
 use crate::host::lanes::Lanes;
 use crate::host::stencil::NoiseLaw;
 

@@ -1,15 +1,14 @@
 //! Holds the kernels that work on whole tensors against their twins on the host.
 
 use super::failed;
-use crate::Dtype;
-use crate::engine::executor::Pair;
+use crate::engine::executor::{Executor, Pair, Projection, Shadow, Stack};
 use crate::engine::host_executor::HostExecutor;
-use crate::engine::slopes::self_test::{Executor, Projection, Shadow, Stack};
 use crate::engine::ticket::{self, Ticket};
 use crate::error::Result;
 use crate::host::batch::Probe;
 use crate::host::blend::Blend;
 use crate::host::digest::{Likeness, Motion};
+use crate::host::dtype::Dtype;
 use crate::host::lanes::{Digit, Lanes, Order, Slicing};
 use crate::host::values::POISON;
 use crate::host::weights::Weights;
