@@ -17,8 +17,7 @@ use crate::spec::{Replay, Spec};
 
 /// They draw a mask, or their weights.
 const RANDOM_OPS: [&str; 3] = ["dropout", "gru", "lstm"];
-/// They share matmul kernels, which take seconds to compile.
-#[cfg(feature = "cli")]
+/// They share matmul kernels, which take seconds to compile, and their rewrites ten times as long.
 const MULTIPLYING_OPS: [&str; 8] =
     ["attention", "attention_fallback", "einsum", "gru", "linear", "lstm", "matmul", "matvec"];
 
@@ -50,9 +49,10 @@ impl SuiteCase {
     }
 
     fn run_here(self, device: &Device, configure: impl FnOnce(&mut Settings)) -> Result<CheckReport> {
-        let may_draw = RANDOM_OPS.contains(&self.op());
+        let (may_draw, multiplies) = (RANDOM_OPS.contains(&self.op()), MULTIPLYING_OPS.contains(&self.op()));
         let mut check = (self.build)(self.name.clone()).device(device).checkpointing();
         check.kind.may_draw = may_draw;
+        check.spec.settings.record = !multiplies;
 
         check.spec.replay = Replay::Command(vec!["burn".into(), self.name.clone(), "--exact".into()]);
         configure(&mut check.spec.settings);
