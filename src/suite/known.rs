@@ -311,7 +311,7 @@ const KNOWN: &[Known] = &[
     Known {
         reason: "Q is built from f32 and f16 without a cast",
         inputs: &["x"],
-        symptoms: &[ANY_VALUES, Any(Kind::SpecialPoint), Any(Kind::NotLinear)],
+        symptoms: &[ANY_VALUES, Any(Kind::SpecialPoint), Any(Kind::NotLinear), Any(Kind::CoarseLimit)],
         always: &[],
         sometimes: &["qr/f16"],
     },

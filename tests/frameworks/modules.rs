@@ -49,7 +49,7 @@ struct Block {
 fn a_convolution_with_batch_norm_keeps_its_running_statistics() {
     let device = device().unwrap().autodiff();
     let block =
-        Block { conv: Conv2dConfig::new([2, 3], [3, 3]).init(&device), norm: BatchNormConfig::new(3).init(&device) };
+        Block { conv: Conv2dConfig::new([2, 4], [3, 3]).init(&device), norm: BatchNormConfig::new(4).init(&device) };
     let check =
         Check::burn_module("block", &block, |block: &Block, x: Tensor<4>| block.norm.forward(block.conv.forward(x)))
             .input(Input::normal([2, 2, 5, 5]));

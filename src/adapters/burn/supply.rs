@@ -134,7 +134,8 @@ impl<'a> Supply<'a> {
             _ if !entry.arranged => tensor,
             Variant::Transposed => transposed(tensor),
             Variant::Sliced => sliced(tensor),
-            Variant::Broadcast if entry.is_input => broadcast(tensor),
+            // A module's parameter has memory of its own for each element.
+            Variant::Broadcast if entry.is_input && at < self.first_parameter => broadcast(tensor),
             _ => tensor,
         };
         with_autodiff(tensor, self.variant)
