@@ -1,3 +1,6 @@
+// VARIANT 1: errors in dc and dp that cancel. 2: p has no effect, but a gradient. 3: p is weak, and dp right.
+// 4: p is weak, and the last element of dp takes the wrong cotangent.
+override VARIANT: u32;
 @group(0) @binding(0) var<storage, read> a: array<f32>;
 @group(0) @binding(1) var<storage, read_write> da: array<f32>;
 @group(0) @binding(2) var<storage, read> b: array<f32>;
@@ -29,7 +32,7 @@ fn forward1(@builtin(global_invocation_id) id: vec3u) {
 fn forward2(@builtin(global_invocation_id) id: vec3u) {
   let i = id.x;
   if (i >= 64u) { return; }
-  z[i] = f32(c[i]) + f32(p[i]);
+  z[i] = f32(c[i]) + select(select(1.0, 0.0, VARIANT == 2u), 1e-7, VARIANT >= 3u) * f32(p[i]);
 }
 @compute @workgroup_size(64)
 fn forward3(@builtin(global_invocation_id) id: vec3u) {
@@ -59,11 +62,12 @@ fn backward2(@builtin(global_invocation_id) id: vec3u) {
 fn backward3(@builtin(global_invocation_id) id: vec3u) {
   let i = id.x;
   if (i >= 64u) { return; }
-  let s = dy[i]; dc[i] = f32(s);
+  let s = dy[i]; dc[i] = s + f32(VARIANT == 1u && i == 9u) * 0.05 * s;
 }
 @compute @workgroup_size(64)
 fn backward4(@builtin(global_invocation_id) id: vec3u) {
   let i = id.x;
   if (i >= 64u) { return; }
-  let s = (dy[i]); dp[i] = f32(s);
+  let s = select(select(1.0, 1e-5, VARIANT == 2u), 1e-7, VARIANT >= 3u) * dy[select(i, min(i, 62u), VARIANT == 4u)];
+  dp[i] = s - f32(VARIANT == 1u && i == 9u) * 0.05 * s;
 }

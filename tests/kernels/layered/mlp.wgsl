@@ -1,3 +1,5 @@
+// VARIANT 1: the last element of dw is 3% too large. 2: db has another mask than the forward.
+override VARIANT: u32;
 @group(0) @binding(0) var<storage, read> x: array<f32>;
 @group(0) @binding(1) var<storage, read_write> dx: array<f32>;
 @group(0) @binding(2) var<storage, read> w: array<f32>;
@@ -61,13 +63,13 @@ fn backward3(@builtin(global_invocation_id) id: vec3u) {
 fn backward4(@builtin(global_invocation_id) id: vec3u) {
   let i = id.x;
   if (i >= 16u) { return; }
-  var s = 0.0; for (var k = 0u; k < 8u; k++) { s += gz[k*16u+i]; } db[i] = f32(s);
+  var s = 0.0; for (var k = 0u; k < 8u; k++) { s += select(gz[k*16u+i], select(0.0, gh[k*16u+i], z[k*16u+i] > -0.001), VARIANT == 2u); } db[i] = f32(s);
 }
 @compute @workgroup_size(64)
 fn backward5(@builtin(global_invocation_id) id: vec3u) {
   let i = id.x;
   if (i >= 192u) { return; }
-  var s = 0.0; for (var k = 0u; k < 8u; k++) { s += f32(x[k*12u+i/16u]) * gz[k*16u+i%16u]; } dw[i] = f32(s);
+  var s = 0.0; for (var k = 0u; k < 8u; k++) { s += f32(x[k*12u+i/16u]) * gz[k*16u+i%16u]; } dw[i] = s * (1.0 + 0.03 * f32(VARIANT == 1u && i == 191u));
 }
 @compute @workgroup_size(64)
 fn backward6(@builtin(global_invocation_id) id: vec3u) {
